@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(sources)
+add_executable(treadle_cli ${sources})
+target_link_libraries(treadle_cli PRIVATE treadle::treadle treadle::line_editing)
+target_compile_definitions(treadle_cli PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
+set_target_properties(treadle_cli PROPERTIES OUTPUT_NAME treadle RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

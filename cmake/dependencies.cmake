@@ -1,0 +1,44 @@
+# Every dependency is a system package; nothing is vendored or downloaded.
+find_package(Threads REQUIRED)
+
+function(treadle_require_header header package)
+  string(MAKE_C_IDENTIFIER "HEADER_${header}" variable)
+  find_path(${variable} ${header})
+  if(NOT ${variable})
+    message(FATAL_ERROR "${header} is missing. Install it with: apt-get install ${package}")
+  endif()
+endfunction()
+
+# Declares the target treadle::NAME, which links the given libraries.
+function(treadle_dependency name)
+  add_library(treadle::${name} INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(treadle::${name} INTERFACE ${ARGN})
+endfunction()
+
+treadle_require_header(fmt/core.h libfmt-dev)
+treadle_require_header(nlohmann/json.hpp nlohmann-json3-dev)
+treadle_require_header(CLI/CLI.hpp libcli11-dev)
+treadle_require_header(pcre2.h libpcre2-dev)
+treadle_require_header(utf8proc.h libutf8proc-dev)
+treadle_dependency(json)
+
+# Static, so that the binary starts on a machine that has neither.
+find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
+find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
+treadle_dependency(unicode ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+
+treadle_dependency(download)
+find_package(CURL)
+find_package(OpenSSL COMPONENTS Crypto)
+if(CURL_FOUND AND OpenSSL_FOUND)
+  target_link_libraries(treadle::download INTERFACE CURL::libcurl OpenSSL::Crypto)
+  target_compile_definitions(treadle::download INTERFACE TREADLE_HAS_CURL)
+endif()
+
+treadle_dependency(line_editing)
+find_library(EDIT_LIBRARY edit)
+find_path(EDIT_HEADER histedit.h)
+if(EDIT_LIBRARY AND EDIT_HEADER)
+  target_link_libraries(treadle::line_editing INTERFACE ${EDIT_LIBRARY})
+  target_compile_definitions(treadle::line_editing INTERFACE TREADLE_HAS_LIBEDIT)
+endif()

@@ -1,0 +1,121 @@
+#include "treadle/base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "treadle/base/format.h"
+
+namespace treadle {
+namespace {
+
+[[noreturn]] void fail_call(std::string_view action, const std::filesystem::path& path) {
+  const int code = errno;
+  fail(code == ENOENT ? ErrorKind::not_found : ErrorKind::io, "Cannot {} {}: {}.", action, path.string(),
+       std::strerror(code));
+}
+
+struct OpenFile {
+  OpenFile(const std::filesystem::path& path, int flags) : descriptor(::open(path.c_str(), flags | O_CLOEXEC)) {
+    if (descriptor < 0) fail_call("open", path);
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { ::close(descriptor); }
+
+  int descriptor;
+};
+
+std::string read_all(int descriptor, const std::filesystem::path& name) {
+  std::string contents;
+  std::array<char, 65536> chunk;
+  while (true) {
+    const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());
+    if (count == 0) return contents;
+    if (count < 0 && errno != EINTR) fail_call("read", name);
+    if (count > 0) contents.append(chunk.data(), count);
+    if (contents.size() > max_text_bytes) {
+      fail(ErrorKind::limit, "{} is larger than the {} that text may have.", name.string(),
+           readable_bytes(max_text_bytes));
+    }
+  }
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  const OpenFile file(path, O_RDONLY | O_NONBLOCK);  // opening a pipe must not wait for its writer
+  struct stat status {};
+  if (::fstat(file.descriptor, &status) != 0) fail_call("read", path);
+  if (!S_ISREG(status.st_mode)) fail(ErrorKind::io, "{} is not a regular file.", path.string());
+  if (status.st_size == 0) return;
+  void* memory = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (memory == MAP_FAILED) fail_call("map", path);
+  bytes_ = {static_cast<const std::byte*>(memory), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::release(size_t offset, size_t size) const {
+  // A fault also maps its neighbours, at most as far as one page table reaches.
+  constexpr size_t reach = size_t{2} << 20;
+  const size_t first = offset < reach ? 0 : (offset - reach) / 65536 * 65536;
+  const size_t last = std::min(offset + size, bytes_.size());
+  if (first < last) ::madvise(const_cast<std::byte*>(bytes_.data()) + first, last - first, MADV_DONTNEED);
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  struct stat status {};
+  const bool exists = ::stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    static std::atomic<int> serial;
+    if (exists) path_ = std::filesystem::canonical(path_);  // a link keeps pointing at the file
+    temporary_ = formatted("{}.{}-{}.tmp", path_.string(), ::getpid(), serial++);
+    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, exists ? status.st_mode : 0666);
+  }
+  if (descriptor_ < 0) fail_call("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_call("write", path_);
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (temporary_.empty()) return;
+  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0) fail_call("write", path_);
+  if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_call("replace", path_);
+  temporary_.clear();
+}
+
+void write_file(const std::filesystem::path& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.write(contents);
+  file.commit();
+}
+
+std::string read_file(const std::filesystem::path& path) { return read_all(OpenFile(path, O_RDONLY).descriptor, path); }
+
+std::string read_standard_input() { return read_all(STDIN_FILENO, "standard input"); }
+
+}  // namespace treadle

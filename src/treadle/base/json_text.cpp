@@ -1,0 +1,132 @@
+// Json to and from text: the only file that sees the JSON library.
+#include <nlohmann/json.hpp>
+
+#include <limits>
+#include <unordered_map>
+
+#include "treadle/base/file.h"
+#include "treadle/base/format.h"
+#include "treadle/base/json.h"
+
+namespace treadle {
+namespace {
+
+void merge_repeated_keys(Json::Object& members) {
+  std::unordered_map<std::string_view, size_t> places(members.size());
+  size_t kept = 0;
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (const auto earlier = places.find(members[i].first); earlier != places.end()) {
+      members[earlier->second].second = std::move(members[i].second);
+      continue;
+    }
+    if (kept != i) members[kept] = std::move(members[i]);
+    places.emplace(members[kept].first, kept);
+    ++kept;
+  }
+  members.resize(kept);
+}
+
+/// Receives the parser's events.
+class Builder {
+ public:
+  explicit Builder(std::string_view source) : source_(source) {}
+
+  Json take() { return std::move(result_); }
+
+  bool null() { return add({}); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) {
+    return value > std::numeric_limits<int64_t>::max() ? add(static_cast<double>(value)) : add(value);
+  }
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(std::string_view(value)); }
+  static bool binary(nlohmann::json::binary_t& /*value*/) { return false; }
+  bool start_array(size_t /*size*/) { return open(); }
+  bool start_object(size_t /*size*/) { return open(); }
+
+  bool key(std::string& name) {
+    open_.back().members.emplace_back(name, Json());
+    return true;
+  }
+
+  bool end_array() { return close(std::move(open_.back().items)); }
+
+  bool end_object() {
+    merge_repeated_keys(open_.back().members);
+    return close(std::move(open_.back().members));
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const std::exception& error) const {
+    std::string_view reason = error.what();
+    reason.remove_prefix(reason.find("] ") + 2);  // the library's error number
+    fail(ErrorKind::invalid_data, "{} is not valid JSON: {}", source_, reason.substr(0, 300));
+  }
+
+ private:
+  struct Container {
+    Json::Array items;
+    Json::Object members;
+  };
+
+  bool open() {
+    if (open_.size() == Json::max_depth) fail(ErrorKind::limit, "{} nests deeper than {} levels.", source_, open_.size());
+    open_.emplace_back();
+    return true;
+  }
+
+  bool close(Json value) {
+    open_.pop_back();
+    return add(std::move(value));
+  }
+
+  bool add(Json value) {
+    if (open_.empty()) {
+      result_ = std::move(value);
+    } else if (open_.back().members.empty()) {
+      open_.back().items.push_back(std::move(value));
+    } else {
+      open_.back().members.back().second = std::move(value);
+    }
+    return true;
+  }
+
+  std::string_view source_;
+  std::vector<Container> open_;
+  Json result_;
+};
+
+nlohmann::ordered_json convert(const Json& value) {
+  if (value.is_bool()) return value.boolean();
+  if (value.is_integer()) return value.integer();
+  if (value.is_number()) return value.number();
+  if (value.is_string()) return value.string();
+  if (value.is_array()) {
+    nlohmann::ordered_json::array_t items;
+    for (const Json& item : value.array()) items.push_back(convert(item));
+    return items;
+  }
+  if (value.is_object()) {
+    nlohmann::ordered_json::object_t members;
+    members.reserve(value.object().size());
+    for (const auto& [key, member] : value.object()) members.emplace_back(key, convert(member));
+    return members;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Json Json::parse(std::string_view text, std::string_view source) {
+  Builder builder(source);
+  nlohmann::json::sax_parse(text, &builder);
+  return builder.take();
+}
+
+Json Json::read(const std::filesystem::path& path) { return parse(read_text(path), path.string()); }
+
+std::string Json::dump(bool indented) const {
+  return convert(*this).dump(indented ? 2 : -1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace treadle

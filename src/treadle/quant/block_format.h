@@ -1,0 +1,39 @@
+// Every block format in one shape, so that decoding and repacking are written once:
+//
+//   value[i] = scale_factor * scales[g] * (codes[i] - zero) - minimum_factor * minimums[g],   g = i / group_values
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "treadle/quant/dtype.h"
+
+namespace treadle::quant {
+
+/// One block with its bit packing undone. Only the entries that the format has are written.
+struct UnpackedBlock {
+  uint8_t codes[256];
+  int8_t scales[16];     // 1 in a format of one group
+  uint8_t minimums[16];  // 1 in an affine format of one group
+  uint16_t scale_factor;    // f16 bits
+  uint16_t minimum_factor;  // f16 bits; only in affine formats
+};
+
+struct BlockFormat {
+  DType dtype;
+  int values;        // in a block: 32 or 256
+  int bytes;         // in a block, as files store it
+  int group_values;  // that share a scale
+  int bits;          // in a code
+  int zero;
+  bool affine;  // whether it has minimums
+
+  void (*unpack)(const std::byte* block, UnpackedBlock& out);
+  /// Null for a format that Treadle only reads.
+  void (*quantize)(const float* values, std::byte* block);
+};
+
+/// The descriptor of a quantized dtype.
+const BlockFormat& block_format(DType dtype);
+
+}  // namespace treadle::quant

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace treadle {
+
+/// Element types. A block format stores runs of values along the last dimension.
+enum class DType : uint8_t { f32, f16, bf16, i32, u8, boolean, q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k };
+
+/// "f32", "q4_k", ...
+std::string_view name(DType dtype);
+/// The inverse of `name`, in any letter case.
+std::optional<DType> find_dtype(std::string_view name);
+
+/// Values in one block, and the bytes that hold them. A plain type has blocks of one value.
+int64_t block_values(DType dtype);
+int64_t block_bytes(DType dtype);
+
+inline bool is_float(DType dtype) { return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16; }
+inline bool is_quantized(DType dtype) { return block_values(dtype) > 1; }
+
+/// The bytes of `count` values, which must be whole blocks.
+inline int64_t byte_size(DType dtype, int64_t count) { return count / block_values(dtype) * block_bytes(dtype); }
+
+}  // namespace treadle

@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# Test code is compiled far more often than it is waited for.
+add_compile_options(-O0)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC treadle_base GTest::gtest rapidcheck)
+set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Builds tests/FOLDER as the program FOLDER_test. The label is `unit` or `integration`.
+function(treadle_test folder label)
+  string(REPLACE "/" "_" name ${folder})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE ${ARGN} test_support GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS ${label})
+endfunction()
+
+treadle_test(base unit)
+treadle_test(quant unit treadle_quant)
+treadle_test(text unit treadle_text treadle_io)
+treadle_test(core unit treadle_devices)
+treadle_test(ops unit treadle_devices)
+treadle_test(backends/cpu unit treadle_devices)
+treadle_test(io unit treadle_io)
+treadle_test(nn unit treadle_nn treadle_devices)
+treadle_test(models unit treadle::treadle)
+treadle_test(engine unit treadle::treadle)
+treadle_test(measure unit treadle::treadle)
