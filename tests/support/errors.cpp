@@ -4,7 +4,8 @@
 
 namespace treadle::testing {
 
-::testing::AssertionResult fails_with(const std::function<void()>& action, std::initializer_list<std::string_view> parts) {
+::testing::AssertionResult fails_with(const std::function<void()>& action,
+                                      std::initializer_list<std::string_view> parts) {
   try {
     action();
   } catch (const Error& error) {

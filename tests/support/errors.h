@@ -9,8 +9,10 @@
 namespace treadle::testing {
 
 /// Whether `action` throws a treadle::Error whose message holds every part.
-::testing::AssertionResult fails_with(const std::function<void()>& action, std::initializer_list<std::string_view> parts);
+::testing::AssertionResult fails_with(const std::function<void()>& action,
+                                      std::initializer_list<std::string_view> parts);
 
 }  // namespace treadle::testing
 
-#define EXPECT_ERROR(statement, ...) EXPECT_TRUE(::treadle::testing::fails_with([&] { (void)(statement); }, {__VA_ARGS__}))
+#define EXPECT_ERROR(statement, ...) \
+  EXPECT_TRUE(::treadle::testing::fails_with([&] { (void)(statement); }, {__VA_ARGS__}))

@@ -53,7 +53,7 @@ std::string read_all(int descriptor, const std::filesystem::path& name) {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   const OpenFile file(path, O_RDONLY | O_NONBLOCK);  // opening a pipe must not wait for its writer
-  struct stat status {};
+  struct stat status{};
   if (::fstat(file.descriptor, &status) != 0) fail_call("read", path);
   if (!S_ISREG(status.st_mode)) fail(ErrorKind::io, "{} is not a regular file.", path.string());
   if (status.st_size == 0) return;
@@ -75,7 +75,7 @@ void MappedFile::release(size_t offset, size_t size) const {
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
-  struct stat status {};
+  struct stat status{};
   const bool exists = ::stat(path_.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);

@@ -70,7 +70,8 @@ class Builder {
   };
 
   bool open() {
-    if (open_.size() == Json::max_depth) fail(ErrorKind::limit, "{} nests deeper than {} levels.", source_, open_.size());
+    if (open_.size() == Json::max_depth)
+      fail(ErrorKind::limit, "{} nests deeper than {} levels.", source_, open_.size());
     open_.emplace_back();
     return true;
   }

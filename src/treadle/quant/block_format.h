@@ -13,8 +13,8 @@ namespace treadle::quant {
 /// One block with its bit packing undone. Only the entries that the format has are written.
 struct UnpackedBlock {
   uint8_t codes[256];
-  int8_t scales[16];     // 1 in a format of one group
-  uint8_t minimums[16];  // 1 in an affine format of one group
+  int8_t scales[16];        // 1 in a format of one group
+  uint8_t minimums[16];     // 1 in an affine format of one group
   uint16_t scale_factor;    // f16 bits
   uint16_t minimum_factor;  // f16 bits; only in affine formats
 };

@@ -1,0 +1,131 @@
+#include "treadle/core/op.h"
+
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "treadle/base/format.h"
+#include "treadle/core/backend.h"
+#include "treadle/core/recording.h"
+
+namespace treadle {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string_view, Op> ops;
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+Backend& common_backend(const Node& node) {
+  Backend* backend = nullptr;
+  for (const Tensor& input : node.inputs) {
+    if (!input.defined()) continue;
+    Backend* own = input.storage()->backend.get();
+    if (own == nullptr) {
+      fail(ErrorKind::invalid_argument, "{}: {} is host data. Move it to a device with `to`.", node.op->name,
+           to_string(input));
+    }
+    if (backend != nullptr && own != backend) {
+      fail(ErrorKind::invalid_argument, "{}: its inputs are on two devices, {} and {}. Move them with `to`.",
+           node.op->name, backend->description(), own->description());
+    }
+    backend = own;
+  }
+  if (backend == nullptr) fail(ErrorKind::invalid_argument, "{}: no input is defined.", node.op->name);
+  return *backend;
+}
+
+void require_writable(const Node& node) {
+  for (const int index : node.op->writes) {
+    const Tensor& input = node.inputs.at(index);
+    const auto* host = input.defined() ? dynamic_cast<const HostBuffer*>(input.storage()->buffer.get()) : nullptr;
+    if (host != nullptr && !host->writable()) {
+      fail(ErrorKind::invalid_argument, "{}: {} is part of a file and cannot be written.", node.op->name,
+           to_string(input));
+    }
+  }
+}
+
+[[noreturn]] void fail_without_kernel(const Node& node, const Backend& backend) {
+  std::string inputs;
+  for (const Tensor& input : node.inputs) {
+    if (!input.defined()) continue;
+    inputs += (inputs.empty() ? "" : ", ") + to_string(input) + (input.layout() == Layout::plain ? "" : " (repacked)");
+  }
+  fail(ErrorKind::unsupported, "{}: the {} backend has no kernel for {}.", node.op->name, backend.name(), inputs);
+}
+
+void run_now(Step step, Backend& backend) {
+  for (const Tensor& input : step.node.inputs) {
+    if (input.defined() && !input.storage()->buffer) {
+      fail(ErrorKind::invalid_argument, "{}: {} belongs to a capture that did not finish.", step.node.op->name,
+           to_string(input));
+    }
+  }
+  for (const auto* tensors : {&step.node.outputs, &step.kernel->workspaces}) {
+    for (const Tensor& tensor : *tensors) tensor.storage()->buffer = backend.allocate(tensor.storage()->size);
+  }
+  backend.compile({&step, 1})->run();
+}
+
+}  // namespace
+
+const Op& register_op(Op op) {
+  const std::scoped_lock lock(registry().mutex);
+  if (op.name.empty() || op.infer == nullptr) fail(ErrorKind::invalid_argument, "An op needs a name and `infer`.");
+  const std::string_view name = op.name;
+  const auto [entry, added] = registry().ops.emplace(name, std::move(op));
+  if (!added) fail(ErrorKind::invalid_argument, "An op named {} is already registered.", name);
+  return entry->second;
+}
+
+std::vector<const Op*> registered_ops() {
+  const std::scoped_lock lock(registry().mutex);
+  std::vector<const Op*> ops;
+  for (const auto& [name, op] : registry().ops) ops.push_back(&op);
+  return ops;
+}
+
+Node make_node(const Op& op, std::vector<Tensor> inputs, std::any attributes) {
+  Node node{.op = &op, .inputs = std::move(inputs), .attributes = std::move(attributes)};
+  Backend& backend = common_backend(node);
+  for (TensorSpec& spec : op.infer(node)) node.outputs.push_back(Tensor::unplaced(std::move(spec), backend));
+  require_writable(node);
+  return node;
+}
+
+std::vector<Tensor> dispatch(const Op& op, std::vector<Tensor> inputs, std::any attributes) {
+  Node node = make_node(op, std::move(inputs), std::move(attributes));
+  Backend& backend = common_backend(node);
+  std::unique_ptr<Kernel> kernel = backend.prepare(node);
+  if (!kernel) {
+    if (op.expand == nullptr) fail_without_kernel(node, backend);
+    return op.expand(node);
+  }
+  std::vector<Tensor> outputs = node.outputs;
+  Step step{.node = std::move(node), .kernel = std::move(kernel)};
+  if (Recording* recording = Recording::current()) {
+    recording->add(std::move(step), backend);
+  } else {
+    run_now(std::move(step), backend);
+  }
+  return outputs;
+}
+
+Cost cost_of(const Node& node) {
+  if (node.op->cost != nullptr) return node.op->cost(node);
+  Cost cost;
+  for (const Tensor& input : node.inputs) cost.bytes += input.defined() ? static_cast<double>(input.bytes()) : 0;
+  for (const Tensor& output : node.outputs) {
+    cost.bytes += static_cast<double>(output.bytes());
+    cost.operations += static_cast<double>(output.count());
+  }
+  return cost;
+}
+
+}  // namespace treadle

@@ -1,0 +1,65 @@
+#include "treadle/core/program.h"
+
+#include <unordered_map>
+#include <utility>
+
+#include "treadle/core/planner.h"
+#include "treadle/core/recording.h"
+
+namespace treadle {
+namespace {
+
+/// Gives arena memory to every tensor of the steps that has none, and returns the bytes used.
+size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Arena& arena) {
+  std::vector<Storage*> storages;
+  std::vector<Lifetime> lifetimes;
+  std::unordered_map<Storage*, size_t> indices;
+  for (size_t at = 0; at < steps.size(); ++at) {
+    for (const auto* tensors : {&steps[at].node.inputs, &steps[at].node.outputs, &steps[at].kernel->workspaces}) {
+      for (const Tensor& tensor : *tensors) {
+        Storage* storage = tensor.storage().get();
+        if (storage == nullptr || storage->buffer) continue;
+        const auto [entry, added] = indices.emplace(storage, storages.size());
+        if (added) {
+          storages.push_back(storage);
+          lifetimes.push_back({.size = storage->size, .first = at});
+        }
+        lifetimes[entry->second].last = at;
+      }
+    }
+  }
+  const ArenaPlan plan = plan_arena(lifetimes);
+  if (!arena.buffer || arena.buffer->size() < plan.size) arena.buffer = backend.allocate(plan.size);
+  for (size_t i = 0; i < storages.size(); ++i) {
+    storages[i]->buffer = arena.buffer;
+    storages[i]->offset = plan.offsets[i];
+  }
+  return plan.size;
+}
+
+}  // namespace
+
+Program Program::capture(Backend& backend, const std::function<std::vector<Tensor>()>& body,
+                         const CaptureOptions& options) {
+  Program program;
+  {
+    Recording recording(backend);
+    program.outputs_ = body();
+    program.steps_ = std::move(recording.steps);
+    if (options.observe) program.observations_ = std::move(recording.observations);
+  }
+  std::vector<Tensor> kept = program.outputs_;
+  for (const Observation& observation : program.observations_) kept.push_back(observation.tensor);
+  if (options.fuse) backend.fuse(program.steps_, kept);
+
+  for (const Tensor& tensor : kept) {
+    if (tensor.defined() && !tensor.storage()->buffer)
+      tensor.storage()->buffer = backend.allocate(tensor.storage()->size);
+  }
+  Arena own;
+  program.arena_bytes_ = place_intermediates(program.steps_, backend, options.arena != nullptr ? *options.arena : own);
+  program.executable_ = backend.compile(program.steps_);
+  return program;
+}
+
+}  // namespace treadle

@@ -1,0 +1,45 @@
+#include "treadle/core/recording.h"
+
+#include <utility>
+
+#include "treadle/base/format.h"
+
+namespace treadle {
+namespace {
+
+thread_local Recording* active = nullptr;
+
+}  // namespace
+
+Recording::Recording(Backend& backend) : backend_(backend) {
+  if (active != nullptr) fail(ErrorKind::invalid_argument, "capture: another capture is under way on this thread.");
+  active = this;
+}
+
+Recording::~Recording() { active = nullptr; }
+
+Recording* Recording::current() { return active; }
+
+void Recording::add(Step step, const Backend& backend) {
+  if (&backend != &backend_) {
+    fail(ErrorKind::invalid_argument, "{}: it runs on {}, but the capture is for {}.", step.node.op->name,
+         backend.description(), backend_.description());
+  }
+  step.scope = scope;
+  steps.push_back(std::move(step));
+}
+
+Scope::Scope(std::string step, int layer) {
+  if (active != nullptr) outer_ = std::exchange(active->scope, {std::move(step), layer});
+}
+
+Scope::~Scope() {
+  if (active != nullptr) active->scope = std::move(outer_);
+}
+
+Tensor observe(Tensor tensor) {
+  if (active != nullptr) active->observations.push_back({active->scope, tensor});
+  return tensor;
+}
+
+}  // namespace treadle

@@ -1,0 +1,65 @@
+// The views of Tensor that change strides.
+#include <utility>
+
+#include "treadle/base/format.h"
+#include "treadle/core/tensor.h"
+
+namespace treadle {
+
+Tensor Tensor::slice(int dimension, int64_t begin, int64_t end) const {
+  require_plain("slice");
+  const int along = axis(dimension);
+  const int64_t block = along == rank() - 1 ? block_values(dtype_) : 1;
+  if (begin < 0 || begin > end || end > shape_[along] || begin % block != 0 || end % block != 0) {
+    fail(ErrorKind::invalid_argument, "slice: {} has no range {} to {} along dimension {}.", to_string(*this), begin,
+         end, along);
+  }
+  Tensor view = *this;
+  view.shape_[along] = end - begin;
+  view.offset_ += byte_size(dtype_, begin * strides_[along]);
+  return view;
+}
+
+Tensor Tensor::transpose(int first, int second) const {
+  require_plain("transpose");
+  const int a = axis(first);
+  const int b = axis(second);
+  if (is_quantized(dtype_) && a != b && (a == rank() - 1 || b == rank() - 1)) {
+    fail(ErrorKind::invalid_argument, "transpose: the blocks of {} must stay in the last dimension.", to_string(*this));
+  }
+  Tensor view = *this;
+  std::swap(view.shape_[a], view.shape_[b]);
+  std::swap(view.strides_[a], view.strides_[b]);
+  return view;
+}
+
+Tensor Tensor::unsqueeze(int dimension) const {
+  require_plain("unsqueeze");
+  const int at = dimension < 0 ? dimension + rank() + 1 : dimension;
+  if (at < 0 || at > rank() || (is_quantized(dtype_) && at == rank())) {
+    fail(ErrorKind::invalid_argument, "unsqueeze: {} cannot take a new dimension {}.", to_string(*this), dimension);
+  }
+  Tensor view = *this;
+  view.shape_.insert(view.shape_.begin() + at, 1);
+  view.strides_.insert(view.strides_.begin() + at, at == rank() ? 1 : shape_[at] * strides_[at]);
+  return view;
+}
+
+Tensor Tensor::broadcast_to(const Shape& shape) const {
+  require_plain("broadcast_to");
+  element_count(shape);
+  const int added = static_cast<int>(shape.size()) - rank();
+  Tensor view = *this;
+  view.shape_ = shape;
+  view.strides_.assign(shape.size(), 0);
+  for (int i = 0; i < rank(); ++i) {
+    if (added < 0 || (shape_[i] != 1 && shape_[i] != shape[added + i])) {
+      fail(ErrorKind::invalid_argument, "broadcast_to: {} does not broadcast to {}.", to_string(*this),
+           to_string(shape));
+    }
+    if (shape_[i] == shape[added + i]) view.strides_[added + i] = strides_[i];
+  }
+  return view;
+}
+
+}  // namespace treadle

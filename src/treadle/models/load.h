@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "treadle/base/progress.h"
+#include "treadle/devices/devices.h"
+#include "treadle/nn/model.h"
+#include "treadle/text/text_config.h"
+
+namespace treadle {
+
+struct LoadOptions {
+  DeviceOptions device;
+  std::shared_ptr<Backend> backend;  // where set, it is used in place of `device`
+  int64_t context = 0;               // 0 takes the largest that the model allows and that fits in memory
+  std::optional<DType> quantize;
+  DType kv_type = DType::f16;
+  Reporter reporter;
+};
+
+/// `name` is a .gguf file, a Hugging Face folder or a .safetensors file in one, or a hub name.
+LoadedModel load_model(const std::string& name, const LoadOptions& options = {});
+
+/// The tokenizer, template and stop tokens alone. It reads and downloads no weights that it can avoid.
+TextConfig load_text_config(const std::string& name, const Reporter& reporter = {});
+
+struct ModelSummary {
+  struct Entry {
+    std::string name;  // as in the file
+    Shape shape;
+    std::string dtype;
+  };
+
+  std::string architecture;
+  int64_t parameters = 0;
+  int64_t bytes = 0;
+  std::vector<Entry> tensors;
+};
+
+/// Also for an architecture or a format that Treadle cannot run.
+ModelSummary inspect_model(const std::string& name, const Reporter& reporter = {});
+
+}  // namespace treadle

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "treadle/core/backend.h"
+#include "treadle/nn/batch.h"
+
+namespace treadle {
+
+/// What one layer keeps for each token.
+struct CacheSpec {
+  int64_t kv_heads = 0;
+  int64_t key_width = 0;
+  int64_t value_width = 0;
+  int64_t window = 0;  // how many tokens back it looks, the newest included; 0 is all
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  /// f32 [logit rows, vocabulary]. Its steps are in the scopes `embed`, `layer` and `lm_head`, each observed.
+  virtual Tensor forward(const Batch& batch) const = 0;
+
+  virtual std::vector<CacheSpec> cache_specs() const = 0;
+  /// The width of the logits, which may exceed the tokenizer's size.
+  virtual int64_t vocabulary() const = 0;
+};
+
+struct TextConfig;
+
+/// A model on its device, with everything else that the engine needs from its checkpoint.
+struct LoadedModel {
+  std::shared_ptr<const Model> model;
+  std::shared_ptr<const TextConfig> text;  // never null
+  std::shared_ptr<Backend> backend;
+  std::string name;     // as the user gave it
+  int64_t context = 0;  // the most tokens in one sequence
+  DType kv_type = DType::f16;
+};
+
+}  // namespace treadle

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "treadle/core/tensor.h"
+
+namespace treadle {
+
+struct NormAttributes {
+  float epsilon = 1e-5f;
+  bool centered = false;  // subtracts the mean first
+};
+
+/// Op "norm": inputs (x [..., width], weight [width], optional bias [width]), all f32.
+Tensor rms_norm(const Tensor& x, const Tensor& weight, float epsilon);
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon);
+
+}  // namespace treadle
