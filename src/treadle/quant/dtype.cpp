@@ -1,0 +1,52 @@
+#include "treadle/quant/dtype.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace treadle {
+namespace {
+
+struct Row {
+  std::string_view name;
+  int values;
+  int bytes;
+};
+
+// In the order of DType.
+constexpr auto rows = std::to_array<Row>({
+    {"f32", 1, 4},
+    {"f16", 1, 2},
+    {"bf16", 1, 2},
+    {"i32", 1, 4},
+    {"u8", 1, 1},
+    {"bool", 1, 1},
+    {"q4_0", 32, 18},
+    {"q4_1", 32, 20},
+    {"q5_0", 32, 22},
+    {"q5_1", 32, 24},
+    {"q8_0", 32, 34},
+    {"q4_k", 256, 144},
+    {"q5_k", 256, 176},
+    {"q6_k", 256, 210},
+});
+
+const Row& row(DType dtype) { return rows[static_cast<size_t>(dtype)]; }
+
+}  // namespace
+
+std::string_view name(DType dtype) { return row(dtype).name; }
+
+std::optional<DType> find_dtype(std::string_view name) {
+  const auto same = [](unsigned char given, unsigned char lower) { return std::tolower(given) == lower; };
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (std::ranges::equal(name, rows[i].name, same)) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+int64_t block_values(DType dtype) { return row(dtype).values; }
+
+int64_t block_bytes(DType dtype) { return row(dtype).bytes; }
+
+}  // namespace treadle
