@@ -1,0 +1,64 @@
+#include "command.h"
+#include "console.h"
+#include "generation.h"
+#include "model_flags.h"
+#include "treadle/base/format.h"
+#include "treadle/engine/engine.h"
+
+namespace treadle::cli {
+namespace {
+
+class Run : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.text("--prompt", prompt_, "The prompt (default: standard input)");
+    flags.text("--system", system_, "A system message");
+    flags.toggle("--raw", raw_, "Continue the prompt as it is, with no chat template");
+    flags.json(json_);
+    declare_generation_flags(flags, options_);
+    model_.declare(flags);
+  }
+
+  void run() override {
+    if (raw_ && system_) throw UsageError("--system needs the chat template, which --raw turns off.");
+    const std::string prompt = prompt_ ? *prompt_ : read_input_text("the prompt");
+    if (prompt.empty() && !raw_) {
+      fail(ErrorKind::invalid_argument, "The prompt is empty. Give it with --prompt or on standard input.");
+    }
+    Engine engine(model_.load(), {.trace = model_.tracing.trace()});
+    Stream stream = start(engine, prompt);
+    if (json_) {
+      print_json(result_json(stream.wait(), engine.model()));
+    } else {
+      for (const Piece& piece : stream) print(piece.text);
+      end_line();
+      note(result_summary(stream.result(), engine.model()));
+    }
+    model_.tracing.report();
+  }
+
+ private:
+  Stream start(Engine& engine, const std::string& prompt) const {
+    const TextConfig& text = *engine.model().text;
+    require_tokenizer(text, model_.name, "Only `bench` and `eval --token-ids` work without one.");
+    if (raw_) return engine.generate(prompt, options_);
+    require_chat_template(text, model_.name, "Use --raw to continue the prompt as plain text.");
+    std::vector<Message> messages;
+    if (system_) messages.push_back({"system", *system_});
+    messages.push_back({"user", prompt});
+    return engine.chat(messages, options_);
+  }
+
+  ModelFlags model_;
+  GenerateOptions options_;
+  std::optional<std::string> prompt_;
+  std::optional<std::string> system_;
+  bool raw_ = false;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run() { return std::make_unique<Run>(); }
+
+}  // namespace treadle::cli

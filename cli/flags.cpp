@@ -1,0 +1,110 @@
+#include "flags.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+
+#include "treadle/base/format.h"
+#include "treadle/base/utf8.h"
+
+namespace treadle::cli {
+namespace {
+
+template <class Number>
+Number parse_number(std::string_view text, Range<Number> range, std::string_view what, std::string_view kind) {
+  const std::string_view digits = text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
+  Number value{};
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  const bool in_range = value >= range.least && value <= range.most;  // false for NaN
+  if (error != std::errc() || end != digits.data() + digits.size() || !in_range) {
+    throw UsageError(
+        formatted("{} must be {} from {} to {}, but is \"{}\".", what, kind, range.least, range.most, text));
+  }
+  return value;
+}
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) text += formatted("{}{}", text.empty() ? "" : separator, part);
+  return text;
+}
+
+std::function<void(const std::string&)> set_unless_empty(std::string& target, const std::string& name) {
+  return [&target, name](const std::string& value) {
+    if (value.empty()) throw UsageError(formatted("{} must not be empty.", name));
+    target = value;
+  };
+}
+
+}  // namespace
+
+int64_t parse_integer(std::string_view text, Range<int64_t> range, std::string_view what) {
+  return parse_number(text, range, what, "a whole number");
+}
+
+double parse_real(std::string_view text, Range<double> range, std::string_view what) {
+  return parse_number(text, range, what, "a number");
+}
+
+void require_choice(std::string_view text, const std::vector<std::string>& choices, std::string_view what) {
+  if (std::ranges::find(choices, text) != choices.end()) return;
+  throw UsageError(formatted("{} must be one of {}, but is \"{}\".", what, joined(choices, ", "), text));
+}
+
+std::vector<std::string_view> split_list(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  std::vector<std::string_view> parts;
+  for (size_t begin = 0; begin <= text.size();) {
+    const size_t end = std::min(text.find(',', begin), text.size());
+    std::string_view part = text.substr(begin, end - begin);
+    part.remove_prefix(std::min(part.find_first_not_of(spaces), part.size()));
+    parts.push_back(part.substr(0, part.find_last_not_of(spaces) + 1));
+    begin = end + 1;
+  }
+  return parts;
+}
+
+void Flags::add(Flag flag) {
+  flag.group = group_;
+  flags_.push_back(std::move(flag));
+}
+
+void Flags::positional(const std::string& name, std::string& target, const std::string& help) {
+  add({.kind = Flag::Kind::positional, .name = name, .help = help, .set = set_unless_empty(target, name)});
+}
+
+void Flags::toggle(const std::string& name, bool& target, const std::string& help) {
+  add({.kind = Flag::Kind::toggle, .name = name, .help = help, .set = [&target](const std::string&) {
+         target = true;
+       }});
+}
+
+void Flags::text(const std::string& name, std::optional<std::string>& target, const std::string& help) {
+  const auto set = [&target, name](const std::string& value) {
+    require_utf8(value, name);
+    target = value;
+  };
+  add({.name = name, .value_name = "TEXT", .help = help, .set = set});
+}
+
+void Flags::path(const std::string& name, std::string& target, const std::string& help) {
+  add({.name = name, .value_name = "FILE", .help = help, .set = set_unless_empty(target, name)});
+}
+
+void Flags::choice(const std::string& name, std::string& target, const std::vector<std::string>& choices,
+                   const std::string& help) {
+  const auto set = [&target, choices, name](std::string value) {
+    for (char& letter : value) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    require_choice(value, choices, name);
+    target = value;
+  };
+  add({.name = name, .value_name = joined(choices, "|"), .help = help, .set = set});
+}
+
+void Flags::model(std::string& target) {
+  positional("MODEL", target, "A .gguf file, a Hugging Face folder, or a hub name: owner/repo[:quantization]");
+}
+
+void Flags::json(bool& target) { toggle("--json", target, "Print the result as one JSON value"); }
+
+}  // namespace treadle::cli

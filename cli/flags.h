@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace treadle::cli {
+
+/// The command line is wrong. It ends the program with status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+template <class Number>
+struct Range {
+  Number least = 0;
+  Number most = std::numeric_limits<int32_t>::max();
+};
+
+/// Each takes the whole of `text` or throws a UsageError that begins with `what`.
+int64_t parse_integer(std::string_view text, Range<int64_t> range, std::string_view what);
+double parse_real(std::string_view text, Range<double> range, std::string_view what);
+void require_choice(std::string_view text, const std::vector<std::string>& choices, std::string_view what);
+
+/// The comma-separated parts of a value, without the spaces around them.
+std::vector<std::string_view> split_list(std::string_view text);
+
+struct Flag {
+  enum class Kind {
+    positional,      // required
+    toggle,          // --name
+    value,           // --name VALUE
+    optional_value,  // --name or --name=VALUE
+  };
+
+  Kind kind = Kind::value;
+  std::string name;
+  std::string value_name;
+  std::string help;
+  /// Called for each use, in order. The value is empty where none was given.
+  std::function<void(const std::string&)> set;
+  std::string group;
+};
+
+/// What a command accepts. Each target must outlive parsing, and keeps its value unless its flag is given.
+class Flags {
+ public:
+  /// The heading in --help of the flags declared from here on.
+  void group(std::string heading) { group_ = std::move(heading); }
+  void add(Flag flag);
+
+  void positional(const std::string& name, std::string& target, const std::string& help);
+  void toggle(const std::string& name, bool& target, const std::string& help);
+  void text(const std::string& name, std::optional<std::string>& target, const std::string& help);
+  void path(const std::string& name, std::string& target, const std::string& help);
+  void choice(const std::string& name, std::string& target, const std::vector<std::string>& choices,
+              const std::string& help);
+
+  template <class Target>
+  void integer(const std::string& name, Target& target, Range<int64_t> range, const std::string& help) {
+    add({.name = name, .value_name = "N", .help = help, .set = [&target, range, name](const std::string& value) {
+           target = parse_integer(value, range, name);
+         }});
+  }
+
+  template <class Target>
+  void real(const std::string& name, Target& target, Range<double> range, const std::string& help) {
+    add({.name = name, .value_name = "X", .help = help, .set = [&target, range, name](const std::string& value) {
+           target = parse_real(value, range, name);
+         }});
+  }
+
+  /// The MODEL argument, and --json.
+  void model(std::string& target);
+  void json(bool& target);
+
+  const std::vector<Flag>& all() const { return flags_; }
+
+ private:
+  std::vector<Flag> flags_;
+  std::string group_ = "Options";
+};
+
+}  // namespace treadle::cli

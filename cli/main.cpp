@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "command.h"
+#include "console.h"
+#include "signals.h"
+#include "treadle/base/format.h"
+
+namespace treadle::cli {
+namespace {
+
+enum ExitStatus { success = 0, failure = 1, wrong_usage = 2 };
+
+constexpr std::array<CommandEntry, 10> commands{{
+    {"run", "Answer one prompt", "treadle run HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"Why is the sky blue?\"",
+     make_run},
+    {"chat", "Hold a conversation", "treadle chat HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
+     make_chat},
+    {"pull", "Download a model from the hub", "treadle pull HuggingFaceTB/SmolLM2-135M-Instruct", make_pull},
+    {"list", "List the downloaded models", "treadle list --json", make_list},
+    {"rm", "Remove a downloaded model", "treadle rm HuggingFaceTB/SmolLM2-135M-Instruct", make_rm},
+    {"inspect", "Show a model's architecture and tensors", "treadle inspect model.gguf", make_inspect},
+    {"tokenize", "Turn standard input into token ids", "printf 'Hello' | treadle tokenize model.gguf", make_tokenize},
+    {"template", "Render a chat template with the JSON variables on standard input",
+     R"(echo '{"messages": [{"role": "user", "content": "Hi"}]}' | treadle template model.gguf)", make_template},
+    {"eval", "Measure perplexity, and the divergence from a reference model",
+     "treadle eval model-q4_k_m.gguf --text book.txt --reference model-bf16.gguf", make_eval},
+    {"bench", "Measure prompt and decode speed", "treadle bench model.gguf --threads 2 --depth 4096", make_bench},
+}};
+
+std::string help_command(int count, char** arguments) {
+  const std::string_view first = count > 1 ? arguments[1] : "";
+  const bool known = std::ranges::any_of(commands, [&](const CommandEntry& entry) { return first == entry.name; });
+  return known ? formatted("treadle {} --help", first) : "treadle --help";
+}
+
+ExitStatus run_program(int count, char** arguments) {
+  try {
+    if (const auto command = parse_command_line(commands, count, arguments)) command->run();
+    return success;
+  } catch (const OutputClosed&) {
+    return success;
+  } catch (const UsageError& error) {
+    note(formatted("treadle: {} See `{}`.", error.what(), help_command(count, arguments)));
+    return wrong_usage;
+  } catch (const std::bad_alloc&) {
+    note("treadle: Out of memory. Try a smaller --context, --quantize q4_0 or a smaller model.");
+  } catch (const std::exception& error) {
+    note(formatted("treadle: {}", error.what()));
+  }
+  return failure;
+}
+
+}  // namespace
+}  // namespace treadle::cli
+
+int main(int count, char** arguments) {
+  treadle::cli::reserve_standard_streams();
+  treadle::cli::install_signal_handlers();
+  return treadle::cli::run_program(count, arguments);
+}

@@ -1,0 +1,44 @@
+#include "model_flags.h"
+
+#include "console.h"
+#include "treadle/base/format.h"
+
+namespace treadle::cli {
+
+void ModelFlags::declare(Flags& flags) {
+  flags.model(name);
+  flags.group("Model");
+  flags.choice("--device", device, {"auto", "cpu", "cuda", "webgpu"}, "Where to compute (default: auto)");
+  flags.integer("--threads", threads, {1, 1024}, "CPU threads (default: the cores that the process may use)");
+  flags.integer("--context", context, {1}, "The most tokens in one sequence");
+  flags.choice("--quantize", quantize, {"q8_0", "q4_0"}, "Quantize the weights while loading");
+  flags.choice("--kv-type", kv_type, {"f16", "q8_0"}, "The format of the KV cache (default: f16)");
+  flags.toggle("--deterministic", deterministic,
+               "Give the same logits however tokens are batched (the CPU always does)");
+  tracing.declare(flags);
+}
+
+LoadedModel ModelFlags::load() {
+  tracing.check_output();
+  const double start_ms = now_ms();
+  LoadedModel model = load_model(name, {.device = {.device = device, .threads = threads},
+                                        .context = context,
+                                        .quantize = find_dtype(quantize),
+                                        .kv_type = find_dtype(kv_type).value(),
+                                        .reporter = console_reporter()});
+  load_ms = now_ms() - start_ms;
+  if (Trace* trace = tracing.trace()) trace->push_back({.step = "load", .start_ms = start_ms, .duration_ms = load_ms});
+  return model;
+}
+
+const Tokenizer& require_tokenizer(const TextConfig& text, const std::string& model, std::string_view advice) {
+  if (!text.tokenizer) fail(ErrorKind::not_found, "{} has no tokenizer. {}", model, advice);
+  return *text.tokenizer;
+}
+
+const ChatTemplate& require_chat_template(const TextConfig& text, const std::string& model, std::string_view advice) {
+  if (!text.chat_template) fail(ErrorKind::not_found, "{} has no chat template. {}", model, advice);
+  return *text.chat_template;
+}
+
+}  // namespace treadle::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "flags.h"
+#include "tracing.h"
+#include "treadle/models/load.h"
+
+namespace treadle::cli {
+
+/// What every command that computes takes: MODEL, how to load it, and tracing.
+struct ModelFlags {
+  std::string name;
+  std::string device = "auto";
+  int threads = 0;
+  int64_t context = 0;
+  std::string quantize;
+  std::string kv_type = "f16";
+  bool deterministic = false;  // the CPU always is
+  Tracing tracing;
+  double load_ms = 0;  // set by `load`
+
+  void declare(Flags& flags);
+  LoadedModel load();
+};
+
+/// The tokenizer, or an error that names the model and ends with `advice`.
+const Tokenizer& require_tokenizer(const TextConfig& text, const std::string& model, std::string_view advice);
+const ChatTemplate& require_chat_template(const TextConfig& text, const std::string& model, std::string_view advice);
+
+}  // namespace treadle::cli

@@ -1,0 +1,132 @@
+#include "treadle/measure/benchmark.h"
+
+#include <algorithm>
+#include <random>
+
+#include "treadle/base/format.h"
+#include "treadle/engine/engine.h"
+#include "treadle/ops/cache/write_cache.h"
+
+namespace treadle {
+namespace {
+
+constexpr int64_t warm_up_decode_tokens = 8;
+
+/// One request of a part: `new_tokens` after the cached prefix, then `sampled` tokens. The last of those is never
+/// computed, so it costs new_tokens + sampled - 1 tokens of work.
+struct Workload {
+  int64_t new_tokens = 0;
+  int64_t sampled = 0;
+
+  int64_t computed() const { return new_tokens + sampled - 1; }
+};
+
+EngineOptions engine_options(const BenchmarkOptions& options) {
+  const int64_t pages = (benchmark_context(options) + page_tokens - 1) / page_tokens;
+  return {.step_tokens = std::max(EngineOptions().step_tokens, options.sequences),
+          .cache_tokens = options.sequences * pages * page_tokens,
+          .trace = options.trace};
+}
+
+/// Sequences whose first `depth` tokens are computed once, and stay cached from one run to the next.
+class Sequences {
+ public:
+  Sequences(const LoadedModel& model, const BenchmarkOptions& options)
+      : engine_(model, engine_options(options)), depth_(options.depth), prefixes_(options.sequences) {
+    if (depth_ == 0) return;
+    std::vector<Stream> streams;
+    for (std::vector<TokenId>& prefix : prefixes_) {
+      append_ids(prefix, depth_);
+      streams.push_back(engine_.generate(prefix, {.max_tokens = 0}));
+    }
+    for (Stream& stream : streams) stream.wait();
+  }
+
+  double tokens_per_second(const Workload& workload) {
+    const GenerateOptions greedy{.max_tokens = workload.sampled,
+                                 .temperature = 0,
+                                 .repetition_penalty = 1,
+                                 .ignore_eos = true,
+                                 .reuse_cache = depth_ > 0};
+    std::vector<Stream> streams;
+    for (std::vector<TokenId> prompt : prefixes_) {
+      append_ids(prompt, workload.new_tokens);
+      streams.push_back(engine_.generate(std::move(prompt), greedy));
+    }
+    const double start_ms = now_ms();
+    while (engine_.step()) {
+    }
+    const double seconds = (now_ms() - start_ms) / 1000;
+    for (Stream& stream : streams) check_work(stream.wait(), workload);
+    return static_cast<double>(workload.computed() * std::ssize(streams)) / seconds;
+  }
+
+ private:
+  /// The first id counts up, so that no run shares more than the prefix with one that is still cached.
+  void append_ids(std::vector<TokenId>& ids, int64_t count) {
+    const int64_t vocabulary = engine_.model().model->vocabulary();
+    ids.push_back(static_cast<TokenId>(serial_++ % vocabulary));
+    for (int64_t index = 1; index < count; ++index) ids.push_back(static_cast<TokenId>(random_() % vocabulary));
+  }
+
+  void check_work(const Result& result, const Workload& workload) const {
+    if (result.cached_tokens == depth_ && std::ssize(result.tokens) == workload.sampled) return;
+    fail(ErrorKind::limit, "A run found {} tokens cached and sampled {}, not {} and {}, so its time means nothing.",
+         result.cached_tokens, result.tokens.size(), depth_, workload.sampled);
+  }
+
+  Engine engine_;
+  int64_t depth_;
+  std::vector<std::vector<TokenId>> prefixes_;
+  std::mt19937_64 random_{1};
+  int64_t serial_ = 0;
+};
+
+void check_options(const LoadedModel& model, const BenchmarkOptions& options) {
+  if (std::min({options.prompt_tokens, options.decode_tokens, options.depth}) < 0 ||
+      std::min(options.sequences, options.repeat) < 1) {
+    fail(ErrorKind::invalid_argument, "A benchmark needs lengths of 0 or more, and at least one sequence and repeat.");
+  }
+  if (benchmark_context(options) > model.context) {
+    fail(ErrorKind::limit, "The benchmark needs a context of {} tokens, but that of {} holds {}.",
+         with_commas(benchmark_context(options)), model.name, with_commas(model.context));
+  }
+}
+
+}  // namespace
+
+int64_t benchmark_context(const BenchmarkOptions& options) {
+  return options.depth + std::max(options.prompt_tokens, options.decode_tokens) + 1;  // with the last sampled token
+}
+
+Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& options) {
+  check_options(model, options);
+  Sequences sequences(model, options);
+  const auto measure = [&](int64_t decode_tokens) {
+    Speeds speeds;
+    if (options.prompt_tokens > 0)
+      speeds.prompt = sequences.tokens_per_second({.new_tokens = options.prompt_tokens, .sampled = 1});
+    if (decode_tokens > 0) speeds.decode = sequences.tokens_per_second({.new_tokens = 1, .sampled = decode_tokens});
+    return speeds;
+  };
+  measure(std::min(options.decode_tokens, warm_up_decode_tokens));
+
+  Benchmark result;
+  std::vector<double> prompt;
+  std::vector<double> decode;
+  for (int64_t run = 0; run < options.repeat; ++run) {
+    const Speeds& speeds = result.samples.emplace_back(measure(options.decode_tokens));
+    if (speeds.prompt) prompt.push_back(*speeds.prompt);
+    if (speeds.decode) decode.push_back(*speeds.decode);
+  }
+  result.median = {.prompt = median(prompt), .decode = median(decode)};
+  return result;
+}
+
+std::optional<double> median(std::vector<double> values) {
+  if (values.empty()) return std::nullopt;
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+}  // namespace treadle

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "treadle/base/trace.h"
+#include "treadle/nn/model.h"
+
+namespace treadle {
+
+struct BenchmarkOptions {
+  int64_t prompt_tokens = 512;  // 0 skips the part, here and in the next
+  int64_t decode_tokens = 128;
+  int64_t depth = 0;  // tokens already cached when either part starts
+  int64_t sequences = 1;
+  int64_t repeat = 5;
+  Trace* trace = nullptr;
+};
+
+/// Tokens each second, summed over sequences. Nothing for a part that was skipped.
+struct Speeds {
+  std::optional<double> prompt;
+  std::optional<double> decode;
+};
+
+struct Benchmark {
+  Speeds median;
+  std::vector<Speeds> samples;  // one for each repeat
+};
+
+/// The context to load the model with.
+int64_t benchmark_context(const BenchmarkOptions& options);
+
+/// Times a prompt of seeded random ids and a greedy decode apart, through the engine, after one untimed warm-up.
+Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& options = {});
+
+/// Nothing where there are no values.
+std::optional<double> median(std::vector<double> values);
+
+}  // namespace treadle
