@@ -1,0 +1,76 @@
+#include "treadle/engine/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "treadle/base/format.h"
+#include "treadle/engine/engine_core.h"
+#include "treadle/engine/traced.h"
+
+namespace treadle {
+namespace {
+
+const Tokenizer& tokenizer_of(const LoadedModel& model) {
+  if (!model.text->tokenizer) {
+    fail(ErrorKind::unsupported, "{} has no tokenizer, so it takes token ids but no text.", model.name);
+  }
+  return *model.text->tokenizer;
+}
+
+template <class Encode>
+std::vector<TokenId> tokenize(Trace* trace, Encode encode) {
+  std::vector<TokenId> ids = traced(trace, {.step = "tokenize"}, encode);
+  if (trace != nullptr) trace->back().tokens = static_cast<int>(ids.size());
+  return ids;
+}
+
+Json template_variables(const std::vector<Message>& messages) {
+  Json::Array list;
+  for (const Message& message : messages) {
+    list.emplace_back(Json::Object{{"role", message.role}, {"content", message.content}});
+  }
+  return Json::Object{{"messages", std::move(list)}, {"add_generation_prompt", true}};
+}
+
+/// Whether a prompt has no text, as one that is only BOS.
+bool is_blank(const std::vector<TokenId>& prompt, const std::optional<Tokenizer>& tokenizer) {
+  return tokenizer && std::ranges::all_of(prompt, [&](TokenId id) {
+           return id >= 0 && id < tokenizer->size() && tokenizer->is_control(id);
+         });
+}
+
+}  // namespace
+
+Engine::Engine(LoadedModel model, EngineOptions options)
+    : core_(std::make_shared<EngineCore>(std::move(model), std::move(options))) {}
+
+Stream Engine::chat(const std::vector<Message>& messages, GenerateOptions options) {
+  const Tokenizer& tokenizer = tokenizer_of(model());
+  const std::optional<ChatTemplate>& chat_template = model().text->chat_template;
+  if (!chat_template) {
+    fail(ErrorKind::unsupported, "{} has no chat template. Use --raw to continue the prompt as plain text.",
+         model().name);
+  }
+  if (messages.empty()) fail(ErrorKind::invalid_argument, "The conversation is empty. It needs at least one message.");
+  std::vector<TokenId> prompt = tokenize(core_->trace(), [&] {
+    return tokenizer.encode(chat_template->render(template_variables(messages)), {.add_special = false});
+  });
+  return submit({.prompt = std::move(prompt), .options = std::move(options), .starts_text = true});
+}
+
+Stream Engine::generate(std::string_view text, GenerateOptions options) {
+  return generate(tokenize(core_->trace(), [&] { return tokenizer_of(model()).encode(text); }), std::move(options));
+}
+
+Stream Engine::generate(std::vector<TokenId> prompt, GenerateOptions options) {
+  const bool starts_text = is_blank(prompt, model().text->tokenizer);
+  return submit({.prompt = std::move(prompt), .options = std::move(options), .starts_text = starts_text});
+}
+
+Stream Engine::submit(Request request) { return {core_, core_->submit(std::move(request))}; }
+
+bool Engine::step() { return core_->step(); }
+
+const LoadedModel& Engine::model() const { return core_->model(); }
+
+}  // namespace treadle

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "treadle/engine/options.h"
+#include "treadle/engine/request.h"
+#include "treadle/engine/stream.h"
+#include "treadle/nn/model.h"
+#include "treadle/text/chat_template.h"
+
+namespace treadle {
+
+/// Generates tokens for any number of requests at once. An engine and its streams belong to one thread at a time.
+///
+///   for (const auto& piece : engine.chat({{"user", "Why?"}}, {.max_tokens = 200})) std::cout << piece.text;
+///
+/// Reading a stream steps the engine, which advances every request. A caller that must not block drives it instead:
+///
+///   Stream stream = engine.submit({.prompt = ids});
+///   while (engine.step()) {
+///     while (const auto piece = stream.poll()) use(*piece);
+///     if (interrupted) stream.cancel();
+///   }
+class Engine {
+ public:
+  explicit Engine(LoadedModel model, EngineOptions options = {});
+  Engine(Engine&&) noexcept = default;
+  Engine& operator=(Engine&&) noexcept = default;
+
+  /// The assistant's next message, through the model's chat template.
+  [[nodiscard]] Stream chat(const std::vector<Message>& messages, GenerateOptions options = {});
+  /// The continuation of a text, which gets the special tokens that the tokenizer declares.
+  [[nodiscard]] Stream generate(std::string_view text, GenerateOptions options = {});
+  /// The continuation of exactly these ids. It needs no tokenizer.
+  [[nodiscard]] Stream generate(std::vector<TokenId> prompt, GenerateOptions options = {});
+
+  /// Checks a request and queues it, as the three above do. Nothing is computed before a step.
+  [[nodiscard]] Stream submit(Request request);
+  /// Runs one batch of decodes and prompt chunks, or returns false where no request is left. A failure ends the
+  /// requests that it concerns, and their streams throw it.
+  bool step();
+
+  const LoadedModel& model() const;
+
+ private:
+  std::shared_ptr<EngineCore> core_;
+};
+
+}  // namespace treadle

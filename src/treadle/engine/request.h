@@ -1,0 +1,90 @@
+// What is asked of the engine, and what comes back.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "treadle/text/tokenizer.h"
+
+namespace treadle {
+
+/// The model's own logits for consecutive positions of a prompt. They are valid during the callback.
+struct LogitRows {
+  int64_t first_position = 0;
+  int64_t rows = 0;
+  int64_t vocabulary = 0;
+  std::span<const float> values;  // [rows, vocabulary]
+
+  /// What the model expects after the token at first_position + index.
+  std::span<const float> row(int64_t index) const { return values.subspan(index * vocabulary, vocabulary); }
+};
+
+struct GenerateOptions {
+  /// Unset runs to a stop or to the end of the context. 0 computes the prompt and samples nothing.
+  std::optional<int64_t> max_tokens;
+
+  // Each of these five comes from the checkpoint where it is unset.
+  std::optional<float> temperature;  // 0 is greedy
+  std::optional<int32_t> top_k;      // 0 keeps all
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;  // on the tokens of the prompt and the output
+
+  float frequency_penalty = 0;  // these two on the tokens of the output
+  float presence_penalty = 0;
+  std::map<TokenId, float> logit_bias;
+  std::optional<uint64_t> seed;  // unset draws one
+
+  std::vector<std::string> stop;  // strings that end the text, and are left out of it
+  bool ignore_eos = false;        // goes on past the model's stop tokens
+
+  /// Starts from the ended request that shares the longest prefix with this prompt, taking over its cache, and leaves
+  /// this one's cache for a later request. It changes no answer.
+  bool reuse_cache = true;
+
+  /// Receives the logits of every position of the prompt, in order, a few rows at a time. The whole prompt is then
+  /// computed, whatever is cached. What it throws fails this request.
+  std::function<void(const LogitRows&)> on_prompt_logits;
+};
+
+struct Request {
+  std::vector<TokenId> prompt;
+  GenerateOptions options;
+  bool starts_text = false;  // the output begins a new text, as a chat answer does, and does not continue the prompt's
+};
+
+/// One generated token.
+struct Piece {
+  TokenId token = 0;
+  std::string text;  // whole UTF-8; empty while text is held back, or where the model has no tokenizer
+};
+
+enum class FinishReason {
+  stop,    // a stop token or a stop string
+  length,  // max_tokens, or the end of the context
+  cancelled,
+  failed,
+};
+
+/// "stop", "length", ...
+std::string_view name(FinishReason reason);
+
+/// What a request has produced so far.
+struct Result {
+  std::vector<TokenId> prompt_tokens;
+  std::vector<TokenId> tokens;  // with the stop token, if one ended it
+  std::string text;             // the pieces, joined
+  std::optional<FinishReason> finish_reason;
+  int64_t cached_tokens = 0;  // those of the prompt that were not computed again
+  uint64_t seed = 0;
+  double prompt_ms = 0;  // the steps that computed the prompt, the last of which gave the first token
+  double decode_ms = 0;  // the steps that gave the other tokens.size() - 1
+};
+
+}  // namespace treadle
