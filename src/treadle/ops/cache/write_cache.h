@@ -1,6 +1,6 @@
 #pragma once
 
-#include "treadle/core/tensor.h"
+#include "treadle/core/op.h"
 
 namespace treadle {
 
@@ -16,5 +16,14 @@ struct KvPages {
 /// page * page_tokens + place in the page. No slot may appear twice.
 /// Op "write_cache": inputs (key, value, slots, cache.keys, cache.values); it writes the last two.
 void write_cache(const Tensor& key, const Tensor& value, const Tensor& slots, const KvPages& cache);
+
+/// For an op that uses a cache: checks the pool of keys at `index` and that of values after it.
+KvPages check_cache(const Node& node, size_t index);
+/// For an op that holds a write: checks the key at `key_index` with the value after it, and the slots at `slots_index`
+/// with the pools after them.
+void check_cache_write(const Node& node, size_t key_index, size_t slots_index);
+
+/// For a cost: the bytes of both pools that do not belong to that many tokens.
+double untouched_bytes(const KvPages& cache, int64_t tokens);
 
 }  // namespace treadle

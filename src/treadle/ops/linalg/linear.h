@@ -1,6 +1,6 @@
 #pragma once
 
-#include "treadle/core/tensor.h"
+#include "treadle/core/op.h"
 
 namespace treadle {
 
@@ -8,5 +8,8 @@ namespace treadle {
 /// With a block format, a kernel may round x to 8 bits for each block of the weight's length.
 /// Op "linear": inputs (x, weight, optional bias).
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+/// For an op that holds linear layers: checks input 0 as x, and the weight at `index` with the bias after it.
+TensorSpec infer_linear(const Node& node, size_t index);
 
 }  // namespace treadle

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "treadle/core/tensor.h"
+#include "treadle/core/op.h"
 
 namespace treadle {
 
@@ -12,5 +12,8 @@ struct RopeAttributes {
 /// Turns pair i of the first 2 * pairs values of each head by the f32 angle position * frequencies[i].
 /// Op "rope": inputs (x f32 [tokens, heads, width], positions i32 [tokens], frequencies f32 [pairs]).
 Tensor rope(const Tensor& x, const Tensor& positions, const Tensor& frequencies, const RopeAttributes& attributes = {});
+
+/// For an op that holds a rope: checks x, and the positions at `index` with the frequencies after them.
+void check_rope(const Node& node, const Tensor& x, size_t index);
 
 }  // namespace treadle

@@ -10,6 +10,7 @@ struct NormAttributes {
 };
 
 /// Op "norm": inputs (x [..., width], weight [width], optional bias [width]), all f32.
+Tensor normalize(const Tensor& x, const Tensor& weight, const Tensor& bias, const NormAttributes& attributes);
 Tensor rms_norm(const Tensor& x, const Tensor& weight, float epsilon);
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon);
 

@@ -1,0 +1,62 @@
+#include "treadle/ops/elementwise/binary.h"
+
+#include <array>
+
+#include "treadle/ops/checks.h"
+
+namespace treadle {
+namespace {
+
+template <DType... accepted>
+std::vector<TensorSpec> infer(const Node& node) {
+  const Tensor a = input(node, 0, "a").is({accepted...});
+  const Tensor b = input(node, 1, "b").is(a.dtype());
+  return {{broadcast_shape(node, a.shape(), b.shape()), a.dtype()}};
+}
+
+constexpr auto infer_numbers = infer<DType::f32, DType::i32>;
+
+std::vector<TensorSpec> infer_comparison(const Node& node) { return {{infer_numbers(node)[0].shape, DType::boolean}}; }
+
+// In the order of Binary.
+const std::array ops = {
+    &register_op({.name = "add", .infer = infer_numbers}),
+    &register_op({.name = "subtract", .infer = infer_numbers}),
+    &register_op({.name = "multiply", .infer = infer_numbers}),
+    &register_op({.name = "maximum", .infer = infer_numbers}),
+    &register_op({.name = "minimum", .infer = infer_numbers}),
+    &register_op({.name = "divide", .infer = infer<DType::f32>}),
+    &register_op({.name = "floor_divide", .infer = infer<DType::i32>}),
+    &register_op({.name = "remainder", .infer = infer<DType::i32>}),
+    &register_op({.name = "equal", .infer = infer_comparison}),
+    &register_op({.name = "less", .infer = infer_comparison}),
+    &register_op({.name = "less_equal", .infer = infer_comparison}),
+    &register_op({.name = "logical_and", .infer = infer<DType::boolean>}),
+    &register_op({.name = "logical_or", .infer = infer<DType::boolean>}),
+};
+
+Tensor apply(Binary function, const Operand& a, const Operand& b) {
+  const Op& op = *ops[static_cast<size_t>(function)];
+  const Tensor& known = a.tensor().defined() ? a.tensor() : b.tensor();
+  return dispatch(op, {a.resolve(op.name, known.dtype(), known), b.resolve(op.name, known.dtype(), known)},
+                  function)[0];
+}
+
+}  // namespace
+
+Tensor operator+(const Operand& a, const Operand& b) { return apply(Binary::add, a, b); }
+Tensor operator-(const Operand& a, const Operand& b) { return apply(Binary::subtract, a, b); }
+Tensor operator*(const Operand& a, const Operand& b) { return apply(Binary::multiply, a, b); }
+Tensor operator-(const Tensor& x) { return x * -1; }
+Tensor maximum(const Operand& a, const Operand& b) { return apply(Binary::maximum, a, b); }
+Tensor minimum(const Operand& a, const Operand& b) { return apply(Binary::minimum, a, b); }
+Tensor operator/(const Operand& a, const Operand& b) { return apply(Binary::divide, a, b); }
+Tensor floor_divide(const Operand& a, const Operand& b) { return apply(Binary::floor_divide, a, b); }
+Tensor remainder(const Operand& a, const Operand& b) { return apply(Binary::remainder, a, b); }
+Tensor equal(const Operand& a, const Operand& b) { return apply(Binary::equal, a, b); }
+Tensor less(const Operand& a, const Operand& b) { return apply(Binary::less, a, b); }
+Tensor less_equal(const Operand& a, const Operand& b) { return apply(Binary::less_equal, a, b); }
+Tensor logical_and(const Tensor& a, const Tensor& b) { return apply(Binary::logical_and, a, b); }
+Tensor logical_or(const Tensor& a, const Tensor& b) { return apply(Binary::logical_or, a, b); }
+
+}  // namespace treadle

@@ -1,0 +1,25 @@
+#include "treadle/ops/elementwise/where.h"
+
+#include "treadle/ops/checks.h"
+
+namespace treadle {
+namespace {
+
+std::vector<TensorSpec> infer(const Node& node) {
+  const Tensor condition = input(node, 0, "condition").is(DType::boolean);
+  const Tensor a = input(node, 1, "a").is_number();
+  const Tensor b = input(node, 2, "b").is(a.dtype());
+  return {{broadcast_shape(node, condition.shape(), broadcast_shape(node, a.shape(), b.shape())), a.dtype()}};
+}
+
+const Op& where_op = register_op({.name = "where", .infer = infer});
+
+}  // namespace
+
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  const Tensor& known = a.tensor().defined() ? a.tensor() : b.tensor();
+  const DType dtype = known.defined() ? known.dtype() : DType::f32;
+  return dispatch(where_op, {condition, a.resolve("where", dtype, condition), b.resolve("where", dtype, condition)})[0];
+}
+
+}  // namespace treadle

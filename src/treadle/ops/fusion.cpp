@@ -1,0 +1,130 @@
+#include "treadle/ops/fusion.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "treadle/ops/linalg/projection.h"
+
+namespace treadle {
+namespace {
+
+bool same_view(const Tensor& a, const Tensor& b) {
+  return a.storage() == b.storage() && a.offset() == b.offset() && a.shape() == b.shape() && a.strides() == b.strides();
+}
+
+/// Neighbouring steps, and the projection that does their work. Only neighbours are joined, so nothing is reordered.
+struct Match {
+  size_t end;  // the step after the last
+  Projection projection;
+  std::vector<Tensor> outputs;
+};
+
+class Matcher {
+ public:
+  Matcher(const std::vector<Step>& steps, std::span<const Tensor> kept) : steps_(steps) {
+    for (const Step& step : steps) {
+      for (const Tensor& input : step.node.inputs) ++uses_[input.storage().get()];
+    }
+    for (const Tensor& tensor : kept) ++uses_[tensor.storage().get()];
+  }
+
+  /// The longest match that starts at `begin`.
+  std::optional<Match> match(size_t begin) const {
+    const Node* norm = node_at(begin, "norm");
+    const size_t first = norm != nullptr ? begin + 1 : begin;
+    if (node_at(first, "linear") == nullptr) return std::nullopt;
+    Match match{.end = first, .projection = {.x = steps_[first].node.inputs[0]}};
+    take_linears(match);
+    if (norm != nullptr && !take_norm(match, *norm)) return std::nullopt;
+    take_activation(match);
+    take_residual(match);
+    return match;
+  }
+
+ private:
+  const Node* node_at(size_t index, std::string_view op) const {
+    return index < steps_.size() && steps_[index].node.op->name == op ? &steps_[index].node : nullptr;
+  }
+
+  /// Whether `input` is all of `output`, which has exactly `uses` readers.
+  bool consumes(const Tensor& input, const Tensor& output, size_t uses = 1) const {
+    return same_view(input, output) && uses_.at(output.storage().get()) == uses;
+  }
+
+  static bool reads_result(const Match& match, const Node& node) {
+    return std::ranges::any_of(node.inputs, [&](const Tensor& input) {
+      return std::ranges::find(match.outputs, input.storage(), &Tensor::storage) != match.outputs.end();
+    });
+  }
+
+  void take_linears(Match& match) const {
+    for (; const Node* linear = node_at(match.end, "linear"); ++match.end) {
+      if (!same_view(linear->inputs[0], match.projection.x) || reads_result(match, *linear)) return;
+      match.projection.matrices.push_back(Projection::of(*linear).matrices[0]);
+      match.outputs.push_back(linear->outputs[0]);
+    }
+  }
+
+  bool take_norm(Match& match, const Node& norm) const {
+    if (!consumes(match.projection.x, norm.outputs[0], match.outputs.size())) return false;
+    match.projection.x = norm.inputs[0];
+    match.projection.norm = norm.get<NormAttributes>();
+    match.projection.norm_weight = norm.inputs[1];
+    match.projection.norm_bias = norm.inputs[2];
+    return true;
+  }
+
+  void take_activation(Match& match) const {
+    const Node* activation = node_at(match.end, "activation");
+    if (activation == nullptr || match.outputs.size() != (activation->inputs[1].defined() ? 2U : 1U)) return;
+    for (size_t i = 0; i < match.outputs.size(); ++i) {
+      if (!consumes(activation->inputs[i], match.outputs[i])) return;
+    }
+    match.projection.activation = activation->get<Activation>();
+    match.outputs = activation->outputs;
+    ++match.end;
+  }
+
+  void take_residual(Match& match) const {
+    const Node* add = node_at(match.end, "add");
+    if (add == nullptr || match.outputs.size() != 1) return;
+    for (const int side : {0, 1}) {
+      const Tensor& other = add->inputs[1 - side];
+      if (consumes(add->inputs[side], match.outputs[0]) && other.shape() == match.outputs[0].shape()) {
+        match.projection.residual = other;
+        match.outputs = add->outputs;
+        ++match.end;
+        return;
+      }
+    }
+  }
+
+  const std::vector<Step>& steps_;
+  std::unordered_map<const Storage*, size_t> uses_;
+};
+
+}  // namespace
+
+void fuse_projections(std::vector<Step>& steps, std::span<const Tensor> kept, Backend& backend) {
+  const Matcher matcher(steps, kept);
+  std::vector<Step> fused;
+  for (size_t at = 0; at < steps.size();) {
+    Step joined;
+    const std::optional<Match> match = matcher.match(at);
+    if (match && match->end > at + 1) {
+      joined = {.node = match->projection.node(), .scope = steps[match->end - 1].scope};
+      joined.node.outputs = match->outputs;
+      joined.kernel = backend.prepare(joined.node);
+    }
+    if (joined.kernel) {
+      fused.push_back(std::move(joined));
+      at = match->end;
+    } else {
+      fused.push_back(std::move(steps[at++]));
+    }
+  }
+  steps = std::move(fused);
+}
+
+}  // namespace treadle

@@ -1,0 +1,47 @@
+#include "treadle/ops/linalg/linear.h"
+
+#include "treadle/base/format.h"
+#include "treadle/ops/checks.h"
+#include "treadle/ops/cost.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/linalg/matmul.h"
+#include "treadle/ops/private_layout.h"
+#include "treadle/ops/shape/copy.h"
+
+namespace treadle {
+namespace {
+
+std::vector<TensorSpec> infer(const Node& node) { return {infer_linear(node, 1)}; }
+
+std::vector<Tensor> expand(const Node& node) {
+  if (auto outputs = retry_contiguous(node)) return *outputs;
+  const Tensor y = matmul(node.inputs[0], cast(node.inputs[1], DType::f32).transpose(0, 1));
+  const Tensor& bias = node.inputs[2];
+  return {bias.defined() ? y + bias : y};
+}
+
+Cost cost(const Node& node) {
+  return {.bytes = operand_bytes(node),
+          .operations = 2.0 * static_cast<double>(node.inputs[0].size(0) * node.inputs[1].count())};
+}
+
+const Op& linear_op = register_op({.name = "linear", .infer = infer, .expand = expand, .cost = cost});
+
+}  // namespace
+
+TensorSpec infer_linear(const Node& node, size_t index) {
+  const Tensor x = input(node, 0, "x").is(DType::f32).has_rank(2);
+  const Tensor weight = input(node, index, "weight").is_weight().has_rank(2);
+  if (x.size(1) != weight.size(1)) {
+    fail(ErrorKind::invalid_argument, "{}: x is {} but weight is {}; their last dimensions must match.", node.op->name,
+         to_string(x.shape()), to_string(weight.shape()));
+  }
+  optional_input(node, index + 1, "bias").is(DType::f32).has_shape({weight.size(0)});
+  return {{x.size(0), weight.size(0)}};
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return dispatch(linear_op, {x, weight, bias})[0];
+}
+
+}  // namespace treadle

@@ -1,0 +1,37 @@
+#include "treadle/ops/linalg/matmul.h"
+
+#include "treadle/base/format.h"
+#include "treadle/ops/checks.h"
+#include "treadle/ops/cost.h"
+
+namespace treadle {
+namespace {
+
+Shape leading_dimensions(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }
+
+std::vector<TensorSpec> infer(const Node& node) {
+  const Tensor a = input(node, 0, "a").is(DType::f32).has_rank_at_least(2);
+  const Tensor b = input(node, 1, "b").is(DType::f32).has_rank_at_least(2);
+  if (a.size(-1) != b.size(-2)) {
+    fail(ErrorKind::invalid_argument, "matmul: a is {} but b is {}; a must have as many columns as b has rows.",
+         to_string(a.shape()), to_string(b.shape()));
+  }
+  Shape shape = broadcast_shape(node, leading_dimensions(a), leading_dimensions(b));
+  shape.push_back(a.size(-2));
+  shape.push_back(b.size(-1));
+  return {{shape}};
+}
+
+Cost cost(const Node& node) {
+  const Tensor& y = node.outputs[0];
+  return {.bytes = operand_bytes(node),
+          .operations = 2.0 * static_cast<double>(y.count()) * static_cast<double>(node.inputs[0].size(-1))};
+}
+
+const Op& matmul_op = register_op({.name = "matmul", .infer = infer, .cost = cost});
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) { return dispatch(matmul_op, {a, b})[0]; }
+
+}  // namespace treadle

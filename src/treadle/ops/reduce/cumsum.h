@@ -1,0 +1,11 @@
+#pragma once
+
+#include "treadle/core/tensor.h"
+
+namespace treadle {
+
+/// Running sums of f32 or i32 along the last dimension, each including its own value.
+/// Op "cumsum": inputs (x).
+Tensor cumsum(const Tensor& x);
+
+}  // namespace treadle

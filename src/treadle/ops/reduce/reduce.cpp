@@ -1,0 +1,47 @@
+#include "treadle/ops/reduce/reduce.h"
+
+#include "treadle/base/format.h"
+#include "treadle/ops/checks.h"
+#include "treadle/ops/cost.h"
+
+namespace treadle {
+namespace {
+
+std::vector<TensorSpec> infer_sum(const Node& node) {
+  const Tensor x = input(node, 0, "x").is_number();
+  const int dimension = node.get<int>();
+  if (dimension < -x.rank() || dimension >= x.rank()) {
+    fail(ErrorKind::invalid_argument, "{}: x is {}, which has no dimension {}.", node.op->name, to_string(x),
+         dimension);
+  }
+  Shape shape = x.shape();
+  shape[x.axis(dimension)] = 1;
+  return {{shape, x.dtype()}};
+}
+
+std::vector<TensorSpec> infer_max(const Node& node) {
+  std::vector<TensorSpec> outputs = infer_sum(node);
+  if (node.inputs[0].count() == 0 && element_count(outputs[0].shape) > 0) {
+    fail(ErrorKind::invalid_argument, "{}: x is {}, which has no values along dimension {}.", node.op->name,
+         to_string(node.inputs[0]), node.get<int>());
+  }
+  return outputs;
+}
+
+std::vector<TensorSpec> infer_argmax(const Node& node) { return {{infer_max(node)[0].shape, DType::i32}}; }
+
+Cost cost(const Node& node) {
+  return {.bytes = operand_bytes(node), .operations = static_cast<double>(node.inputs[0].count())};
+}
+
+const Op& sum_op = register_op({.name = "sum", .infer = infer_sum, .cost = cost});
+const Op& max_op = register_op({.name = "max", .infer = infer_max, .cost = cost});
+const Op& argmax_op = register_op({.name = "argmax", .infer = infer_argmax, .cost = cost});
+
+}  // namespace
+
+Tensor sum(const Tensor& x, int dimension) { return dispatch(sum_op, {x}, dimension)[0]; }
+Tensor max(const Tensor& x, int dimension) { return dispatch(max_op, {x}, dimension)[0]; }
+Tensor argmax(const Tensor& x, int dimension) { return dispatch(argmax_op, {x}, dimension)[0]; }
+
+}  // namespace treadle

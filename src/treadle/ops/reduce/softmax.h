@@ -1,0 +1,11 @@
+#pragma once
+
+#include "treadle/core/tensor.h"
+
+namespace treadle {
+
+/// exp(x) over its sum along the last dimension, for f32. A value of minus infinity gets 0.
+/// Op "softmax": inputs (x).
+Tensor softmax(const Tensor& x);
+
+}  // namespace treadle
