@@ -1,0 +1,22 @@
+# The CPU's vector routines are compiled once more for each instruction set, and the binary picks one at start-up.
+function(treadle_instruction_set name)
+  string(TOUPPER ${name} macro)
+  add_library(treadle_${name} OBJECT ${PROJECT_SOURCE_DIR}/src/treadle/backends/cpu/simd/routines.cpp)
+  target_include_directories(treadle_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(treadle_${name} PRIVATE TREADLE_${macro})
+  target_compile_options(treadle_${name} PRIVATE ${ARGN})
+  target_sources(treadle_backends_cpu PRIVATE $<TARGET_OBJECTS:treadle_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  treadle_instruction_set(avx2 ${avx2})
+  treadle_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()
+
+# The plain C++ around them has short loops of unknown length, which -O2 leaves scalar.
+set_source_files_properties(
+  src/treadle/backends/cpu/attention/paged_attention.cpp
+  src/treadle/backends/cpu/linalg/panels.cpp
+  src/treadle/backends/cpu/position/rotation.cpp
+  PROPERTIES COMPILE_OPTIONS -O3)

@@ -15,7 +15,8 @@ size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Are
   std::vector<Lifetime> lifetimes;
   std::unordered_map<Storage*, size_t> indices;
   for (size_t at = 0; at < steps.size(); ++at) {
-    for (const auto* tensors : {&steps[at].node.inputs, &steps[at].node.outputs, &steps[at].kernel->workspaces}) {
+    const Kernel& kernel = *steps[at].kernel;
+    for (const auto* tensors : {&steps[at].node.inputs, &steps[at].node.outputs, &kernel.workspaces}) {
       for (const Tensor& tensor : *tensors) {
         Storage* storage = tensor.storage().get();
         if (storage == nullptr || storage->buffer) continue;

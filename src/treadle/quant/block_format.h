@@ -36,4 +36,7 @@ struct BlockFormat {
 /// The descriptor of a quantized dtype.
 const BlockFormat& block_format(DType dtype);
 
+/// Fills `format.values` values by the formula above.
+void decode_unpacked(const BlockFormat& format, const UnpackedBlock& block, float* values);
+
 }  // namespace treadle::quant

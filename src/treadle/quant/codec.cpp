@@ -54,22 +54,6 @@ void encode_halves(std::span<const float> values, std::byte* bytes) {
   }
 }
 
-void decode_block(const BlockFormat& format, const std::byte* bytes, float* __restrict values) {
-  constexpr int run = 16;  // divides every group
-  UnpackedBlock block;
-  format.unpack(bytes, block);
-  const float scale_factor = widen_f16(block.scale_factor);
-  const float minimum_factor = format.affine ? widen_f16(block.minimum_factor) : 0;
-  for (int start = 0; start < format.values; start += run) {
-    const int group = start / format.group_values;
-    const float scale = scale_factor * static_cast<float>(block.scales[group]);
-    const float minimum = format.affine ? minimum_factor * static_cast<float>(block.minimums[group]) : 0;
-    for (int i = 0; i < run; ++i) {
-      values[start + i] = scale * static_cast<float>(block.codes[start + i] - format.zero) - minimum;
-    }
-  }
-}
-
 /// The descriptor of `dtype`, where `count` values are whole blocks of it.
 const BlockFormat& whole_blocks(DType dtype, size_t count) {
   const BlockFormat& format = block_format(dtype);
@@ -104,6 +88,20 @@ uint16_t to_bf16(float value) {
   return is_nan ? bits >> 16 | 0x40 : shift_rounded(bits, 16);
 }
 
+void decode_unpacked(const BlockFormat& format, const UnpackedBlock& block, float* __restrict values) {
+  constexpr int run = 16;  // divides every group
+  const float scale_factor = widen_f16(block.scale_factor);
+  const float minimum_factor = format.affine ? widen_f16(block.minimum_factor) : 0;
+  for (int start = 0; start < format.values; start += run) {
+    const int group = start / format.group_values;
+    const float scale = scale_factor * static_cast<float>(block.scales[group]);
+    const float minimum = format.affine ? minimum_factor * static_cast<float>(block.minimums[group]) : 0;
+    for (int i = 0; i < run; ++i) {
+      values[start + i] = scale * static_cast<float>(block.codes[start + i] - format.zero) - minimum;
+    }
+  }
+}
+
 void decode(DType dtype, const std::byte* bytes, std::span<float> values) {
   if (dtype == DType::f32) {
     std::copy_n(bytes, values.size_bytes(), std::as_writable_bytes(values).data());
@@ -114,7 +112,9 @@ void decode(DType dtype, const std::byte* bytes, std::span<float> values) {
   } else if (is_quantized(dtype)) {
     const BlockFormat& format = whole_blocks(dtype, values.size());
     for (size_t i = 0; i < values.size(); i += format.values, bytes += format.bytes) {
-      decode_block(format, bytes, &values[i]);
+      UnpackedBlock block;
+      format.unpack(bytes, block);
+      decode_unpacked(format, block, &values[i]);
     }
   } else {
     fail(ErrorKind::unsupported, "{} is neither a float nor a block format, so it cannot be decoded.", name(dtype));

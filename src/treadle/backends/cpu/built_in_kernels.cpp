@@ -9,7 +9,9 @@ using Factory = bool(const Node&, Kernel&);
 Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
 Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
-Factory adjust_logits_kernel, philox_kernel, sample_kernel;
+Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
+Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
+Factory prepare_adjust_logits, prepare_philox, prepare_sample;
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -37,9 +39,19 @@ void register_built_in_kernels() {
   register_kernel("put", put_kernel);
   register_kernel("put_along", put_along_kernel);
 
-  register_kernel("adjust_logits", adjust_logits_kernel);
-  register_kernel("philox", philox_kernel);
-  register_kernel("sample", sample_kernel);
+  register_kernel("activation", activation_kernel);
+  register_kernel("norm", norm_kernel);
+  register_kernel("embedding", embedding_kernel);
+  register_kernel("linear", projection_kernel);
+  register_kernel("projection", projection_kernel);
+  register_kernel("rope", rope_kernel);
+  register_kernel("write_cache", write_cache_kernel);
+  register_kernel("rope_write_cache", rope_write_cache_kernel);
+  register_kernel("paged_attention", paged_attention_kernel);
+
+  register_kernel("adjust_logits", prepare_adjust_logits);
+  register_kernel("philox", prepare_philox);
+  register_kernel("sample", prepare_sample);
 }
 
 }  // namespace treadle::cpu

@@ -1,0 +1,80 @@
+#include "treadle/backends/cpu/cache/kv_layout.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "treadle/base/format.h"
+#include "treadle/ops/cache/write_cache.h"
+#include "treadle/quant/codec.h"
+
+namespace treadle::cpu {
+namespace {
+
+static_assert(tile_side == page_tokens);
+
+size_t tile_bytes(DType dtype) { return dtype == DType::f16 ? f16_tile_bytes : q8_0_tile_bytes; }
+
+size_t head_bytes(DType dtype, int64_t width) { return (width + tile_side - 1) / tile_side * tile_bytes(dtype); }
+
+template <class Code>
+void store_codes(const Code* codes, int64_t count, Layout layout, int token, std::byte* tile) {
+  auto* out = reinterpret_cast<Code*>(tile);
+  if (layout == Layout::values) {
+    std::copy_n(codes, count, out + token * tile_side);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i * tile_side + token] = codes[i];
+  }
+}
+
+}  // namespace
+
+size_t pool_bytes(const TensorSpec& spec) {
+  if (spec.dtype != DType::f16 && spec.dtype != DType::q8_0) {
+    fail(ErrorKind::unsupported, "The CPU keeps its cache as f16 or q8_0, not as {}.", name(spec.dtype));
+  }
+  if (spec.shape.size() != 4 || spec.shape[2] != page_tokens) {
+    fail(ErrorKind::invalid_argument, "A cache pool is [pages, heads, {}, width], not {}.", page_tokens,
+         to_string(spec.shape));
+  }
+  if (spec.shape[3] % block_values(spec.dtype) != 0) {
+    fail(ErrorKind::unsupported, "A {} cache needs heads whose width is a multiple of {}, not {}. Use --kv-type f16.",
+         name(spec.dtype), block_values(spec.dtype), spec.shape[3]);
+  }
+  return element_count({spec.shape[0], spec.shape[1], static_cast<int64_t>(head_bytes(spec.dtype, spec.shape[3]))});
+}
+
+bool are_tiled(const Tensor& keys, const Tensor& values) {
+  return keys.layout() == Layout::keys && values.layout() == Layout::values && keys.dtype() == values.dtype();
+}
+
+PagedHead paged_head(const Tensor& pool, int64_t head) {
+  const Shape& shape = pool.shape();
+  const size_t bytes = head_bytes(pool.dtype(), shape[3]);
+  return {
+      .tiles = pool.host_data() + head * bytes, .page_stride = shape[1] * bytes, .width = static_cast<int>(shape[3])};
+}
+
+void store_head(const Routines& routines, const Tensor& pool, int64_t head, int32_t slot, const float* values) {
+  const Shape& shape = pool.shape();
+  if (slot < 0 || slot >= shape[0] * page_tokens) {
+    fail(ErrorKind::invalid_argument, "write_cache: slot {} is outside a pool of {}.", slot, shape[0] * page_tokens);
+  }
+  const int token = slot % tile_side;
+  std::byte* tile = pool.host_data() + (slot / tile_side * shape[1] + head) * head_bytes(pool.dtype(), shape[3]);
+  for (int64_t first = 0; first < shape[3]; first += tile_side, tile += tile_bytes(pool.dtype())) {
+    if (pool.dtype() == DType::f16) {
+      const int64_t count = std::min<int64_t>(tile_side, shape[3] - first);
+      std::array<uint16_t, tile_side> halves;
+      routines.to_f16(values + first, count, halves.data());
+      store_codes(halves.data(), count, pool.layout(), token, tile);
+    } else {
+      std::array<std::byte, 2 + tile_side> block;  // the scale, then the codes
+      quant::block_format(DType::q8_0).quantize(values + first, block.data());
+      store_codes(block.data() + 2, tile_side, pool.layout(), token, tile);
+      std::memcpy(tile + tile_side * tile_side + 2 * token, block.data(), 2);
+    }
+  }
+}
+
+}  // namespace treadle::cpu

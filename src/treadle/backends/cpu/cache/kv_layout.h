@@ -1,0 +1,32 @@
+// The CPU's layout of a KV pool: [page][head][tile], where a tile covers a page's 32 tokens and 32 of a head's values.
+//
+//   a tile of keys     [value][token]   so that a lane is a key, and a score sums along the head in order
+//   a tile of values   [token][value]   so that a lane is an output, which sums along the keys in order
+//
+// A q8_0 tile holds int8 codes, and then an f16 scale for each token.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "treadle/backends/cpu/routines.h"
+#include "treadle/core/tensor.h"
+
+namespace treadle::cpu {
+
+inline constexpr int tile_side = 32;
+inline constexpr size_t f16_tile_bytes = size_t{2} * tile_side * tile_side;
+inline constexpr size_t q8_0_tile_bytes = size_t{tile_side} * (tile_side + 2);
+
+/// The size of a pool of [pages, heads, page_tokens, width]. Another shape or dtype is an error.
+size_t pool_bytes(const TensorSpec& spec);
+
+/// Whether both are in this layout, with one dtype.
+bool are_tiled(const Tensor& keys, const Tensor& values);
+
+PagedHead paged_head(const Tensor& pool, int64_t head);
+
+/// Stores one head of one token. A slot outside the pool is an error.
+void store_head(const Routines& routines, const Tensor& pool, int64_t head, int32_t slot, const float* values);
+
+}  // namespace treadle::cpu

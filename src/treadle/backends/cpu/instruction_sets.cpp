@@ -1,0 +1,62 @@
+#include "treadle/backends/cpu/instruction_sets.h"
+
+#include <algorithm>
+#include <array>
+
+#include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/base/format.h"
+
+namespace treadle::cpu {
+
+namespace portable {
+extern const Routines routines;
+}
+namespace avx2 {
+extern const Routines routines;
+}
+namespace avx512 {
+extern const Routines routines;
+}
+
+namespace {
+
+/// From the plainest to the best.
+std::vector<const Routines*> usable_routines() {
+  std::vector<const Routines*> usable{&portable::routines};
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("f16c"))
+    return usable;
+  usable.push_back(&avx2::routines);
+  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
+      !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512vnni")) {
+    return usable;
+  }
+  usable.push_back(&avx512::routines);
+#endif
+  return usable;
+}
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const Routines* routines : usable_routines()) names.emplace_back(routines->name);
+  return names;
+}
+
+const Routines& choose_routines(std::string_view name) {
+  const std::vector<const Routines*> usable = usable_routines();
+  if (name.empty()) return *usable.back();
+  std::string names;
+  for (const Routines* routines : usable) {
+    if (name == routines->name) return *routines;
+    names += (names.empty() ? "" : ", ") + std::string(routines->name);
+  }
+  constexpr std::array<std::string_view, 4> known{"avx2", "avx512", "amx", "neon"};
+  if (std::ranges::find(known, name) == known.end()) {
+    fail(ErrorKind::invalid_argument, "\"{}\" is no instruction set. Here TREADLE_CPU may be: {}.", name, names);
+  }
+  fail(ErrorKind::unsupported, "This processor lacks {}. Here TREADLE_CPU may be: {}.", name, names);
+}
+
+}  // namespace treadle::cpu

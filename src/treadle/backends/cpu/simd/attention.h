@@ -1,0 +1,167 @@
+// Queries against one span of cached keys and values, as two small matrix products that read each tile once for
+// several rows. A key that a row does not see has a weight of exactly 0, so a row's result does not depend on its
+// neighbours.
+#pragma once
+
+#include "treadle/backends/cpu/cache/kv_layout.h"
+#include "treadle/backends/cpu/simd/vector.h"
+
+namespace treadle::cpu::TREADLE_SET {
+
+struct F16Tiles {
+  static constexpr size_t bytes = f16_tile_bytes;
+
+  /// A vector of one line of a tile, from `column`.
+  template <Layout>
+  static TREADLE_INLINE Floats get(const std::byte* tile, int line, int column) {
+    return load_f16(tile + 2 * (line * tile_side + column));
+  }
+};
+
+struct Q8Tiles {
+  static constexpr size_t bytes = q8_0_tile_bytes;
+
+  template <Layout layout>
+  static TREADLE_INLINE Floats get(const std::byte* tile, int line, int column) {
+    const std::byte* scales = tile + tile_side * tile_side;
+    const Floats codes = to_floats(load_i8(tile + line * tile_side + column));
+    if constexpr (layout == Layout::keys) return codes * load_f16(scales + 2 * column);
+    const Ints repeated = repeat(static_cast<int32_t>(load<uint16_t>(scales + 2 * line) * 0x10001U));
+    return codes * load_f16(&repeated);
+  }
+};
+
+/// The rows of a span that are worked on together.
+template <class Tiles, int rows>
+class RowTile {
+ public:
+  /// The first row tile of a span prefetches: the values while it reads the keys, then the next span's keys.
+  TREADLE_INLINE RowTile(const AttentionSpan& span, int first) : span_(span), first_(first) {
+    for (int row = first; row < first + rows; ++row) {
+      if (span.begins[row] >= span.ends[row]) continue;
+      begin_ = smaller(begin_, span.begins[row]);
+      end_ = larger(end_, span.ends[row]);
+    }
+  }
+
+  TREADLE_INLINE void attend() {
+    if (begin_ >= end_) return;
+    for (int key = begin_ / panel_rows * panel_rows; key < end_; key += panel_rows) score(key);
+    for (int row = 0; row < rows; ++row) soften(row);
+    for (int column = 0; column < span_.values.width; column += panel_rows) weigh(column);
+  }
+
+ private:
+  TREADLE_INLINE const std::byte* tile_at(const PagedHead& head, int page, int value) const {
+    return head.tiles + span_.pages[page] * head.page_stride + value / tile_side * Tiles::bytes;
+  }
+
+  /// sums += factors[row][line] * tile[line][column ...], over the lines from `begin` to `end`.
+  template <Layout layout>
+  static TREADLE_INLINE void add_lines(const std::byte* tile, int column, int begin, int end, const float* factors,
+                                       int64_t stride, const std::byte* ahead, Floats (&sums)[rows][2]) {
+#pragma GCC unroll 2
+    for (int line = begin; line < end; ++line) {
+      __builtin_prefetch(ahead + (column * tile_side + line * panel_rows) * Tiles::bytes / (tile_side * tile_side), 0,
+                         2);
+      const Floats both[2] = {Tiles::template get<layout>(tile, line, column),
+                              Tiles::template get<layout>(tile, line, column + lanes)};
+      TREADLE_UNROLL
+      for (int row = 0; row < rows; ++row) {
+        const Floats factor = repeat(factors[row * stride + line]);
+        sums[row][0] = multiply_add(both[0], factor, sums[row][0]);
+        sums[row][1] = multiply_add(both[1], factor, sums[row][1]);
+      }
+    }
+  }
+
+  static TREADLE_INLINE void store_sums(const Floats (&sums)[rows][2], float* out, int64_t stride) {
+    TREADLE_UNROLL
+    for (int i = 0; i < 2 * rows; ++i) store(out + i / 2 * stride + i % 2 * lanes, sums[i / 2][i % 2]);
+  }
+
+  /// The scores of two vectors of keys.
+  TREADLE_INLINE void score(int key) {
+    const int width = span_.keys.width;
+    const int page = key / tile_side;
+    Floats sums[rows][2] = {};
+    for (int value = 0; value < width; value += tile_side) {
+      const std::byte* tile = tile_at(span_.keys, page, value);
+      add_lines<Layout::keys>(tile, key % tile_side, 0, smaller(tile_side, width - value),
+                              span_.queries + first_ * width + value, width,
+                              first_ == 0 ? tile_at(span_.values, page, value) : tile, sums);
+    }
+    store_sums(sums, weights_[0] + key, span_tokens);
+  }
+
+  /// Turns a row's scores into exp(score - maximum).
+  TREADLE_INLINE void soften(int row) {
+    const int begin = span_.begins[first_ + row];
+    const int end = span_.ends[first_ + row];
+    const int from = begin_ / lanes * lanes;
+    float* weights = weights_[row];
+    const Floats nothing = repeat(-__builtin_inff());
+    Floats largest = nothing;
+    for (int key = from; key < end_; key += lanes) {
+      auto scores = load<Floats>(weights + key);
+      if (key < begin || key + lanes > end) {
+        scores = lane_numbers() >= begin - key ? scores : nothing;
+        scores = lane_numbers() < end - key ? scores : nothing;
+        store(weights + key, scores);
+      }
+      largest = larger(largest, scores);
+    }
+    const float maximum = begin < end ? largest_of(largest) : 0;
+    Floats total{};
+    for (int key = from; key < end_; key += lanes) {
+      const Floats weight = exponential(load<Floats>(weights + key) - maximum);
+      store(weights + key, weight);
+      total += weight;
+    }
+    span_.maxima[first_ + row] = maximum;
+    span_.totals[first_ + row] = sum_of(total);
+  }
+
+  /// Two vectors of each row's weighted sum of values.
+  TREADLE_INLINE void weigh(int column) {
+    constexpr int span_pages = span_tokens / tile_side;
+    Floats sums[rows][2] = {};
+    for (int page = begin_ / tile_side; page * tile_side < end_; ++page) {
+      const int key = page * tile_side;
+      const std::byte* tile = tile_at(span_.values, page, column);
+      const bool prefetches = first_ == 0 && page + span_pages < span_.page_count;
+      add_lines<Layout::values>(tile, column % tile_side, larger(0, begin_ - key), smaller(tile_side, end_ - key),
+                                weights_[0] + key, span_tokens,
+                                prefetches ? tile_at(span_.keys, page + span_pages, column) : tile, sums);
+    }
+    const int64_t stride = (span_.values.width + tile_side - 1) / tile_side * tile_side;
+    store_sums(sums, span_.weighted + first_ * stride + column, stride);
+  }
+
+  const AttentionSpan& span_;
+  int first_;
+  int begin_ = span_tokens;  // the keys that any of the rows sees
+  int end_ = 0;
+  alignas(64) float weights_[rows][span_tokens];
+};
+
+template <class Tiles, int rows>
+__attribute__((noinline)) void attend_rows(const AttentionSpan& span, int first) {
+  RowTile<Tiles, rows>(span, first).attend();
+}
+
+template <class Tiles>
+void attend(const AttentionSpan& span) {
+  int first = 0;
+  if constexpr (registers == 32) {
+    for (; span.rows - first >= 8; first += 8) attend_rows<Tiles, 8>(span, first);
+  } else {
+    for (; span.rows - first >= 6 && span.rows - first != 8; first += 6) attend_rows<Tiles, 6>(span, first);
+  }
+  for (; span.rows - first >= 4; first += 4) attend_rows<Tiles, 4>(span, first);
+  if (span.rows - first == 3) attend_rows<Tiles, 3>(span, first);
+  if (span.rows - first == 2) attend_rows<Tiles, 2>(span, first);
+  if (span.rows - first == 1) attend_rows<Tiles, 1>(span, first);
+}
+
+}  // namespace treadle::cpu::TREADLE_SET

@@ -1,0 +1,71 @@
+// f32, f16 and bf16 weights, multiplied in f32.
+#pragma once
+
+#include "treadle/backends/cpu/simd/codes.h"
+
+namespace treadle::cpu::TREADLE_SET {
+
+struct ExpandedFloats {
+  Floats weights[chunk_values][2];
+
+  template <class Packed>
+  TREADLE_INLINE ExpandedFloats(const Packed& packed, int columns) {
+    for (int column = 0; column < columns; ++column) {
+      weights[column][0] = packed.get(column, 0);
+      weights[column][1] = packed.get(column, 1);
+    }
+  }
+
+  TREADLE_INLINE void begin_column(int /*column*/) const {}
+  TREADLE_INLINE Floats get(int column, int half) const { return weights[column][half]; }
+};
+
+template <DType dtype>
+struct FloatWeights {
+  using Chunk = FloatChunk;
+  using Expanded = ExpandedFloats;
+
+  static constexpr int tile_tokens = registers == 32 ? 12 : 6;
+  static constexpr int column_bytes = (dtype == DType::f32 ? 2 : 1) * vector_bytes;
+  static constexpr int chunk_bytes = chunk_values * column_bytes;
+
+  struct Packed {
+    const std::byte* chunk;
+
+    TREADLE_INLINE void begin_column(int column) const { prefetch_ahead<column_bytes>(chunk + column * column_bytes); }
+
+    TREADLE_INLINE Floats get(int column, int half) const {
+      const std::byte* at = chunk + column * column_bytes;
+      if constexpr (dtype == DType::f32) return load<Floats>(at + half * vector_bytes);
+      if constexpr (dtype == DType::f16) return load_f16(at + half * vector_bytes / 2);
+      return as_floats(half == 0 ? shift(load<Ints>(at), 16) : load<Ints>(at) & ~0xFFFF);
+    }
+  };
+
+  Packed packed;
+  int columns;
+
+  TREADLE_INLINE FloatWeights(const std::byte* chunk, int count, int /*zero*/) : packed{chunk}, columns(count) {}
+
+  TREADLE_INLINE Expanded expand() const { return {packed, columns}; }
+
+  template <int tokens, class Weights>
+  TREADLE_INLINE void tile(const Weights& weights, const Chunk* x, PanelSums* out) const {
+    Floats sums[tokens][2] = {};
+#pragma GCC unroll 2
+    for (int column = 0; column < columns; ++column) {
+      weights.begin_column(column);
+      const Floats both[2] = {weights.get(column, 0), weights.get(column, 1)};
+      TREADLE_UNROLL
+      for (int t = 0; t < tokens; ++t) {
+        const Floats value = repeat(x[t].values[column]);
+        sums[t][0] = multiply_add(both[0], value, sums[t][0]);
+        sums[t][1] = multiply_add(both[1], value, sums[t][1]);
+      }
+    }
+    TREADLE_UNROLL
+    for (int i = 0; i < 2 * tokens; ++i) out[i / 2][i % 2] += sums[i / 2][i % 2];
+  }
+};
+
+}  // namespace treadle::cpu::TREADLE_SET

@@ -1,0 +1,88 @@
+// One panel times any number of tokens, for every family of weights. A family's `tile` does the same arithmetic for a
+// token whatever the tile's size and wherever its weights come from, so a result does not depend on the batch.
+#pragma once
+
+#include "treadle/backends/cpu/simd/chunks.h"
+#include "treadle/backends/cpu/simd/float_weights.h"
+#include "treadle/backends/cpu/simd/small_blocks.h"
+#include "treadle/backends/cpu/simd/super_blocks.h"
+
+namespace treadle::cpu::TREADLE_SET {
+
+// Out of line, so that each tile has all the registers to itself.
+template <int tokens, class Family, class Weights>
+__attribute__((noinline)) void run_tile(const Family& family, const Weights& weights, const typename Family::Chunk* x,
+                                        PanelSums* out) {
+  family.template tile<tokens>(weights, x, out);
+}
+
+/// A few tokens, straight from the packed weights.
+template <class Family>
+TREADLE_INLINE void multiply_packed(const Family& family, const typename Family::Chunk* x, int tokens, PanelSums* out) {
+  for (; tokens >= 4; tokens -= 4, x += 4, out += 4) run_tile<4>(family, family.packed, x, out);
+  if (tokens == 3) run_tile<3>(family, family.packed, x, out);
+  if (tokens == 2) run_tile<2>(family, family.packed, x, out);
+  if (tokens == 1) run_tile<1>(family, family.packed, x, out);
+}
+
+/// Whole tiles of tokens from weights that are expanded once, while the next chunk arrives from memory.
+template <class Family>
+void multiply_expanded(const Family& family, const typename Family::Chunk* x, int tiles, PanelSums* out) {
+  const typename Family::Expanded expanded = family.expand();
+  const std::byte* next = family.packed.chunk + Family::chunk_bytes;
+  const int lines = (Family::chunk_bytes / 64 + tiles) / tiles;
+  for (int tile = 0; tile < tiles; ++tile, x += Family::tile_tokens, out += Family::tile_tokens) {
+    for (int line = 0; line < lines; ++line, next += 64) __builtin_prefetch(next, 0, 2);
+    run_tile<Family::tile_tokens>(family, expanded, x, out);
+  }
+}
+
+template <class Family>
+void multiply_panel(const PanelProduct& product) {
+  auto* out = reinterpret_cast<PanelSums*>(product.sums);
+  for (int t = 0; t < product.tokens; ++t) out[t][0] = out[t][1] = Floats{};
+  const int tiles = product.tokens >= 12 ? product.tokens / Family::tile_tokens : 0;
+  const int tiled = tiles * Family::tile_tokens;
+  for (int64_t chunk = 0; chunk * chunk_values < product.width; ++chunk) {
+    const auto columns = static_cast<int>(smaller<int64_t>(chunk_values, product.width - chunk * chunk_values));
+    const Family family(product.panel + chunk * Family::chunk_bytes, columns, product.zero);
+    const auto* x = reinterpret_cast<const typename Family::Chunk*>(product.chunks + chunk * product.chunk_stride);
+    if (tiles > 0) multiply_expanded(family, x, tiles, out);
+    multiply_packed(family, x + tiled, product.tokens - tiled, out + tiled);
+  }
+}
+
+template <class Family>
+constexpr Multiplier multiplier_of(const ChunkForm& form) {
+  return {&form, multiply_panel<Family>, Family::tile_tokens};
+}
+
+inline Multiplier small_block_multiplier(const quant::BlockFormat& format) {
+  if (format.affine && format.zero != 0) return {};
+  if (format.bits == 4 && format.affine) return multiplier_of<SmallBlocks<4, true>>(small_block_form);
+  if (format.bits == 5 && format.affine) return multiplier_of<SmallBlocks<5, true>>(small_block_form);
+  if (format.bits == 4) return multiplier_of<SmallBlocks<4, false>>(small_block_form);
+  if (format.bits == 5) return multiplier_of<SmallBlocks<5, false>>(small_block_form);
+  if (format.bits == 8 && format.zero == 128) return multiplier_of<SmallBlocks<8, false>>(small_block_form);
+  return {};
+}
+
+inline Multiplier super_block_multiplier(const quant::BlockFormat& format) {
+  const bool affine = format.affine && format.group_values == 32 && format.zero == 0;
+  const bool symmetric = !format.affine && format.group_values == 16 && format.zero == 32;
+  if (affine && format.bits == 4) return multiplier_of<SuperBlocks<4, true>>(super_block_form);
+  if (affine && format.bits == 5) return multiplier_of<SuperBlocks<5, true>>(super_block_form);
+  if (symmetric && format.bits == 6) return multiplier_of<SuperBlocks<6, false>>(super_block_form);
+  return {};
+}
+
+inline Multiplier multiplier(DType dtype, const quant::BlockFormat* format) {
+  if (format != nullptr)
+    return format->values == 32 ? small_block_multiplier(*format) : super_block_multiplier(*format);
+  if (dtype == DType::f32) return multiplier_of<FloatWeights<DType::f32>>(float_form);
+  if (dtype == DType::f16) return multiplier_of<FloatWeights<DType::f16>>(float_form);
+  if (dtype == DType::bf16) return multiplier_of<FloatWeights<DType::bf16>>(float_form);
+  return {};
+}
+
+}  // namespace treadle::cpu::TREADLE_SET

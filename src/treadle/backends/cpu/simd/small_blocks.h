@@ -1,0 +1,76 @@
+// Formats with blocks of 32, whose sums leave the integers after each block.
+#pragma once
+
+#include "treadle/backends/cpu/simd/codes.h"
+
+namespace treadle::cpu::TREADLE_SET {
+
+template <int bits, bool affine>
+struct SmallBlocks {
+  using Chunk = SmallBlockChunk;
+  using Expanded = ExpandedCodes;
+
+  static constexpr int tile_tokens = registers == 32 ? 6 : 4;
+  static constexpr int factor_bytes = (affine ? 2 : 1) * vector_bytes;  // of one block
+  static constexpr int chunk_bytes = 8 * (factor_bytes + 2 * bits * vector_bytes);
+  static constexpr int runs = split_sums && bits == 5 ? 2 : 1;  // in a block, each with a sum that cannot overflow
+  static constexpr bool centered = bits == 8 && byte_shift == 128;
+
+  int blocks;
+  PackedCodes<bits, chunk_bytes> packed;
+  Floats scales[8][2];
+  Floats offsets[8][2];  // the value of a code of 0
+
+  TREADLE_INLINE SmallBlocks(const std::byte* chunk, int columns, int zero)
+      : blocks(columns / 32), packed{chunk, chunk + blocks * factor_bytes} {
+    for (int block = 0; block < blocks; ++block) {
+      TREADLE_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const std::byte* factors = chunk + block * factor_bytes + 2 * lanes * half;
+        scales[block][half] = load_f16(factors);
+        if constexpr (affine) {
+          offsets[block][half] = -load_f16(factors + vector_bytes);
+        } else if constexpr (!centered) {
+          offsets[block][half] = scales[block][half] * static_cast<float>(-zero);
+        }
+      }
+    }
+  }
+
+  TREADLE_INLINE Expanded expand() const { return {packed, blocks}; }
+
+  template <int tokens, class Codes>
+  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out) const {
+    Floats results[tokens][2] = {};
+    TREADLE_KEEP_LOOP
+    for (int block = 0; block < blocks; ++block) {
+      codes.begin_group(block);
+      Ints totals[tokens][2] = {};
+      add_block(codes, block, x, totals);
+      TREADLE_UNROLL
+      for (int i = 0; i < 2 * tokens; ++i) {
+        const int t = i / 2;
+        const int half = i % 2;
+        Floats& result = results[t][half];
+        result = multiply_add(to_floats(totals[t][half]) * x[t].scales[block], scales[block][half], result);
+        if constexpr (!centered) result = multiply_add(offsets[block][half], repeat(x[t].sums[block]), result);
+      }
+    }
+    TREADLE_UNROLL
+    for (int i = 0; i < 2 * tokens; ++i) out[i / 2][i % 2] += results[i / 2][i % 2];
+  }
+
+  template <int tokens, class Codes>
+  static TREADLE_INLINE void add_block(const Codes& codes, int block, const Chunk* x, Ints (&totals)[tokens][2]) {
+    TREADLE_UNROLL
+    for (int run = 0; run < runs; ++run) {
+      Ints sums[tokens][2] = {};
+      add_quads<bits, 8 / runs>(codes, block, 4 * run, x, sums);
+      TREADLE_UNROLL
+      for (int i = 0; i < 2 * tokens; ++i)
+        totals[i / 2][i % 2] += bits == 8 ? sums[i / 2][i % 2] : widen(sums[i / 2][i % 2]);
+    }
+  }
+};
+
+}  // namespace treadle::cpu::TREADLE_SET

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "treadle/backends/cpu/kernel.h"
+
+namespace treadle::cpu {
+
+/// Phases whose tasks may all run at once.
+struct Stage {
+  std::vector<const Phase*> phases;
+  int tasks = 0;    // of all its phases
+  size_t step = 0;  // the last one that has a phase here
+};
+
+/// With `overlap`, a step joins the stage before it unless one of them writes memory that the other touches.
+std::vector<Stage> plan_stages(std::span<const Step> steps, bool overlap);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,76 @@
+#include "treadle/base/thread_pool.h"
+
+#include <exception>
+#include <system_error>
+
+#include "treadle/base/format.h"
+#include "treadle/base/system.h"
+
+namespace treadle {
+
+// Waking a sleeper takes tens of microseconds, so spinning pays, unless the spinner keeps a worker off its processor.
+ThreadPool::ThreadPool(int workers)
+    : workers_(workers), spin_microseconds_(workers <= available_processors() ? 500 : 0) {
+  if (workers < 1 || workers > max_workers) {
+    fail(ErrorKind::invalid_argument, "The number of threads must be from 1 to {}, not {}.", max_workers, workers);
+  }
+  try {
+    for (int worker = 1; worker < workers; ++worker) threads_.emplace_back(&ThreadPool::serve, this, worker);
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorKind::limit, "Cannot start {} threads: {}. Ask for fewer.", workers, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  started_.add(1);
+  started_.wake();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::serve(int worker) {
+  for (uint32_t seen = 0;;) {
+    started_.wait(seen + 1, spin_microseconds_);
+    seen = started_.value();
+    if (stopping_) return;
+    uint32_t entered = entered_.load();
+    while ((entered & closed) == 0 && !entered_.compare_exchange_weak(entered, entered + 1)) {
+    }
+    if ((entered & closed) != 0) continue;
+    seen = started_.value();
+    (*job_)(worker);
+    left_.add(1);
+    left_.wake();
+  }
+}
+
+void ThreadPool::run(const std::function<void(int)>& job) {
+  const std::scoped_lock lock(running_);
+  const uint32_t left_before = left_.value();
+  job_ = &job;
+  entered_ = 0;
+  started_.add(1);
+  started_.wake();
+  job(0);
+  left_.wait(left_before + entered_.exchange(closed), spin_microseconds_);
+}
+
+void ThreadPool::for_each(int64_t count, const std::function<void(int64_t)>& work) {
+  std::atomic<int64_t> next = 0;
+  std::once_flag failed;
+  std::exception_ptr error;
+  run([&](int /*worker*/) {
+    try {
+      for (int64_t item = next++; item < count; item = next++) work(item);
+    } catch (...) {
+      next = count;
+      std::call_once(failed, [&] { error = std::current_exception(); });
+    }
+  });
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace treadle
