@@ -1,0 +1,277 @@
+// RoPE, the cache and attention. Pools have private layouts, so a write is checked by attending to it.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/harness.h"
+#include "ops/reference.h"
+#include "treadle/base/format.h"
+#include "treadle/ops/cache/rope_write_cache.h"
+
+namespace treadle::testing {
+namespace {
+
+struct RopeCase {
+  int64_t width;
+  int64_t pairs;
+  RopeAttributes attributes;
+};
+
+constexpr RopeCase rope_cases[] = {
+    {64, 32, {}},
+    {128, 64, {.interleaved = true}},
+    {24, 12, {.scale = 1.25f}},
+    {24, 5, {}},
+    {64, 11, {.interleaved = true, .scale = 0.5f}},
+};
+
+std::string describe(const RopeCase& rope) {
+  return formatted("{} pairs of {}, interleaved {}", rope.pairs, rope.width, rope.attributes.interleaved);
+}
+
+Array frequencies_of(int64_t pairs) {
+  const auto frequency = [&](int64_t i) {
+    return std::pow(10000, -static_cast<double>(i) / static_cast<double>(pairs));
+  };
+  return array_of({pairs}, reference::generate({pairs}, DType::f32, frequency).values);
+}
+
+OP_TABLE(Rope) {
+  for (const RopeCase& turn : rope_cases) {
+    for (const int64_t tokens : {0, 1, 13}) {
+      rows.push_back(
+          {.op = "rope",
+           .label = formatted("{} tokens, {}", tokens, describe(turn)),
+           .inputs = {random.uniform({tokens, 3, turn.width}), random.integers({tokens}, 0, 130000),
+                      frequencies_of(turn.pairs)},
+           .call = [=](const Tensors& in) -> Tensors { return {rope(in[0], in[1], in[2], turn.attributes)}; },
+           .reference = [=](const Arrays& in) -> Arrays {
+             return {reference::rope(in[0], in[1], in[2], turn.attributes)};
+           },
+           .tolerance = 1e-6});
+    }
+  }
+}
+
+struct Sequence {
+  int64_t cached;
+  int64_t added;
+};
+
+struct Scene {
+  std::vector<Sequence> sequences;
+  int64_t window = 0;
+  int64_t heads = 4;
+  int64_t kv_heads = 2;
+  int64_t width = 24;
+  int64_t value_width = width;
+  double query_size = 3;
+  bool stale_nan = false;  // in the slots that no sequence has reached
+  std::optional<DType> plain_pools;
+
+  AttentionAttributes attributes() const {
+    return {.scale = 1 / std::sqrt(static_cast<float>(width)), .window = window};
+  }
+};
+
+/// A row's inputs. Every slot of the pools is written first, in a shuffled order.
+enum Input {
+  query,
+  positions,
+  starts,
+  pages,
+  old_slots,
+  old_key,
+  old_value,
+  key_pool,
+  value_pool,
+  slots,
+  key,
+  value,
+  frequencies
+};
+
+struct Paging {
+  std::vector<double> positions;
+  std::vector<double> starts = {0};
+  std::vector<double> pages;
+  std::vector<double> slots;  // of the added tokens
+  std::vector<bool> reached;  // for each slot
+  int64_t most_pages = 1;
+};
+
+Paging shuffled_paging(Random& random, const std::vector<Sequence>& sequences) {
+  Paging paging;
+  int64_t page_count = 1;  // one that nothing uses
+  for (const auto& [cached, added] : sequences) {
+    const int64_t needed = (cached + added + page_tokens - 1) / page_tokens;
+    paging.most_pages = std::max(paging.most_pages, needed);
+    page_count += needed;
+  }
+  std::vector<double> unused = random.permutation(page_count);
+  paging.reached.resize(page_count * page_tokens);
+  for (const auto& [cached, added] : sequences) {
+    std::vector<double> pages(paging.most_pages);
+    for (int64_t position = 0; position < cached + added; ++position) {
+      if (position % page_tokens == 0) {
+        pages[position / page_tokens] = unused.back();
+        unused.pop_back();
+      }
+      const int64_t slot = static_cast<int64_t>(pages[position / page_tokens]) * page_tokens + position % page_tokens;
+      paging.reached[slot] = true;
+      if (position < cached) continue;
+      paging.positions.push_back(static_cast<double>(position));
+      paging.slots.push_back(static_cast<double>(slot));
+    }
+    paging.starts.push_back(static_cast<double>(paging.positions.size()));
+    paging.pages.insert(paging.pages.end(), pages.begin(), pages.end());
+  }
+  return paging;
+}
+
+Array indices_of(const std::vector<double>& values) { return array_of({std::ssize(values)}, values, DType::i32); }
+
+Arrays inputs_of(Random& random, const Scene& scene) {
+  const Paging paging = shuffled_paging(random, scene.sequences);
+  const int64_t tokens = std::ssize(paging.positions);
+  const int64_t slot_count = std::ssize(paging.reached);
+  const Array order = indices_of(random.permutation(slot_count));
+  const auto old_contents = [&](int64_t width) {
+    const Array x = reference::generate({slot_count, scene.kv_heads, width}, DType::f32, [&](int64_t i) {
+      const bool reached = paging.reached[static_cast<size_t>(order[i / (scene.kv_heads * width)])];
+      return scene.stale_nan && !reached ? NAN : random.between(-1, 1);
+    });
+    return array_of(x.shape, x.values);
+  };
+  const auto pool = [&](int64_t width, Placement placement) {
+    const Shape shape = {slot_count / page_tokens, scene.kv_heads, page_tokens, width};
+    if (scene.plain_pools) return random.uniform(shape, 0, 0, *scene.plain_pools);
+    return Array{.shape = shape, .dtype = DType::f16, .placement = placement};
+  };
+  return {random.uniform({tokens, scene.heads, scene.width}, -scene.query_size, scene.query_size),
+          indices_of(paging.positions),
+          indices_of(paging.starts),
+          array_of({std::ssize(scene.sequences), paging.most_pages}, paging.pages, DType::i32),
+          order,
+          old_contents(scene.width),
+          old_contents(scene.value_width),
+          pool(scene.width, Placement::keys),
+          pool(scene.value_width, Placement::values),
+          indices_of(paging.slots),
+          random.uniform({tokens, scene.kv_heads, scene.width}),
+          random.uniform({tokens, scene.kv_heads, scene.value_width})};
+}
+
+KvPages cache_of(const Tensors& in) { return {in[key_pool], in[value_pool]}; }
+
+void write_old_contents(const Tensors& in) { write_cache(in[old_key], in[old_value], in[old_slots], cache_of(in)); }
+
+Tensor attend(const Scene& scene, const Tensors& in, const Tensor& queries) {
+  return paged_attention(queries, cache_of(in), {in[positions], in[starts], in[pages]}, scene.attributes());
+}
+
+Tensor attend_alone(const Scene& scene, const Tensors& in, int64_t token) {
+  const std::vector<int32_t> first_tokens = in[starts].read<int32_t>();
+  const int64_t sequence = std::ranges::upper_bound(first_tokens, token) - first_tokens.begin() - 1;
+  const PagedSequences alone{.positions = in[positions].slice(0, token, token + 1),
+                             .starts = Tensor::from<int32_t>({0, 1}, {2}, in[query].backend()),
+                             .pages = in[pages].slice(0, sequence, sequence + 1)};
+  return paged_attention(in[query].slice(0, token, token + 1), cache_of(in), alone, scene.attributes());
+}
+
+Array attend_in_float64(const Scene& scene, const Arrays& in, const Array& queries, const Array& added_keys) {
+  const auto contents = [&](const Array& old, const Array& added) {
+    const Array all = reference::put(reference::put(old, in[old_slots], old), in[slots], added);
+    return array_of(all.shape, all.values, in[key_pool].dtype);
+  };
+  const reference::Context context{.keys = contents(in[old_key], added_keys),
+                                   .values = contents(in[old_value], in[value]),
+                                   .positions = in[positions],
+                                   .starts = in[starts],
+                                   .pages = in[pages]};
+  return reference::attend(queries, context, scene.attributes());
+}
+
+Row attention_row(Random& random, std::string label, const Scene& scene) {
+  return {.op = "paged_attention",
+          .label = std::move(label),
+          .inputs = inputs_of(random, scene),
+          .call = [=](const Tensors& in) -> Tensors {
+            write_old_contents(in);
+            write_cache(in[key], in[value], in[slots], cache_of(in));
+            return {attend(scene, in, in[query])};
+          },
+          .reference = [=](const Arrays& in) -> Arrays { return {attend_in_float64(scene, in, in[query], in[key])}; },
+          .tolerance = 1e-5,
+          .alone = [=](const Tensors& in, int64_t token) -> Tensors { return {attend_alone(scene, in, token)}; }};
+}
+
+OP_TABLE(PagedAttention) {
+  const auto add = [&](std::string label, const Scene& scene) {
+    rows.push_back(attention_row(random, std::move(label), scene));
+  };
+  add("the first token", {.sequences = {{0, 1}}});
+  add("no tokens", {.sequences = {{5, 0}}});
+  add("no sequences", {});
+  add("a prompt of 70", {.sequences = {{0, 70}}, .heads = 3, .kv_heads = 1});
+  add("a ragged batch",
+      {.sequences = {{31, 1}, {0, 9}, {12, 0}, {32, 1}, {29, 13}}, .heads = 9, .kv_heads = 3, .width = 64});
+  add("a head for each KV head", {.sequences = {{40, 3}, {7, 1}}, .heads = 2, .width = 128});
+  add("groups of 7, narrower values", {.sequences = {{33, 5}}, .heads = 14, .width = 64, .value_width = 40});
+  add("odd widths", {.sequences = {{33, 2}}, .heads = 10, .kv_heads = 1, .width = 10, .value_width = 7});
+  add("across 256 keys", {.sequences = {{252, 9}}, .kv_heads = 1});
+  add("past 600 keys", {.sequences = {{610, 3}, {300, 1}}, .heads = 2, .kv_heads = 1, .width = 64});
+  add("window 8, prompts", {.sequences = {{0, 7}, {0, 8}, {0, 9}, {0, 17}}, .window = 8});
+  add("window 8, decoding", {.sequences = {{6, 1}, {7, 1}, {8, 1}, {16, 1}, {257, 1}}, .window = 8});
+  add("window 300", {.sequences = {{297, 5}, {553, 4}}, .window = 300, .kv_heads = 1});
+  add("scores that overflow exp", {.sequences = {{290, 2}}, .query_size = 200});
+  rows.back().tolerance = 1e-4;
+  add("NaN left in reused pages", {.sequences = {{3, 2}, {40, 1}}, .stale_nan = true});
+  add("a NaN query", {.sequences = {{35, 3}}});
+  rows.back().inputs[query] = rows.back().inputs[query].with(100, NAN);
+  add("a NaN key", {.sequences = {{35, 3}}});
+  rows.back().inputs[key] = rows.back().inputs[key].with(50, NAN);
+}
+
+OP_TABLE(WriteCache) {
+  const auto add = [&](std::string label, const Scene& scene) {
+    rows.push_back(attention_row(random, std::move(label), scene));
+    rows.back().op = "write_cache";
+  };
+  add("a window of 1 reads back each value", {.sequences = {{30, 36}, {0, 2}}, .window = 1, .heads = 3, .kv_heads = 3});
+  rows.back().tolerance = 0;
+  add("plain f16 pools", {.sequences = {{30, 5}}, .plain_pools = DType::f16});
+  add("plain q8_0 pools", {.sequences = {{30, 5}}, .width = 64, .plain_pools = DType::q8_0});
+}
+
+Row rope_write_row(Random& random, const RopeCase& turn, const Scene& scene) {
+  Arrays inputs = inputs_of(random, scene);
+  inputs.push_back(frequencies_of(turn.pairs));
+  return {.op = "rope_write_cache",
+          .label = formatted("{} tokens, {}", inputs[query].size(0), describe(turn)),
+          .inputs = std::move(inputs),
+          .call = [=](const Tensors& in) -> Tensors {
+            write_old_contents(in);
+            const Tensor turned = rope_write_cache({in[query], in[key], in[value]}, in[positions], in[frequencies],
+                                                   in[slots], cache_of(in), turn.attributes);
+            return {turned, attend(scene, in, turned)};
+          },
+          .reference = [=](const Arrays& in) -> Arrays {
+            const auto turned = [&](const Array& x) {
+              return reference::rope(x, in[positions], in[frequencies], turn.attributes);
+            };
+            return {turned(in[query]), attend_in_float64(scene, in, turned(in[query]), turned(in[key]))};
+          },
+          .tolerance = 2e-4};  // a turned key may round to the neighbouring f16
+}
+
+OP_TABLE(RopeWriteCache) {
+  for (const RopeCase& turn : rope_cases) {
+    rows.push_back(
+        rope_write_row(random, turn, {.sequences = {{28, 9}, {3, 1}, {0, 3}}, .heads = 6, .width = turn.width}));
+  }
+  rows.push_back(rope_write_row(random, rope_cases[2], {.sequences = {{4, 0}}}));
+  rows.push_back(rope_write_row(random, rope_cases[2], {.sequences = {{4, 1}}, .value_width = 16}));
+}
+
+}  // namespace
+}  // namespace treadle::testing

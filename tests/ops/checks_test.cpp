@@ -1,0 +1,214 @@
+// What ops say about bad arguments, and what they report as their cost.
+#include <gtest/gtest.h>
+
+#include "support/errors.h"
+#include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/base/error.h"
+#include "treadle/core/program.h"
+#include "treadle/ops/attention/paged_attention.h"
+#include "treadle/ops/cache/rope_write_cache.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/elementwise/where.h"
+#include "treadle/ops/index/embedding.h"
+#include "treadle/ops/index/put.h"
+#include "treadle/ops/index/take.h"
+#include "treadle/ops/linalg/linear.h"
+#include "treadle/ops/linalg/matmul.h"
+#include "treadle/ops/linalg/projection.h"
+#include "treadle/ops/reduce/reduce.h"
+#include "treadle/ops/shape/constant.h"
+#include "treadle/ops/shape/copy.h"
+
+namespace treadle {
+namespace {
+
+class OpTest : public ::testing::Test {
+ protected:
+  Tensor zeros(Shape shape, DType dtype = DType::f32) { return Tensor::zeros({std::move(shape), dtype}, *backend); }
+  Tensor integers(const std::vector<int32_t>& values) { return Tensor::from(values, {std::ssize(values)}, *backend); }
+
+  Tensor weight(Shape shape, DType dtype, WeightUse use = WeightUse::matrix) {
+    return backend->load_weight(Tensor::on_host({std::move(shape), dtype}), {.use = use});
+  }
+
+  /// Four pages of two KV heads, eight wide.
+  KvPages cache() {
+    const TensorSpec spec{{4, 2, page_tokens, 8}, DType::f16};
+    return {backend->allocate_cache(spec, Layout::keys), backend->allocate_cache(spec, Layout::values)};
+  }
+
+  PagedSequences one_token(int32_t position, int32_t page) {
+    return {.positions = integers({position}), .starts = integers({0, 1}), .pages = integers({page}).reshape({1, 1})};
+  }
+
+  /// Of the only step that `body` records.
+  Cost cost(const std::function<std::vector<Tensor>()>& body) {
+    const Program program = Program::capture(*backend, body, {.fuse = false});
+    EXPECT_EQ(program.steps().size(), 1);
+    return cost_of(program.steps().at(0).node);
+  }
+
+  std::shared_ptr<Backend> backend = cpu::make_backend({.threads = 2});
+};
+
+using OpChecks = OpTest;
+using OpCosts = OpTest;
+
+TEST_F(OpChecks, NameAnUndefinedInput) {
+  EXPECT_ERROR(linear(zeros({1, 4}), {}), "linear: weight is undefined");
+  EXPECT_ERROR(zeros({2}) + Tensor(), "add: b is undefined");
+  EXPECT_ERROR(Tensor() * 2, "multiply: a number needs a defined tensor");
+  EXPECT_ERROR(take({}, integers({0})), "take: x is undefined");
+  EXPECT_ERROR(put(zeros({2}), {}, zeros({1})), "put: indices is undefined");
+  EXPECT_ERROR(contiguous({}), "copy: no input is defined");
+  EXPECT_ERROR(concatenate({}, 0), "concatenate: no input is defined");
+}
+
+TEST_F(OpChecks, Elementwise) {
+  EXPECT_ERROR(zeros({2, 3}) + zeros({2}), "add: [2, 3] and [2] do not broadcast");
+  EXPECT_ERROR(zeros({1}) - integers({1}), "subtract: b is i32 [1] but must be f32");
+  EXPECT_ERROR(integers({1}) / 2, "divide: a is i32 [1] but must be f32");
+  EXPECT_ERROR(integers({1}) * 0.5, "multiply: the number 0.5", "i32");
+  EXPECT_ERROR(integers({1}) + 3e9, "add: the number 3000000000", "i32");
+  EXPECT_ERROR(remainder(integers({7}), 0), "7 is divided by zero");
+  EXPECT_ERROR(exp(zeros({1}, DType::f16)), "exp: x is f16 [1] but must be f32");
+  EXPECT_ERROR(where(zeros({1}), 1, 0), "where: condition is f32 [1] but must be bool");
+  EXPECT_ERROR(activate(zeros({2, 3}), Activation::silu, zeros({3})), "activation: up is f32 [3]", "[2, 3]");
+}
+
+TEST_F(OpChecks, CopiesAndReductions) {
+  EXPECT_ERROR(cast(full({{1}}, 3e9, *backend), DType::i32), "copy: 3000000000 does not fit in i32");
+  EXPECT_ERROR(cast(integers({-1}), DType::u8), "copy: -1 does not fit in u8");
+  EXPECT_ERROR(cast(zeros({256}), DType::q4_k), "copy:", "q4_k", "only reads");
+  EXPECT_ERROR(cast(zeros({7}), DType::q8_0), "q8_0", "multiple of 32");
+  EXPECT_ERROR(cast(weight({4, 32}, DType::q4_0), DType::f32), "copy:", "no kernel", "repacked");
+  EXPECT_ERROR(concatenate({zeros({2, 3}), zeros({4, 5})}, 0), "concatenate: part 1 is f32 [4, 5]", "[4, 3]");
+  EXPECT_ERROR(arange(-1, *backend), "arange: the count is -1");
+  EXPECT_ERROR(sum(zeros({2}), 1), "sum: x is f32 [2], which has no dimension 1");
+  EXPECT_ERROR(argmax(zeros({2, 0})), "argmax:", "no values");
+  EXPECT_ERROR(rms_norm(zeros({2, 8}), zeros({4}), 1e-5f), "norm: weight is f32 [4]", "[8]");
+  EXPECT_ERROR(rms_norm(zeros({2, 8}), zeros({8}), -1), "norm: epsilon is -1");
+}
+
+TEST_F(OpChecks, Products) {
+  const Tensor x = zeros({4, 576});
+  const Tensor matrix = zeros({8, 576});
+  EXPECT_ERROR(linear(x, zeros({1536, 512})),
+               "linear: x is [4, 576] but weight is [1536, 512]; their last dimensions must match.");
+  EXPECT_ERROR(linear(x, zeros({8, 576}, DType::i32)), "linear: weight is i32", "float or a block format");
+  EXPECT_ERROR(linear(x, matrix, zeros({7})), "linear: bias is f32 [7]", "[8]");
+  EXPECT_ERROR(linear(zeros({576}), matrix), "linear: x is f32 [576] but must have rank 2");
+  EXPECT_ERROR(matmul(x, matrix), "matmul: a is [4, 576] but b is [8, 576]");
+  EXPECT_ERROR(project({.x = x}), "projection:", "at least one matrix");
+  EXPECT_ERROR(project({.x = x, .norm = NormAttributes{}, .matrices = {{matrix}}}), "norm_weight is undefined");
+  EXPECT_ERROR(project({.x = x, .norm_weight = zeros({576}), .matrices = {{matrix}}}), "projection:", "no norm");
+  EXPECT_ERROR(project({.x = x, .matrices = {{matrix}, {x}}, .activation = Activation::silu}), "two of one shape");
+  EXPECT_ERROR(project({.x = x, .matrices = {{matrix}, {matrix}}, .residual = zeros({4, 8})}), "single result");
+  EXPECT_ERROR(project({.x = x, .matrices = {{matrix}}, .residual = x}), "residual is f32 [4, 576]", "[4, 8]");
+}
+
+TEST_F(OpChecks, AttentionAndItsCache) {
+  const Tensor key = zeros({1, 2, 8});
+  const Tensor slot = integers({0});
+  EXPECT_ERROR(rope(key, slot, zeros({5})), "rope: there are 5 frequencies", "4 pairs");
+  EXPECT_ERROR(rope(key, integers({0, 1}), zeros({4})), "rope: positions is i32 [2]", "[1]");
+  EXPECT_ERROR(write_cache(zeros({1, 3, 8}), key, slot, cache()), "write_cache: key is f32 [1, 3, 8]", "[1, 2, 8]");
+  EXPECT_ERROR(write_cache(key, key, slot, {zeros({4, 2, 32, 8}), cache().values}), "cache.keys", "f16 or q8_0");
+  EXPECT_ERROR(write_cache(key, key, slot, {zeros({4, 2, 16, 8}, DType::f16), cache().values}), "[4, 2, 32, 8]");
+  EXPECT_ERROR(rope_write_cache({zeros({1, 4, 6}), key, key}, slot, zeros({2}), slot, cache()),
+               "rope_write_cache: query is f32 [1, 4, 6]", "[1, 4, 8]");
+  EXPECT_ERROR(paged_attention(zeros({1, 3, 8}), cache(), one_token(0, 0), {}), "multiple of the KV heads");
+  EXPECT_ERROR(paged_attention(key, cache(), one_token(0, 0), {.window = -1}), "the window is -1");
+  EXPECT_ERROR(paged_attention(key, cache(), {slot, slot, slot.reshape({1, 1})}, {}), "starts is i32 [1]", "[2]");
+}
+
+TEST_F(OpChecks, AnIndexOutOfRangeIsAnErrorThatWritesNothing) {
+  const Tensor target = Tensor::from<float>({1, 2, 3}, {3}, *backend);
+  for (const int32_t index : {-1, 3, INT32_MAX}) {
+    const std::string text = "the index " + std::to_string(index) + " is outside a dimension of size 3";
+    EXPECT_ERROR(take(target, integers({0, index})), "take: " + text);
+    EXPECT_ERROR(take_along(target, integers({0, index})), "take_along: " + text);
+    EXPECT_ERROR(put(target, integers({0, index}), zeros({2})), "put: " + text);
+    EXPECT_ERROR(put_along(target, integers({0, index}), zeros({2})), "put_along: " + text);
+  }
+  EXPECT_EQ(target.read<float>(), (std::vector<float>{1, 2, 3}));
+  EXPECT_ERROR(put(zeros({2, 2}).transpose(0, 1), integers({0}), zeros({1, 2})), "put: target", "contiguous");
+  EXPECT_ERROR(take_along(zeros({2, 3}), zeros({3, 1}, DType::i32)), "take_along: indices is i32 [3, 1]", "[2, 1]");
+}
+
+TEST_F(OpChecks, KernelsAndCompositesRefuseRowsSlotsAndPagesOutOfRange) {
+  for (const bool primitives_only : {false, true}) {
+    SCOPED_TRACE(primitives_only ? "composites" : "fused kernels");
+    backend = cpu::make_backend({.threads = 2, .primitives_only = primitives_only});
+    const Tensor x = zeros({1, 2, 8});
+    for (const int32_t index : {-1, 4 * 32, 1 << 30}) {
+      SCOPED_TRACE(index);
+      const Tensor indices = integers({index});
+      EXPECT_ERROR(embedding(weight({128, 32}, DType::q8_0), indices), std::to_string(index));
+      EXPECT_ERROR(embedding(weight({128, 32}, DType::f16, WeightUse::table), indices), std::to_string(index));
+      EXPECT_THROW(write_cache(x, x, indices, cache()), Error);
+      EXPECT_THROW(rope_write_cache({x, x, x}, integers({0}), zeros({4}), indices, cache()), Error);
+      EXPECT_THROW(paged_attention(x, cache(), one_token(0, index), {}), Error);
+      EXPECT_THROW(paged_attention(x, cache(), one_token(index, 0), {}), Error);
+    }
+  }
+}
+
+TEST_F(OpTest, AProjectionSurvivesItsNode) {
+  const Projection made{.x = zeros({2, 8}),
+                        .norm = NormAttributes{.epsilon = 0.5f},
+                        .norm_weight = zeros({8}),
+                        .matrices = {{zeros({3, 8}), zeros({3})}, {zeros({3, 8})}},
+                        .activation = Activation::gelu,
+                        .residual = zeros({2, 3})};
+  const Node node = made.node();
+  const Projection read = Projection::of(node);
+  EXPECT_EQ(node.outputs.at(0).shape(), (Shape{2, 3}));
+  EXPECT_EQ(read.norm.value().epsilon, 0.5f);
+  EXPECT_EQ(read.activation, Activation::gelu);
+  EXPECT_EQ(read.norm_weight.storage(), made.norm_weight.storage());
+  EXPECT_EQ(read.residual.storage(), made.residual.storage());
+  EXPECT_EQ(read.matrices.at(0).bias.storage(), made.matrices[0].bias.storage());
+  EXPECT_EQ(read.matrices.at(1).weight.storage(), made.matrices[1].weight.storage());
+  EXPECT_FALSE(read.matrices[1].bias.defined());
+}
+
+TEST_F(OpCosts, ProductsCountTheirWeights) {
+  const Tensor x = zeros({3, 64});
+  const Tensor matrix = weight({10, 64}, DType::q8_0);
+  const Cost one = cost([&] { return std::vector{linear(x, matrix)}; });
+  EXPECT_EQ(one.operations, 2 * 3 * 64 * 10);
+  EXPECT_EQ(one.bytes, 3 * 64 * 4 + 10 * 2 * 34 + 3 * 10 * 4);
+  const Cost gated =
+      cost([&] { return project({.x = x, .matrices = {{matrix}, {matrix}}, .activation = Activation::silu}); });
+  EXPECT_EQ(gated.operations, 2 * one.operations);
+  EXPECT_EQ(gated.bytes, one.bytes + 10 * 2 * 34);
+}
+
+TEST_F(OpCosts, LookupsCountOnlyTheRowsRead) {
+  const Tensor ids = integers({5, 7});
+  const Tensor table = weight({100, 32}, DType::q4_0);
+  const Tensor plain = zeros({100, 32});
+  EXPECT_EQ(cost([&] { return std::vector{embedding(table, ids)}; }).bytes, 2 * (4 + 18 + 128));
+  EXPECT_EQ(cost([&] { return std::vector{take(plain, ids)}; }).bytes, 2 * (4 + 128 + 128));
+}
+
+TEST_F(OpCosts, TheCacheCountsOnlyTheSlotsTouched) {
+  constexpr int slot_bytes = 2 * 2 * 8 * 2;  // a key and a value for two heads, in f16
+  const KvPages pools = cache();
+  const Tensor x = zeros({3, 2, 8});
+  const PagedSequences sequences{integers({9, 10, 2}), integers({0, 2, 3}), integers({1, 2}).reshape({2, 1})};
+  const Cost written = cost([&] {
+    write_cache(x, x, sequences.positions, pools);
+    return std::vector<Tensor>();
+  });
+  EXPECT_EQ(written.bytes, 2 * x.bytes() + 3 * 4 + 3 * slot_bytes);
+
+  const Cost attended = cost([&] { return std::vector{paged_attention(x, pools, sequences, {.window = 4})}; });
+  EXPECT_EQ(attended.operations, (4 + 4 + 3) * 2 * (8 + 8) * 2);
+  EXPECT_EQ(attended.bytes, 2 * x.bytes() + 8 * 4 + (5 + 3) * slot_bytes);
+}
+
+}  // namespace
+}  // namespace treadle

@@ -1,0 +1,244 @@
+#include "ops/harness.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/base/format.h"
+#include "treadle/core/program.h"
+#include "treadle/ops/shape/copy.h"
+
+namespace treadle::testing {
+namespace {
+
+struct Target {
+  std::string name;
+  std::vector<std::shared_ptr<Backend>> backends;  // which must agree bit for bit
+};
+
+Target cpu_target(std::string name, cpu::Options options) {
+  Target target{.name = std::move(name)};
+  for (const int threads : {1, 3}) {
+    options.threads = threads;
+    target.backends.push_back(cpu::make_backend(options));
+  }
+  return target;
+}
+
+/// A backend joins the harness here.
+std::vector<Target> make_targets() {
+  std::vector<Target> targets = {cpu_target("composites", {.primitives_only = true})};
+  for (const std::string& set : cpu::instruction_sets()) targets.push_back(cpu_target(set, {.instruction_set = set}));
+  return targets;
+}
+
+/// Plain tensors stay zeros until `write_inputs`.
+Tensor place(const Array& array, Backend& backend) {
+  const TensorSpec spec{array.shape, array.dtype};
+  switch (array.placement) {
+    case Placement::absent: return {};
+    case Placement::plain: return Tensor::zeros(spec, backend);
+    case Placement::keys: return backend.allocate_cache(spec, Layout::keys);
+    case Placement::values: return backend.allocate_cache(spec, Layout::values);
+    default: break;
+  }
+  const Tensor source = Tensor::on_host(spec);
+  source.write_bytes(array.bytes);
+  return backend.load_weight(source,
+                             {.use = array.placement == Placement::matrix ? WeightUse::matrix : WeightUse::table});
+}
+
+Tensors place(const Arrays& arrays, Backend& backend) {
+  Tensors tensors;
+  for (const Array& array : arrays) tensors.push_back(place(array, backend));
+  return tensors;
+}
+
+void write_inputs(const Arrays& arrays, const Tensors& tensors) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (arrays[i].placement == Placement::plain) tensors[i].write_bytes(arrays[i].bytes);
+  }
+}
+
+Arrays read(const Tensors& tensors) {
+  Arrays arrays;
+  for (const Tensor& tensor : tensors) {
+    std::vector<std::byte> bytes(tensor.bytes());
+    contiguous(tensor).read_bytes(bytes);
+    arrays.push_back(array_from_bytes({tensor.shape(), tensor.dtype()}, std::move(bytes)));
+  }
+  return arrays;
+}
+
+// Each comparison returns what is wrong, or nothing.
+
+std::string compare_slice(const Array& actual, const Array& expected, size_t begin, size_t end, double tolerance) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = begin; i < end; ++i) {
+    const double got = actual.values[i];
+    const double wanted = expected.values[i];
+    if (tolerance > 0 && std::isfinite(got) && std::isfinite(wanted)) {
+      error += (got - wanted) * (got - wanted);
+      size += wanted * wanted;
+    } else if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) {
+      return formatted("value {} is {}, not {}", i, got, wanted);
+    }
+  }
+  if (error <= tolerance * tolerance * size) return "";
+  return formatted("values {} to {} have a relative error of {:.3}, above {}", begin, end, std::sqrt(error / size),
+                   tolerance);
+}
+
+std::string compare(const Array& actual, const Array& expected, double tolerance) {
+  if (actual.shape != expected.shape || actual.dtype != expected.dtype ||
+      actual.values.size() != expected.values.size()) {
+    return formatted("it is {} {}, not {} {}", name(actual.dtype), to_string(actual.shape), name(expected.dtype),
+                     to_string(expected.shape));
+  }
+  const size_t count = actual.values.size();
+  const size_t slice = actual.shape.size() > 1 && count > 0 ? count / actual.size(0) : count;
+  for (size_t begin = 0; begin < count; begin += slice) {
+    if (std::string fault = compare_slice(actual, expected, begin, begin + slice, tolerance); !fault.empty())
+      return fault;
+  }
+  return "";
+}
+
+std::string compare(const Arrays& actual, const Arrays& expected, double tolerance) {
+  if (actual.empty() || actual.size() != expected.size()) {
+    return formatted("there are {} outputs, and the reference has {}", actual.size(), expected.size());
+  }
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const std::string fault = compare(actual[i], expected[i], tolerance);
+    if (!fault.empty()) return formatted("output {}: {}", i, fault);
+  }
+  return "";
+}
+
+Arrays slices_of(const Arrays& arrays, int64_t token) {
+  Arrays slices;
+  for (const Array& array : arrays) {
+    Shape shape = array.shape;
+    shape[0] = 1;
+    Array& slice = slices.emplace_back(result_of(shape, array.dtype));
+    std::copy_n(array.values.begin() + token * std::ssize(slice.values), slice.values.size(), slice.values.begin());
+  }
+  return slices;
+}
+
+Arrays run_eagerly(const Row& row, Backend& backend, bool each_token_alone) {
+  const Tensors inputs = place(row.inputs, backend);
+  write_inputs(row.inputs, inputs);
+  Arrays outputs = read(row.call(inputs));
+  for (int64_t token = 0; each_token_alone && token < outputs.at(0).size(0); ++token) {
+    const std::string fault = compare(read(row.alone(inputs, token)), slices_of(outputs, token), 0);
+    if (fault.empty()) continue;
+    ADD_FAILURE() << "Token " << token << " differs alone and in the batch: " << fault;
+    break;
+  }
+  return outputs;
+}
+
+bool is_composite(std::string_view name) {
+  return std::ranges::any_of(registered_ops(), [&](const Op* op) { return op->name == name && op->expand != nullptr; });
+}
+
+/// The second run's outputs, so that whatever the first leaves behind shows.
+Arrays run_captured(const Row& row, Backend& backend) {
+  const Tensors inputs = place(row.inputs, backend);
+  Program program = Program::capture(backend, [&] { return row.call(inputs); });
+  const auto is_own = [&](const Step& step) { return step.node.op->name == row.op; };
+  EXPECT_TRUE(std::ranges::any_of(program.steps(), is_own) || is_composite(row.op)) << "The row does not use its op.";
+  for (int run = 0; run < 2; ++run) {
+    write_inputs(row.inputs, inputs);
+    program.run();
+  }
+  return read(program.outputs());
+}
+
+void check(const Row& row, const Arrays& expected, const Target& target) {
+  SCOPED_TRACE(formatted("{} ({}) on {}", row.op, row.label, target.name));
+  try {
+    const Arrays eager = run_eagerly(row, *target.backends.front(), row.alone != nullptr);
+    EXPECT_EQ(compare(eager, expected, row.tolerance), "");
+    for (const auto& backend : target.backends) {
+      EXPECT_EQ(compare(run_captured(row, *backend), eager, 0), "") << "Replayed on " << backend->description();
+    }
+  } catch (const Error& error) {
+    ADD_FAILURE() << error.what();
+  }
+}
+
+class Table {
+ public:
+  using Fill = void (*)(Rows&, Random&);
+
+  explicit Table(Fill fill) : fill_(fill) {}
+
+  const Rows& rows() {
+    Random random;
+    if (rows_.empty()) fill_(rows_, random);
+    return rows_;
+  }
+
+ private:
+  Fill fill_;
+  Rows rows_;
+};
+
+std::vector<Table>& tables() {
+  static std::vector<Table> instance;
+  return instance;
+}
+
+class TableTest : public ::testing::Test {
+ public:
+  explicit TableTest(size_t index) : index_(index) {}
+
+  void TestBody() override {
+    const std::vector<Target> targets = make_targets();
+    const Rows& rows = tables()[index_].rows();
+    EXPECT_FALSE(rows.empty());
+    for (const Row& row : rows) {
+      const Arrays expected = row.reference(row.inputs);
+      for (const Target& target : targets) check(row, expected, target);
+    }
+  }
+
+ private:
+  size_t index_;
+};
+
+TEST(Harness, EveryRegisteredOpHasARow) {
+  std::set<std::string> tested;
+  for (Table& table : tables()) {
+    for (const Row& row : table.rows()) tested.insert(row.op);
+  }
+  for (const Op* op : registered_ops()) EXPECT_EQ(tested.erase(std::string(op->name)), 1) << op->name << " has no row.";
+  for (const std::string& op : tested) ADD_FAILURE() << "A row names " << op << ", which is not registered.";
+}
+
+TEST(Harness, NoticesWrongResults) {
+  const Array expected = array_of({2, 2}, {1e6, 1e6, 1, NAN});
+  EXPECT_EQ(compare(expected.with(2, 1.0001), expected, 1e-3), "");
+  EXPECT_NE(compare(expected.with(2, 1.01), expected, 1e-3), "") << "A large slice must not hide a small one.";
+  EXPECT_NE(compare(expected.with(2, 1.0001), expected, 0), "");
+  EXPECT_NE(compare(expected.with(0, NAN), expected, 1e-3), "");
+  EXPECT_NE(compare(expected.with(3, 0), expected, 1e-3), "");
+  EXPECT_NE(compare(array_of({4}, expected.values), expected, 1e-3), "");
+}
+
+}  // namespace
+
+bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line) {
+  const size_t index = tables().size();
+  tables().emplace_back(fill);
+  ::testing::RegisterTest("Ops", name, nullptr, nullptr, file, line, [index] { return new TableTest(index); });
+  return true;
+}
+
+}  // namespace treadle::testing

@@ -1,0 +1,48 @@
+// The one harness for ops. A table is a test; each of its rows runs on every target, eagerly and as a replayed program.
+//
+//   OP_TABLE(Softmax) {
+//     rows.push_back({.op = "softmax",
+//                     .label = "odd width",
+//                     .inputs = {random.uniform({3, 7})},
+//                     .call = [](const Tensors& in) -> Tensors { return {softmax(in[0])}; },
+//                     .reference = [](const Arrays& in) -> Arrays { return {softmax_in_float64(in[0])}; },
+//                     .tolerance = 1e-6});
+//   }
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ops/array.h"
+
+namespace treadle::testing {
+
+using Tensors = std::vector<Tensor>;
+
+struct Row {
+  std::string op;  // the registered name
+  std::string label;
+  Arrays inputs;
+  /// Runs under capture too, when the plain inputs are still zeros. An in-place op returns what it changed.
+  std::function<Tensors(const Tensors& inputs)> call;
+  /// Shapes and dtypes must match too.
+  std::function<Arrays(const Arrays& inputs)> reference;
+  /// The relative L2 error of each slice along the first dimension; of the whole, for one dimension. 0 asks for
+  /// equality. NaN and infinities must be where the reference has them.
+  double tolerance = 0;
+  /// Optional: one token's outputs, computed by itself after `call`. They must be its slices of `call`'s, bit for bit.
+  std::function<Tensors(const Tensors& inputs, int64_t token)> alone;
+};
+
+using Rows = std::vector<Row>;
+
+/// Makes a test of the rows that `fill` adds.
+bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line);
+
+}  // namespace treadle::testing
+
+#define OP_TABLE(name)                                                                                \
+  void fill_##name(::treadle::testing::Rows& rows, ::treadle::testing::Random& random);               \
+  const bool has_##name = ::treadle::testing::register_table(#name, fill_##name, __FILE__, __LINE__); \
+  void fill_##name(::treadle::testing::Rows& rows, [[maybe_unused]] ::treadle::testing::Random& random)
