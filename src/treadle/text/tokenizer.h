@@ -13,6 +13,10 @@
 
 namespace treadle {
 
+namespace tokenization {
+struct Pipeline;
+}
+
 using TokenId = int32_t;
 
 struct EncodeOptions {
@@ -36,7 +40,7 @@ class Tokenizer {
   /// The text of a whole sequence, without control tokens. Bytes that are not UTF-8 become U+FFFD.
   std::string decode(std::span<const TokenId> ids) const;
 
-  /// One more than the largest id.
+  /// One more than the largest id. Wherever an id is taken, one outside this range is an error.
   int32_t size() const;
   /// The bytes that a token stands for in the middle of a text; for a control token, its spelling.
   std::string_view piece(TokenId id) const;
@@ -45,12 +49,13 @@ class Tokenizer {
   std::optional<TokenId> find_added(std::string_view text) const;
   std::optional<TokenId> bos() const;
   std::optional<TokenId> eos() const;
+  /// Whether encoding puts a space before a text, which decoding must then drop.
+  bool drops_first_space() const;
 
  private:
-  struct Parts;
-  explicit Tokenizer(std::shared_ptr<const Parts> parts);
+  explicit Tokenizer(std::shared_ptr<const tokenization::Pipeline> pipeline);
 
-  std::shared_ptr<const Parts> parts_;
+  std::shared_ptr<const tokenization::Pipeline> pipeline_;
 };
 
 }  // namespace treadle

@@ -1,0 +1,99 @@
+#include "treadle/text/tokenizer/gguf_family.h"
+
+#include <algorithm>
+#include <array>
+
+#include "treadle/base/format.h"
+#include "treadle/text/tokenizer/description.h"
+
+namespace treadle::tokenization {
+namespace {
+
+constexpr std::string_view llama3_words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                                          R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view qwen2_words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                         R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view tekken_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+struct ByteLevelFamily {
+  std::array<std::string_view, 4> names;  // the first is the usual one
+  std::string_view pattern;               // split on first, if there is one
+  bool gpt2_words = false;                // then split as GPT-2 does
+  bool nfc = false;
+  bool ignore_merges = false;
+  bool adds_bos = false;
+};
+
+constexpr std::array<ByteLevelFamily, 5> byte_level_families{{
+    {.names = {"gpt-2", "phi-2"}, .gpt2_words = true},
+    {.names = {"llama-bpe", "llama3", "llama-v3", "pixtral"},
+     .pattern = llama3_words,
+     .ignore_merges = true,
+     .adds_bos = true},
+    {.names = {"qwen2", "deepseek-r1-qwen"}, .pattern = qwen2_words, .nfc = true},
+    {.names = {"smollm", "starcoder", "refact"}, .pattern = R"(\p{N})", .gpt2_words = true},
+    {.names = {"tekken"}, .pattern = tekken_words, .ignore_merges = true, .adds_bos = true},
+}};
+
+Json byte_level_stages(const ByteLevelFamily& family) {
+  Json::Array steps;
+  if (!family.pattern.empty()) {
+    steps.emplace_back(Json::Object{
+        {"type", "Split"}, {"pattern", Json::Object{{"Regex", family.pattern}}}, {"behavior", "Isolated"}});
+  }
+  steps.emplace_back(
+      Json::Object{{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", family.gpt2_words}});
+  Json stages;
+  if (family.nfc) stages.set("normalizer", Json::Object{{"type", "NFC"}});
+  stages.set("pre_tokenizer", Json::Object{{"type", "Sequence"}, {"pretokenizers", std::move(steps)}});
+  stages.set("decoder", Json::Object{{"type", "ByteLevel"}});
+  return stages;
+}
+
+Json sentencepiece_stages(bool space_prefix) {
+  constexpr std::string_view stages = R"({{
+    "normalizer": {{"type": "Sequence", "normalizers": [
+      {{"type": "Prepend", "prepend": "{}"}},
+      {{"type": "Replace", "pattern": {{"String": " "}}, "content": "▁"}}]}},
+    "decoder": {{"type": "Sequence", "decoders": [
+      {{"type": "Replace", "pattern": {{"String": "▁"}}, "content": " "}},
+      {{"type": "ByteFallback"}},
+      {{"type": "Fuse"}},
+      {{"type": "Strip", "content": " ", "start": {}, "stop": 0}}]}}}})";
+  return Json::parse(formatted(stages, space_prefix ? "▁" : "", space_prefix ? 1 : 0), "The SentencePiece pipeline");
+}
+
+}  // namespace
+
+GgufFamily find_gguf_family(const Json& metadata) {
+  const std::string_view model = read_string(metadata, "tokenizer.ggml.model");
+  if (model == "llama") {
+    if (read_flag(metadata, "tokenizer.ggml.remove_extra_whitespaces", false)) {
+      fail(ErrorKind::unsupported, "tokenizer.ggml.remove_extra_whitespaces is not supported.");
+    }
+    return {.stages = sentencepiece_stages(read_flag(metadata, "tokenizer.ggml.add_space_prefix", true)),
+            .sentencepiece = true,
+            .adds_bos = true};
+  }
+  if (model != "gpt2") refuse("model", model, "llama and gpt2");
+
+  const std::string_view name = read_string(metadata, "tokenizer.ggml.pre", "");
+  if (name.empty()) {
+    fail(ErrorKind::invalid_data,
+         "tokenizer.ggml.pre is missing, so the file does not say how to split text. Convert the model again with a "
+         "current converter.");
+  }
+  std::string supported;
+  for (const ByteLevelFamily& family : byte_level_families) {
+    if (std::ranges::find(family.names, name) != family.names.end()) {
+      return {.stages = byte_level_stages(family), .ignore_merges = family.ignore_merges, .adds_bos = family.adds_bos};
+    }
+    supported.append(supported.empty() ? "" : ", ").append(family.names[0]);
+  }
+  refuse("pre-tokenizer", name, supported);
+}
+
+}  // namespace treadle::tokenization

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "treadle/base/json.h"
+
+namespace treadle::tokenization {
+
+/// What a GGUF file leaves unsaid when it only names its kind of tokenizer.
+struct GgufFamily {
+  Json stages;                 // the "normalizer", "pre_tokenizer" and "decoder" of the family's tokenizer.json
+  bool sentencepiece = false;  // scores and byte fallback, in place of merges and the byte alphabet
+  bool ignore_merges = false;
+  bool adds_bos = false;  // unless the file says otherwise
+};
+
+/// From tokenizer.ggml.model and tokenizer.ggml.pre. An unknown name is an error.
+GgufFamily find_gguf_family(const Json& metadata);
+
+}  // namespace treadle::tokenization

@@ -1,0 +1,43 @@
+#include "treadle/text/tokenizer/vocabulary.h"
+
+#include <limits>
+
+#include "treadle/base/format.h"
+
+namespace treadle::tokenization {
+
+void TokenStrings::push_back(std::string_view text) {
+  if (text.size() > max_token_bytes) {
+    fail(ErrorKind::limit, "Token {} has {} bytes, but the limit is {}.", size(), text.size(), max_token_bytes);
+  }
+  if (bytes_.size() + text.size() > std::numeric_limits<uint32_t>::max()) {
+    fail(ErrorKind::limit, "The vocabulary has more than 4 GiB of text.");
+  }
+  bytes_ += text;
+  offsets_.push_back(static_cast<uint32_t>(bytes_.size()));
+}
+
+void TokenStrings::shrink_to_fit() {
+  bytes_.shrink_to_fit();
+  offsets_.shrink_to_fit();
+}
+
+Vocabulary::Vocabulary(std::span<const std::string_view> spellings) : ids_(spellings.size()) {
+  if (spellings.empty()) fail(ErrorKind::invalid_data, "The vocabulary is empty.");
+  for (const std::string_view spelling : spellings) {
+    spellings_.push_back(spelling);
+    if (spelling.empty()) continue;
+    int32_t& slot =
+        ids_.slot(std::hash<std::string_view>{}(spelling), [&](TokenId id) { return spellings_[id] == spelling; });
+    if (slot == IndexTable::absent) slot = size() - 1;
+  }
+  spellings_.shrink_to_fit();
+}
+
+std::optional<TokenId> Vocabulary::find(std::string_view spelling) const {
+  const TokenId found =
+      ids_.find(std::hash<std::string_view>{}(spelling), [&](TokenId id) { return spellings_[id] == spelling; });
+  return found == IndexTable::absent ? std::nullopt : std::optional(found);
+}
+
+}  // namespace treadle::tokenization
