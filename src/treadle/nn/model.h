@@ -27,6 +27,8 @@ class Model {
   virtual std::vector<CacheSpec> cache_specs() const = 0;
   /// The width of the logits, which may exceed the tokenizer's size.
   virtual int64_t vocabulary() const = 0;
+  /// The longest sequence that it was made for, or 0 where it has no such limit.
+  virtual int64_t trained_length() const { return 0; }
 };
 
 struct TextConfig;

@@ -1,0 +1,47 @@
+#include "treadle/nn/decoder.h"
+
+#include <utility>
+
+#include "treadle/core/program.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/index/take.h"
+
+namespace treadle {
+
+TokenLayers TokenLayers::load(const Weights& embedding, const Weights& head, const Options& options) {
+  const LinearOptions sizes = {.in = options.hidden, .out = options.vocabulary};
+  if (options.tied && !(embedding.has("weight") && head.has("weight"))) {
+    const Linear shared(head.has("weight") ? head : embedding, sizes);
+    return {.embedding = Embedding(shared), .head = shared, .vocabulary = options.vocabulary};
+  }
+  return {.embedding = Embedding(embedding, options.vocabulary, options.hidden),
+          .head = Linear(head, sizes),
+          .vocabulary = options.vocabulary};
+}
+
+Decoder::Decoder(Parts parts) : parts_(std::move(parts)) {}
+
+Tensor Decoder::embed(const Batch& batch) const {
+  const Scope scope("embed");
+  const Tensor x = parts_.tokens.embedding(batch.tokens);
+  return observe(parts_.positions ? x + (*parts_.positions)(batch.positions) : x);
+}
+
+Tensor Decoder::forward(const Batch& batch) const {
+  Tensor x = embed(batch);
+  for (int layer = 0; layer < std::ssize(parts_.blocks); ++layer) {
+    const Scope scope("layer", layer);
+    x = observe(parts_.blocks[layer]->forward(x, batch));
+  }
+  const Scope scope("lm_head");
+  return observe(parts_.tokens.head(parts_.norm(take(x, batch.logit_rows))));
+}
+
+std::vector<CacheSpec> Decoder::cache_specs() const {
+  std::vector<CacheSpec> specs;
+  specs.reserve(parts_.blocks.size());
+  for (const auto& block : parts_.blocks) specs.push_back(block->cache_spec());
+  return specs;
+}
+
+}  // namespace treadle

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "treadle/nn/embedding.h"
+#include "treadle/nn/model.h"
+#include "treadle/nn/norm.h"
+
+namespace treadle {
+
+/// One layer of a decoder.
+class Block {
+ public:
+  virtual ~Block() = default;
+
+  /// The residual stream, f32 [tokens, hidden], after this layer.
+  virtual Tensor forward(const Tensor& x, const Batch& batch) const = 0;
+  virtual CacheSpec cache_spec() const = 0;
+};
+
+/// A model's two ends: from token ids, and to logits.
+struct TokenLayers {
+  struct Options {
+    int64_t vocabulary = 0;
+    int64_t hidden = 0;
+    bool tied = false;
+  };
+
+  /// Tied layers share one matrix, unless the source holds one for each.
+  static TokenLayers load(const Weights& embedding, const Weights& head, const Options& options);
+
+  Embedding embedding;
+  Linear head;
+  int64_t vocabulary = 0;
+};
+
+/// The stack that language models share: an embedding, blocks, a norm and a head.
+class Decoder : public Model {
+ public:
+  struct Parts {
+    TokenLayers tokens;
+    std::optional<Embedding> positions;          // added to the tokens' embeddings
+    std::vector<std::unique_ptr<Block>> blocks;  // block i uses cache i
+    Norm norm;
+    int64_t trained_length = 0;
+  };
+
+  explicit Decoder(Parts parts);
+
+  Tensor forward(const Batch& batch) const override;
+  std::vector<CacheSpec> cache_specs() const override;
+  int64_t vocabulary() const override { return parts_.tokens.vocabulary; }
+  int64_t trained_length() const override { return parts_.trained_length; }
+
+ private:
+  Tensor embed(const Batch& batch) const;
+
+  Parts parts_;
+};
+
+}  // namespace treadle

@@ -1,0 +1,12 @@
+#include "treadle/nn/embedding.h"
+
+#include "treadle/ops/index/embedding.h"
+
+namespace treadle {
+
+Embedding::Embedding(const Weights& weights, int64_t rows, int64_t width)
+    : table_(weights.load({.name = "weight", .shape = {rows, width}, .use = WeightUse::table})) {}
+
+Tensor Embedding::operator()(const Tensor& ids) const { return embedding(table_, ids); }
+
+}  // namespace treadle

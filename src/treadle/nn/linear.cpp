@@ -1,0 +1,17 @@
+#include "treadle/nn/linear.h"
+
+#include "treadle/ops/linalg/linear.h"
+
+namespace treadle {
+
+Linear::Linear(const Weights& weights, const LinearOptions& options) {
+  weight_ = weights.load(
+      {.name = "weight", .shape = {options.out, options.in}, .use = WeightUse::matrix, .rows = options.rows});
+  if (options.bias) {
+    bias_ = weights.load({.name = "bias", .shape = {options.out}, .initial = Initial::zeros, .rows = options.rows});
+  }
+}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight_, bias_); }
+
+}  // namespace treadle

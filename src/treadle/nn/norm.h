@@ -1,0 +1,24 @@
+#pragma once
+
+#include "treadle/nn/weights.h"
+#include "treadle/ops/reduce/norm.h"
+
+namespace treadle {
+
+/// Normalizes the last dimension. Its weights are `weight` [width] and, in a layer norm, `bias` [width].
+class Norm {
+ public:
+  static Norm rms(const Weights& weights, int64_t width, float epsilon);
+  static Norm layer(const Weights& weights, int64_t width, float epsilon);
+
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Norm(const Weights& weights, int64_t width, const NormAttributes& attributes);
+
+  NormAttributes attributes_;
+  Tensor weight_;
+  Tensor bias_;
+};
+
+}  // namespace treadle

@@ -1,0 +1,17 @@
+#include "treadle/nn/weights.h"
+
+namespace treadle {
+
+Weights Weights::operator/(std::string_view name) const {
+  Weights part = *this;
+  if (!path_.empty()) part.path_ += '.';
+  part.path_ += name;
+  return part;
+}
+
+Tensor Weights::load(WeightRequest request) const {
+  request.name = (*this / request.name).path_;
+  return source_->load(request);
+}
+
+}  // namespace treadle

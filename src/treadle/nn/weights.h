@@ -1,0 +1,61 @@
+// Where a module's weights come from. A constructor asks for each by name and shape.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "treadle/core/backend.h"
+
+namespace treadle {
+
+/// What a weight holds before any training.
+enum class Initial { random, ones, zeros };
+
+/// The indices from `begin` up to `end` of the first dimension.
+struct RowRange {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+struct WeightRequest {
+  std::string name;  // "layers.0.mlp.up_proj.weight"
+  Shape shape;       // of the whole stored tensor
+  WeightUse use = WeightUse::values;
+  Initial initial = Initial::random;
+  std::optional<RowRange> rows;  // takes one part of a fused tensor
+};
+
+/// A checkpoint in any format, or an initializer. A source that only checks and measures a model returns undefined
+/// tensors, so a constructor keeps what it gets and never reads it.
+class WeightSource {
+ public:
+  virtual ~WeightSource() = default;
+
+  /// Whether a weight that a model can do without is there.
+  virtual bool has(const std::string& name) const = 0;
+  virtual Tensor load(const WeightRequest& request) = 0;
+  /// Values that follow from the configuration, as f32 [count].
+  virtual Tensor constant(const std::vector<float>& values) = 0;
+};
+
+/// The weights of one module: a source, and the module's path in it. The source must outlive it.
+class Weights {
+ public:
+  explicit Weights(WeightSource& source) : source_(&source) {}
+
+  /// Those of a part: `weights / "layers" / 3 / "mlp"`.
+  Weights operator/(std::string_view name) const;
+  Weights operator/(int64_t index) const { return *this / std::to_string(index); }
+
+  bool has(std::string_view name) const { return source_->has((*this / name).path_); }
+  /// The request's name is relative to this module.
+  Tensor load(WeightRequest request) const;
+  Tensor constant(const std::vector<float>& values) const { return source_->constant(values); }
+
+ private:
+  WeightSource* source_;
+  std::string path_;
+};
+
+}  // namespace treadle
