@@ -1,0 +1,50 @@
+// The registry of model families.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "treadle/models/checkpoint.h"
+#include "treadle/nn/model.h"
+#include "treadle/nn/weights.h"
+
+namespace treadle {
+
+struct Rename {
+  std::string gguf;
+  std::string hugging_face;
+};
+
+/// How GGUF files spell a family. Its renames add to and replace the common ones, which are Llama's.
+struct GgufForm {
+  std::string name;                        // general.architecture; empty where GGUF has no name for the family
+  std::vector<Rename> keys;                // {"block_count", "n_layer"}; `name` and a dot precede the key
+  std::vector<Rename> tensors;             // {"blk.*.attn_norm", "h.*.ln_1"}; ".weight" or ".bias" may follow
+  std::function<void(Checkpoint&)> adapt;  // whatever renaming cannot do
+};
+
+struct Architecture {
+  std::string name;       // model_type
+  Json::Object defaults;  // for the fields that a configuration does not mention
+  /// Loading calls it twice: to check and measure the weights, and then to load them.
+  std::function<std::unique_ptr<Model>(const ModelConfig&, const Weights&)> build;
+  std::function<void(Checkpoint&)> adapt_safetensors;
+  GgufForm gguf;
+};
+
+/// Adds a family for `load_model`. Its names must be new.
+void register_architecture(Architecture architecture);
+
+/// The registered model types, sorted.
+std::vector<std::string> architecture_names();
+
+/// By the field `model_type`, and by the key `general.architecture`. An unknown one is refused by name.
+const Architecture& find_architecture(const ModelConfig& config);
+const Architecture& find_gguf_architecture(const ModelConfig& metadata);
+
+/// The model that a configuration describes, with weights from any source.
+std::unique_ptr<Model> build_model(ModelConfig config, WeightSource& source);
+
+}  // namespace treadle

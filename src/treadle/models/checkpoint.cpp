@@ -1,0 +1,61 @@
+#include "treadle/models/checkpoint.h"
+
+#include "treadle/base/format.h"
+#include "treadle/io/safetensors.h"
+#include "treadle/models/architecture.h"
+
+namespace treadle {
+namespace {
+
+/// transformers puts a model inside a class for each task, and a text model inside a multimodal one.
+std::string without_prefixes(std::string_view name) {
+  for (const std::string_view prefix : {"model.", "language_model.", "text_model.", "model.", "transformer."}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  return std::string(name);
+}
+
+void refuse_foreign_quantization(const ModelConfig& config) {
+  for (const char* key : {"quantization_config", "quantization"}) {
+    if (!config.has(key)) continue;
+    constexpr std::string_view advice = "Use the unquantized checkpoint with --quantize, or a GGUF file.";
+    const Json* method = config.fields().at(key).find("quant_method");
+    if (method != nullptr) config.section(key).refuse("quant_method", advice);
+    config.refuse(key, advice);
+  }
+}
+
+}  // namespace
+
+void Checkpoint::add(const std::string& name, const TensorEntry& entry) {
+  const auto [place, added] = tensors.try_emplace(name, StoredTensor{.entry = entry});
+  if (!added) {
+    fail(ErrorKind::invalid_data, "{}: the tensors {} and {} stand for the same weight.", source,
+         place->second.entry.name, entry.name);
+  }
+}
+
+ModelConfig read_model_config(const std::filesystem::path& file) {
+  ModelConfig outer(Json::read(file), file.string());
+  if (!outer.has("text_config")) return outer;
+  ModelConfig text = outer.section("text_config");
+  for (const char* key : {"model_type", "tie_word_embeddings", "quantization_config", "quantization", "eos_token_id"}) {
+    if (outer.has(key) && !text.has(key)) text.set(key, outer.fields().at(key));
+  }
+  return text;
+}
+
+Checkpoint hugging_face_checkpoint(const std::filesystem::path& config_file, const std::filesystem::path& weights) {
+  ModelConfig config = read_model_config(config_file);
+  const Architecture& architecture = find_architecture(config);
+  refuse_foreign_quantization(config);
+  config.add_defaults(architecture.defaults);
+
+  const SafetensorsFile file(weights);
+  Checkpoint checkpoint = {.source = file.path().string(), .config = std::move(config)};
+  for (const TensorEntry& entry : file.tensors()) checkpoint.add(without_prefixes(entry.name), entry);
+  if (architecture.adapt_safetensors) architecture.adapt_safetensors(checkpoint);
+  return checkpoint;
+}
+
+}  // namespace treadle

@@ -1,0 +1,117 @@
+#include "treadle/models/checkpoint_weights.h"
+
+#include "treadle/base/format.h"
+#include "treadle/models/host_copy.h"
+
+namespace treadle {
+namespace {
+
+bool is_smaller(DType a, DType b) { return block_bytes(a) * block_values(b) < block_bytes(b) * block_values(a); }
+
+/// "5 tensors (a, b, c, ...)"
+std::string counted(const std::set<std::string>& names) {
+  constexpr int most = 3;
+  std::string examples;
+  int shown = 0;
+  for (auto name = names.begin(); name != names.end() && shown <= most; ++name, ++shown) {
+    examples += formatted("{}{:.100}", shown == 0 ? "" : ", ", shown == most ? "..." : *name);
+  }
+  return formatted("{} tensor{} ({})", names.size(), names.size() == 1 ? "" : "s", examples);
+}
+
+/// The contiguous host data that a request asks for. Where that is a copy, the file's pages are let go.
+Tensor arrange(const StoredTensor& stored, const WeightRequest& request) {
+  const Tensor& original = stored.entry.tensor();
+  Tensor data = stored.restore ? stored.restore(original) : original;
+  if (stored.transposed) data = data.transpose(0, 1);
+  if (request.rows) data = data.slice(0, request.rows->begin, request.rows->end);
+  if (!data.is_contiguous()) data = copy_transposed(data);
+  if (data.storage() != original.storage()) release_pages(original);
+  return data;
+}
+
+}  // namespace
+
+CheckpointWeights::CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize)
+    : checkpoint_(checkpoint), backend_(backend), quantize_(quantize) {}
+
+const StoredTensor& CheckpointWeights::find(const WeightRequest& request) const {
+  const auto found = checkpoint_.tensors.find(request.name);
+  if (found == checkpoint_.tensors.end()) {
+    fail(ErrorKind::invalid_data, "{} has no tensor for {}, which its configuration calls for. {}", checkpoint_.source,
+         request.name,
+         request.name == "lm_head.weight" ? "If the head shares the embedding, set tie_word_embeddings to true."
+                                          : "The checkpoint is incomplete, or the configuration is another model's.");
+  }
+  const StoredTensor& stored = found->second;
+  const TensorEntry& entry = stored.entry;
+  const Shape expected = stored.transposed ? Shape(request.shape.rbegin(), request.shape.rend()) : request.shape;
+  const DType dtype = entry.tensor().dtype();
+  if (!is_float(dtype) && !is_quantized(dtype)) {
+    fail(ErrorKind::unsupported, "{}: tensor {} holds {} values, but a weight must be in a float or block format.",
+         entry.file.string(), entry.name, entry.format);
+  }
+  if (entry.shape != expected) {
+    fail(ErrorKind::invalid_data, "{}: tensor {} is {}, but the configuration in {} calls for {}.", entry.file.string(),
+         entry.name, to_string(entry.shape), checkpoint_.config.source(), to_string(expected));
+  }
+  return stored;
+}
+
+DType CheckpointWeights::loaded_format(const WeightRequest& request, DType stored) const {
+  if (request.use == WeightUse::values) return DType::f32;
+  const bool converts = quantize_ && request.use == WeightUse::matrix && is_smaller(*quantize_, stored) &&
+                        request.shape.back() % block_values(*quantize_) == 0;
+  return converts ? *quantize_ : stored;
+}
+
+Tensor CheckpointWeights::load(const WeightRequest& request) {
+  const StoredTensor& stored = find(request);
+  WeightOptions options = {.use = request.use};
+  const DType dtype = stored.entry.tensor().dtype();
+  if (request.use == WeightUse::matrix && loaded_format(request, dtype) != dtype) options.quantize = quantize_;
+  try {
+    return backend_.load_weight(arrange(stored, request), options);
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: tensor {}: {}", stored.entry.file.string(), stored.entry.name, error.what());
+  }
+}
+
+Tensor CheckpointWeights::constant(const std::vector<float>& values) {
+  return Tensor::from(values, {std::ssize(values)}, backend_);
+}
+
+Tensor WeightSurvey::load(const WeightRequest& request) {
+  const TensorEntry& entry = find(request).entry;
+  used_.insert(request.name);
+  const DType stored = entry.tensor().dtype();
+  const DType loaded = loaded_format(request, stored);
+  if (quantize_ && request.use == WeightUse::matrix && loaded != *quantize_) {
+    (is_smaller(*quantize_, stored) ? ragged_ : small_already_).insert(entry.name);
+  }
+
+  Shape shape = request.shape;
+  if (request.rows) shape[0] = request.rows->end - request.rows->begin;
+  // The CPU reads a table's rows straight from the mapped file, whose pages the system can always take back.
+  const bool mapped = request.use == WeightUse::table && backend_.name() == "cpu";
+  if (!mapped) bytes_ += byte_size(loaded, element_count(shape));
+  return {};
+}
+
+void WeightSurvey::report(const Reporter& reporter) const {
+  std::set<std::string> unused;
+  for (const auto& [name, stored] : checkpoint_.tensors) {
+    // Old checkpoints store RoPE's frequencies, which follow from the configuration.
+    if (!used_.contains(name) && !name.ends_with("rotary_emb.inv_freq")) unused.insert(stored.entry.name);
+  }
+  if (!unused.empty()) reporter.note(formatted("{}: the model leaves {} unused.", checkpoint_.source, counted(unused)));
+  if (!ragged_.empty()) {
+    reporter.note(formatted("Keeping the format of {}: {} needs rows that are a multiple of {}.", counted(ragged_),
+                            name(*quantize_), block_values(*quantize_)));
+  }
+  if (!small_already_.empty()) {
+    reporter.note(formatted("Keeping the format of {}: {} is no smaller.", counted(small_already_), name(*quantize_)));
+  }
+}
+
+}  // namespace treadle

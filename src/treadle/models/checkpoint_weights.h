@@ -1,0 +1,55 @@
+// A checkpoint as a weight source.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "treadle/base/progress.h"
+#include "treadle/models/checkpoint.h"
+#include "treadle/nn/weights.h"
+
+namespace treadle {
+
+/// Puts a checkpoint's tensors on a backend. The checkpoint and the backend must outlive it.
+class CheckpointWeights : public WeightSource {
+ public:
+  /// `quantize` applies to each matrix that it makes smaller and whose rows are whole blocks.
+  CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize);
+
+  bool has(const std::string& name) const override { return checkpoint_.tensors.contains(name); }
+  Tensor load(const WeightRequest& request) override;
+  Tensor constant(const std::vector<float>& values) override;
+
+ protected:
+  /// The tensor that answers a request. Its absence, another shape or a format without weights is an error.
+  const StoredTensor& find(const WeightRequest& request) const;
+  /// The format that it has once it is loaded.
+  DType loaded_format(const WeightRequest& request, DType stored) const;
+
+  const Checkpoint& checkpoint_;
+  Backend& backend_;
+  std::optional<DType> quantize_;
+};
+
+/// Checks and measures what CheckpointWeights would load, and reads no weight.
+class WeightSurvey : public CheckpointWeights {
+ public:
+  using CheckpointWeights::CheckpointWeights;
+
+  Tensor load(const WeightRequest& request) override;
+  Tensor constant(const std::vector<float>& /*values*/) override { return {}; }
+
+  /// The device's memory that the weights would take.
+  uint64_t bytes() const { return bytes_; }
+  /// Notes the tensors that nothing asked for, and the matrices that `quantize` leaves as they are.
+  void report(const Reporter& reporter) const;
+
+ private:
+  uint64_t bytes_ = 0;
+  std::set<std::string> used_;
+  std::set<std::string> ragged_;         // their rows are not whole blocks
+  std::set<std::string> small_already_;  // quantizing would not shrink them
+};
+
+}  // namespace treadle

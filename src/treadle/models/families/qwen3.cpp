@@ -1,0 +1,26 @@
+// Qwen3: Qwen2 with an RMS norm on each head of the query and the key, in place of the biases.
+#include "treadle/models/families/built_in.h"
+#include "treadle/models/families/llama.h"
+#include "treadle/models/layer_config.h"
+
+namespace treadle::families {
+namespace {
+
+std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) {
+  const bool bias = config.flag("attention_bias");
+  return build_llama(config, weights,
+                     {.qkv_bias = bias,
+                      .output_bias = bias,
+                      .head_norms = true,
+                      .windows = read_windows(config, config.integer("max_window_layers"))});
+}
+
+}  // namespace
+
+Architecture qwen3() {
+  Json::Object defaults = qwen2().defaults;
+  defaults.emplace_back("head_dim", 128);
+  return {.name = "qwen3", .defaults = defaults, .build = build, .gguf = {.name = "qwen3"}};
+}
+
+}  // namespace treadle::families

@@ -1,0 +1,65 @@
+#include "treadle/models/host_copy.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "treadle/base/format.h"
+
+namespace treadle {
+namespace {
+
+/// Tiles keep the lines that are read across, and those that are written along, in the L1 cache.
+template <int64_t ValueBytes>
+void copy_tiles(const Tensor& view, std::byte* target) {
+  constexpr int64_t tile = 32;
+  const int64_t rows = view.size(0);
+  const int64_t columns = view.size(1);
+  const int64_t row_stride = view.strides()[0] * ValueBytes;
+  const int64_t column_stride = view.strides()[1] * ValueBytes;
+  const std::byte* source = view.host_data();
+  for (int64_t top = 0; top < rows; top += tile) {
+    for (int64_t left = 0; left < columns; left += tile) {
+      const int64_t right = std::min(left + tile, columns);
+      for (int64_t row = top; row < std::min(top + tile, rows); ++row) {
+        for (int64_t column = left; column < right; ++column) {
+          std::memcpy(target + (row * columns + column) * ValueBytes,
+                      source + row * row_stride + column * column_stride, ValueBytes);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Tensor copy_transposed(const Tensor& view) {
+  if (view.rank() != 2 || !is_float(view.dtype())) {
+    fail(ErrorKind::invalid_argument, "copy_transposed: {} is no float matrix.", to_string(view));
+  }
+  Tensor copy = Tensor::on_host({view.shape(), view.dtype()});
+  (view.dtype() == DType::f32 ? copy_tiles<4> : copy_tiles<2>)(view, copy.host_data());
+  return copy;
+}
+
+Tensor deinterleave_rows(const Tensor& stored, int64_t head_width) {
+  const int64_t rows = stored.size(0);
+  const bool whole_rows = stored.rank() > 1 || !is_quantized(stored.dtype());
+  if (!whole_rows || head_width < 2 || head_width % 2 != 0 || rows % head_width != 0) {
+    fail(ErrorKind::invalid_data, "The rows of {} cannot be paired in heads of {}.", to_string(stored), head_width);
+  }
+  Tensor copy = Tensor::on_host({stored.shape(), stored.dtype()});
+  const int64_t row_bytes = stored.bytes() / std::max<int64_t>(rows, 1);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t place = row % head_width;
+    const int64_t target = row - place + place / 2 + place % 2 * (head_width / 2);
+    std::memcpy(copy.host_data() + target * row_bytes, stored.host_data() + row * row_bytes, row_bytes);
+  }
+  return copy;
+}
+
+void release_pages(const Tensor& stored) {
+  const Storage& storage = *stored.storage();
+  static_cast<const HostBuffer&>(*storage.buffer).release(storage.offset, storage.size);
+}
+
+}  // namespace treadle

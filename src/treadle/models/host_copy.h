@@ -1,0 +1,17 @@
+// Rearrangements of host data on its way from a file to a backend. None changes a value or its format.
+#pragma once
+
+#include "treadle/core/tensor.h"
+
+namespace treadle {
+
+/// A contiguous copy of a float matrix that is a transposed view.
+Tensor copy_transposed(const Tensor& view);
+
+/// In each group of `head_width` rows (of a matrix) or values (of a vector), puts the even ones before the odd ones.
+Tensor deinterleave_rows(const Tensor& stored, int64_t head_width);
+
+/// Takes a file's tensor out of resident memory.
+void release_pages(const Tensor& stored);
+
+}  // namespace treadle

@@ -1,0 +1,145 @@
+#include "treadle/models/load.h"
+
+#include <filesystem>
+#include <utility>
+
+#include "treadle/base/format.h"
+#include "treadle/io/gguf.h"
+#include "treadle/io/hub.h"
+#include "treadle/io/safetensors.h"
+#include "treadle/models/architecture.h"
+#include "treadle/models/checkpoint_weights.h"
+#include "treadle/models/memory_plan.h"
+#include "treadle/models/text_files.h"
+
+namespace treadle {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+/// Where a model's files are on this machine.
+struct Location {
+  fs::path path;                   // what the name stands for
+  std::optional<fs::path> folder;  // of a Hugging Face checkpoint; absent for a GGUF file
+
+  fs::path config() const { return *folder / "config.json"; }
+};
+
+Location locate(const std::string& name, HubFiles files, const Reporter& reporter) {
+  fs::path path = name;
+  if (!is_there(path)) {
+    if (!is_hub_name(name)) {
+      fail(ErrorKind::not_found,
+           "\"{}\" is not found. Name a .gguf file, a Hugging Face folder, or a hub model as owner/repo.", name);
+    }
+    path = Hub(HubOptions::from_environment(reporter)).resolve(name, files);
+  }
+  if (fs::is_directory(path)) return {.path = path, .folder = path};
+  if (path.extension() == ".safetensors" || path.string().ends_with(".safetensors.index.json")) {
+    return {.path = path, .folder = path.has_parent_path() ? path.parent_path() : "."};
+  }
+  return {.path = path};
+}
+
+struct OpenedModel {
+  Checkpoint checkpoint;
+  TextConfig text;
+};
+
+/// A GGUF file's metadata, which holds the whole vocabulary, is gone when this returns.
+OpenedModel open(const Location& location, const Reporter& reporter) {
+  if (!location.folder) {
+    const GgufFile file(location.path);
+    return {.checkpoint = gguf_checkpoint(file), .text = read_text_config(file)};
+  }
+  if (!is_there(location.config())) {
+    fail(ErrorKind::not_found,
+         "{} has no config.json, so it is no Hugging Face checkpoint. For a GGUF model, name the file itself.",
+         location.folder->string());
+  }
+  return {.checkpoint = hugging_face_checkpoint(location.config(), location.path),
+          .text = read_text_config(*location.folder, reporter)};
+}
+
+void check_options(const LoadOptions& options) {
+  if (options.context < 0) fail(ErrorKind::invalid_argument, "The context must be positive, not {}.", options.context);
+  if (options.quantize && options.quantize != DType::q8_0 && options.quantize != DType::q4_0) {
+    fail(ErrorKind::unsupported, "Treadle cannot quantize to {} at load. Use q8_0 or q4_0.", name(*options.quantize));
+  }
+}
+
+/// Builds the model without its weights, which checks them all, and then chooses a context that fits beside them.
+int64_t plan_context(const std::string& name, const Checkpoint& checkpoint, Backend& backend,
+                     const LoadOptions& options) {
+  WeightSurvey survey(checkpoint, backend, options.quantize);
+  const std::unique_ptr<Model> outline = build_model(checkpoint.config, survey);
+  survey.report(options.reporter);
+  const MemoryPlan plan = {.model = name,
+                           .device = std::string(backend.name()),
+                           .free_bytes = backend.free_memory(),
+                           .weight_bytes = survey.bytes(),
+                           .quantize = options.quantize,
+                           .caches = outline->cache_specs(),
+                           .kv_type = options.kv_type,
+                           .trained_length = outline->trained_length()};
+  return plan.choose_context(options.context, options.reporter);
+}
+
+ModelSummary summarize(const TensorFile& file, const Json* architecture) {
+  ModelSummary summary = {.architecture = architecture != nullptr && architecture->is_string() ? architecture->string()
+                                                                                               : "unknown"};
+  for (const TensorEntry& entry : file.tensors()) {
+    summary.parameters += element_count(entry.shape);
+    summary.bytes += entry.bytes;
+    summary.tensors.push_back({.name = entry.name, .shape = entry.shape, .dtype = entry.format});
+  }
+  return summary;
+}
+
+}  // namespace
+
+LoadedModel load_model(const std::string& name, const LoadOptions& options) {
+  check_options(options);
+  const auto [backend, reason] =
+      options.backend ? DeviceChoice{.backend = options.backend} : open_device(options.device);
+  auto [checkpoint, text] = open(locate(name, HubFiles::all, options.reporter), options.reporter);
+  const int64_t context = plan_context(name, checkpoint, *backend, options);
+  if (!reason.empty()) options.reporter.note(formatted("Using {}, because {}.", backend->description(), reason));
+
+  CheckpointWeights weights(checkpoint, *backend, options.quantize);
+  std::shared_ptr<const Model> model = build_model(checkpoint.config, weights);
+  if (text.tokenizer && text.tokenizer->size() > model->vocabulary()) {
+    options.reporter.note(
+        formatted("{}: the tokenizer has {} tokens, but the model has only {}. Text that needs one of the others will "
+                  "be refused.",
+                  name, text.tokenizer->size(), model->vocabulary()));
+  }
+  return {.model = std::move(model),
+          .text = std::make_shared<const TextConfig>(std::move(text)),
+          .backend = backend,
+          .name = name,
+          .context = context,
+          .kv_type = options.kv_type};
+}
+
+TextConfig load_text_config(const std::string& name, const Reporter& reporter) {
+  const Location location = locate(name, HubFiles::text, reporter);
+  return location.folder ? read_text_config(*location.folder, reporter) : read_text_config(GgufFile(location.path));
+}
+
+ModelSummary inspect_model(const std::string& name, const Reporter& reporter) {
+  const Location location = locate(name, HubFiles::all, reporter);
+  if (!location.folder) {
+    const GgufFile file(location.path);
+    return summarize(file, file.metadata().find("general.architecture"));
+  }
+  const Json config = is_there(location.config()) ? Json::read(location.config()) : Json();
+  return summarize(SafetensorsFile(location.path), config.find("model_type"));
+}
+
+}  // namespace treadle

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "treadle/base/progress.h"
+#include "treadle/nn/model.h"
+
+namespace treadle {
+
+/// What a model needs, and what its device has.
+struct MemoryPlan {
+  static constexpr uint64_t work_bytes = uint64_t{100} << 20;  // activations, logits and the engine's tables
+  static constexpr int64_t least_default_context = 256;
+
+  std::string model;   // for messages
+  std::string device;  // for messages
+  uint64_t free_bytes = 0;
+  uint64_t weight_bytes = 0;
+  std::optional<DType> quantize;
+  std::vector<CacheSpec> caches;
+  DType kv_type = DType::f16;
+  int64_t trained_length = 0;  // 0 is no limit
+
+  /// `requested`, or for 0 the largest context that fits. One that is too long, or cannot fit, is an error.
+  int64_t choose_context(int64_t requested, const Reporter& reporter) const;
+};
+
+}  // namespace treadle

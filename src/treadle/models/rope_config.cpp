@@ -1,0 +1,112 @@
+// RoPE's settings, in each form that transformers has written.
+#include <algorithm>
+#include <cmath>
+
+#include "treadle/base/format.h"
+#include "treadle/models/layer_config.h"
+
+namespace treadle {
+namespace {
+
+/// The section `key`, or its part for `layer_type` where it is nested by layer type.
+ModelConfig rope_section(const ModelConfig& config, std::string_view key, std::string_view layer_type) {
+  ModelConfig section = config.section(key);
+  const bool nested = std::ranges::any_of(section.fields().object(), [](const auto& member) {
+    return member.first.ends_with("_attention") || (member.second.is_object() && !member.second.find("__float__"));
+  });
+  if (!nested) return section;
+  if (!section.has(layer_type)) config.reject(key, formatted("it needs an entry for {}", layer_type));
+  return section.section(layer_type);
+}
+
+int64_t original_length(const ModelConfig& config, const ModelConfig& rope) {
+  constexpr std::string_view key = "original_max_position_embeddings";
+  if (config.has(key)) return config.size(key, most_positions);
+  return rope.has(key) ? rope.size(key, most_positions) : config.size("max_position_embeddings", most_positions);
+}
+
+Llama3Scaling read_llama3(const ModelConfig& config, const ModelConfig& rope) {
+  const Llama3Scaling scaling = {.factor = rope.positive("factor"),
+                                 .original_length = original_length(config, rope),
+                                 .low_turns = rope.positive("low_freq_factor"),
+                                 .high_turns = rope.positive("high_freq_factor")};
+  if (scaling.high_turns < scaling.low_turns) rope.reject("high_freq_factor", "it must not be below low_freq_factor");
+  return scaling;
+}
+
+YarnScaling read_yarn(const ModelConfig& config, const ModelConfig& rope) {
+  // transformers takes 0 for an absent value in these fields.
+  const auto given = [&](std::string_view key) { return rope.number(key, 0) != 0; };
+  rope.refuse_unless("extrapolation_factor", 1);
+
+  YarnScaling yarn = {.original_length = original_length(config, rope), .truncate = rope.flag("truncate", true)};
+  const auto length = static_cast<double>(config.size("max_position_embeddings", most_positions));
+  yarn.factor = rope.positive("factor", length / static_cast<double>(yarn.original_length));
+  if (given("beta_slow")) yarn.low_turns = rope.positive("beta_slow");
+  if (given("beta_fast")) yarn.high_turns = rope.positive("beta_fast");
+  if (rope.has("attention_factor")) {
+    yarn.magnitude = rope.positive("attention_factor");
+  } else if (given("mscale") && given("mscale_all_dim")) {
+    yarn.magnitude = yarn_magnitude(yarn.factor, rope.positive("mscale")) /
+                     yarn_magnitude(yarn.factor, rope.positive("mscale_all_dim"));
+  }
+  return yarn;
+}
+
+PairScaling read_pair_factors(const ModelConfig& rope, int64_t pairs) {
+  PairScaling scaling;
+  for (const Json& factor : rope.list("pair_factors")) {
+    const float value = factor.is_number() ? static_cast<float>(factor.number()) : 0;
+    if (!std::isnormal(value) || value < 0) rope.reject("pair_factors", "each must be finite and above 0");
+    scaling.factors.push_back(value);
+  }
+  if (std::ssize(scaling.factors) != pairs) rope.reject("pair_factors", formatted("a head has {} pairs", pairs));
+  return scaling;
+}
+
+RopeScaling read_scaling(const ModelConfig& config, const ModelConfig& rope, int64_t width) {
+  const std::string_view key = rope.has("rope_type") ? "rope_type" : "type";
+  if (!rope.has(key) && rope.number("factor", 1) != 1) rope.reject("factor", "no rope_type says how to use it");
+  const std::string type = rope.has(key) ? rope.text(key) : "default";
+  if (type == "default") {
+    return rope.has("pair_factors") ? RopeScaling(read_pair_factors(rope, width / 2)) : LinearScaling{};
+  }
+  if (rope.has("pair_factors")) rope.refuse(key, "It cannot be combined with a factor for each pair.");
+  if (type == "linear") return LinearScaling{rope.positive("factor")};
+  if (type == "llama3") return read_llama3(config, rope);
+  if (type == "yarn") return read_yarn(config, rope);
+  rope.refuse(key, "It has the RoPE kinds default, linear, llama3 and yarn.");
+}
+
+}  // namespace
+
+RopeOptions read_rope(const ModelConfig& config, int64_t head_width, std::string_view layer_type) {
+  // `rope_scaling` comes first: people add it by hand to a configuration that has `rope_parameters`.
+  const ModelConfig scaling = rope_section(config, "rope_scaling", layer_type);
+  const ModelConfig parameters = rope_section(config, "rope_parameters", layer_type);
+  const ModelConfig& rope = scaling.fields().object().empty() ? parameters : scaling;
+  const ModelConfig& with_theta = rope.has("rope_theta") ? rope : parameters.has("rope_theta") ? parameters : config;
+  const double theta = with_theta.positive("rope_theta");
+  if (theta <= 1) with_theta.reject("rope_theta", "it must be above 1");
+  if (head_width % 2 != 0) {
+    fail(ErrorKind::invalid_data, "{}: a head is {} wide, but RoPE needs an even width.", config.source(), head_width);
+  }
+
+  const RopeOptions options = {.width = head_width, .theta = theta, .scaling = read_scaling(config, rope, head_width)};
+  config.refuse_unless("rotary_dim", head_width);
+  config.refuse_unless("partial_rotary_factor", 1);
+  rope.refuse_unless("partial_rotary_factor", 1);
+  rope.refuse_unless("llama_4_scaling_beta", 0);
+  rope.refuse_unless("mrope_section");
+  return options;
+}
+
+int64_t read_trained_length(const ModelConfig& config, const RopeOptions& rope) {
+  const int64_t length = config.size("max_position_embeddings", most_positions);
+  const auto* yarn = std::get_if<YarnScaling>(&rope.scaling);
+  if (yarn == nullptr) return length;
+  const double extended = std::min<double>(yarn->factor * static_cast<double>(yarn->original_length), most_positions);
+  return std::max(length, static_cast<int64_t>(extended));
+}
+
+}  // namespace treadle
