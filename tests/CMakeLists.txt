@@ -30,13 +30,14 @@ treadle_test(core unit treadle_devices)
 treadle_test(ops unit treadle_devices)
 # Whole, so that the harness knows of every op, even one that no test calls.
 set_property(TARGET ops_test PROPERTY LINK_LIBRARY_OVERRIDE_treadle_ops WHOLE_ARCHIVE)
-set_source_files_properties(ops/array.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(ops/array.cpp ops/harness.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
 treadle_test(backends/cpu unit treadle_devices)
 treadle_test(io unit treadle_io)
 treadle_test(nn unit treadle_nn treadle_devices)
 treadle_test(models unit treadle::treadle)
 treadle_test(engine unit treadle::treadle)
 treadle_test(measure unit treadle::treadle)
+treadle_test(real integration treadle::treadle)
 
 # Each of these drives the real binary, with Python's standard library alone.
 find_program(PYTHON3 python3 REQUIRED)
