@@ -93,14 +93,24 @@ Json special_token_variables(const ModelConfig& tokenizer_config, const ModelCon
   return variables;
 }
 
+/// A model can still continue raw text when its template does not parse, so that error is raised by each rendering.
+ChatTemplate parse_template(std::string_view source, const std::string& name, const Json& variables) {
+  try {
+    return {source, name, variables};
+  } catch (const Error& error) {
+    const std::string failure = formatted("{} Use --raw to do without it.", error.what());
+    return {"{{ raise_exception(failure) }}", "Unreadable chat template", Json::Object{{"failure", failure}}};
+  }
+}
+
 /// The field `chat_template`: a string, or a list of named templates of which one is the default.
 std::optional<ChatTemplate> template_field(const ModelConfig& config, const Json& variables, const Reporter& reporter) {
   constexpr std::string_view key = "chat_template";
   if (!config.has(key)) return std::nullopt;
-  if (!config.fields().at(key).is_array()) return ChatTemplate(config.text(key), config.source(), variables);
+  if (!config.fields().at(key).is_array()) return parse_template(config.text(key), config.source(), variables);
   for (const Json& item : config.list(key)) {
     const ModelConfig named(item, config.source() + ": a chat template");
-    if (named.text("name") == "default") return ChatTemplate(named.text("template"), config.source(), variables);
+    if (named.text("name") == "default") return parse_template(named.text("template"), config.source(), variables);
   }
   reporter.note(formatted("{}: none of its chat templates is named \"default\", so none is used.", config.source()));
   return std::nullopt;
@@ -110,7 +120,7 @@ std::optional<ChatTemplate> read_template(const fs::path& folder, const ModelCon
                                           const Reporter& reporter) {
   const Json variables = special_token_variables(tokenizer_config, read_optional(folder / "special_tokens_map.json"));
   if (const fs::path file = folder / "chat_template.jinja"; is_present(file)) {
-    return ChatTemplate(read_text(file), file.string(), variables);
+    return parse_template(read_file(file), file.string(), variables);
   }
   const ModelConfig separate = read_optional(folder / "chat_template.json");
   return template_field(separate.has("chat_template") ? separate : tokenizer_config, variables, reporter);
@@ -193,8 +203,8 @@ TextConfig read_text_config(const GgufFile& file) {
   std::ranges::sort(text.stop_tokens);
 
   if (settings.has("tokenizer.chat_template")) {
-    text.chat_template = ChatTemplate(settings.text("tokenizer.chat_template"), settings.source() + " (chat template)",
-                                      gguf_token_variables(file, settings));
+    text.chat_template = parse_template(settings.text("tokenizer.chat_template"),
+                                        settings.source() + " (chat template)", gguf_token_variables(file, settings));
   }
 
   // GGUF has no `do_sample`: a file that says how to sample asks for it.

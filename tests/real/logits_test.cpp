@@ -1,0 +1,34 @@
+// Trained models against transformers. The first run downloads them into the Hugging Face cache.
+#include <gtest/gtest.h>
+
+#include "support/files.h"
+#include "support/forward.h"
+#include "treadle/io/safetensors.h"
+#include "treadle/models/load.h"
+
+namespace treadle::testing {
+namespace {
+
+/// The worst relative error of a position, over the columns that the fixture keeps.
+double error_of(const std::string& name, const std::string& key) {
+  const SafetensorsFile expected(fixture("models/real.safetensors"));
+  const std::vector<int32_t> tokens = expected.find(key + ".tokens")->tensor().read<int32_t>();
+  const std::vector<int32_t> columns = expected.find(key + ".columns")->tensor().read<int32_t>();
+
+  const LoadedModel loaded = load_model(name);
+  const std::vector<float> logits = logits_of(loaded, tokens);
+  std::vector<float> kept;
+  for (size_t row = 0; row < tokens.size(); ++row) {
+    for (const int32_t column : columns) kept.push_back(logits.at(row * loaded.model->vocabulary() + column));
+  }
+  return worst_error(kept, floats_of(expected.find(key + ".logits")->tensor()), columns.size());
+}
+
+TEST(RealModel, SmolLm2AgreesWithTransformers) {
+  EXPECT_LT(error_of("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2"), 0.005);
+}
+
+TEST(RealModel, Gpt2AgreesWithTransformers) { EXPECT_LT(error_of("openai-community/gpt2", "gpt2"), 0.005); }
+
+}  // namespace
+}  // namespace treadle::testing

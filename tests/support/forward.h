@@ -1,0 +1,95 @@
+// Runs a model on one sequence without the engine, and compares logits.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "treadle/core/program.h"
+#include "treadle/nn/model.h"
+#include "treadle/quant/codec.h"
+
+namespace treadle::testing {
+
+/// One sequence and its cache, whose pages are in order.
+class Sequence {
+ public:
+  Sequence(const Model& model, Backend& backend, int64_t capacity)
+      : model_(model), backend_(backend), pages_(static_cast<int32_t>((capacity + page_tokens - 1) / page_tokens)) {
+    for (const CacheSpec& spec : model.cache_specs()) {
+      const auto pool = [&](int64_t width, Layout layout) {
+        return backend.allocate_cache({{pages_, spec.kv_heads, page_tokens, width}, DType::f16}, layout);
+      };
+      cache_.push_back({.keys = pool(spec.key_width, Layout::keys), .values = pool(spec.value_width, Layout::values)});
+    }
+  }
+
+  /// The batch that appends these tokens and asks for the logits of all.
+  Batch append(std::span<const int32_t> tokens) {
+    const auto count = static_cast<int32_t>(tokens.size());
+    const Tensor positions = range(length_, count);
+    length_ += count;
+    return {.tokens = Tensor::from<int32_t>({tokens.begin(), tokens.end()}, {count}, backend_),
+            .positions = positions,
+            .sequence_starts = Tensor::from<int32_t>({0, count}, {2}, backend_),
+            .logit_rows = range(0, count),
+            .page_table = range(0, pages_).reshape({1, pages_}),
+            .write_slots = positions,
+            .cache = cache_};
+  }
+
+  /// Appends the tokens through a captured program, and returns their logits.
+  std::vector<float> forward(std::span<const int32_t> tokens) {
+    const Batch batch = append(tokens);
+    Program program = Program::capture(backend_, [&] { return std::vector{model_.forward(batch)}; });
+    program.run();
+    return program.outputs()[0].read<float>();
+  }
+
+ private:
+  Tensor range(int32_t first, int32_t count) {
+    std::vector<int32_t> values(count);
+    std::iota(values.begin(), values.end(), first);
+    return Tensor::from(values, {count}, backend_);
+  }
+
+  const Model& model_;
+  Backend& backend_;
+  int32_t pages_;
+  int32_t length_ = 0;
+  std::vector<KvPages> cache_;
+};
+
+inline std::vector<float> logits_of(const LoadedModel& loaded, std::span<const int32_t> tokens) {
+  return Sequence(*loaded.model, *loaded.backend, std::ssize(tokens)).forward(tokens);
+}
+
+inline std::vector<float> floats_of(const Tensor& host) {
+  std::vector<float> values(host.count());
+  quant::decode(host.dtype(), host.host_data(), values);
+  return values;
+}
+
+/// The largest relative L2 error of any row. It is infinite for unequal sizes or a value that is not finite.
+inline double worst_error(const std::vector<float>& actual, const std::vector<float>& expected, size_t width) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (actual.empty() || actual.size() != expected.size()) return infinity;
+  double worst = 0;
+  for (size_t row = 0; row < actual.size(); row += width) {
+    double difference = 0;
+    double size = 0;
+    for (size_t i = row; i < row + width; ++i) {
+      const double reference = expected[i];
+      difference += (actual[i] - reference) * (actual[i] - reference);
+      size += reference * reference;
+    }
+    if (!std::isfinite(difference)) return infinity;
+    worst = std::max(worst, std::sqrt(difference / size));
+  }
+  return worst;
+}
+
+}  // namespace treadle::testing
