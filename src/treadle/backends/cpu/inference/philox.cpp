@@ -21,7 +21,7 @@ Block encrypt(Block x, std::array<uint32_t, 2> key) {
 
 }  // namespace
 
-bool philox_kernel(const Node& node, Kernel& kernel) {
+bool prepare_philox(const Node& node, Kernel& kernel) {
   kernel.add_loop(node.inputs[0].size(0), 100, [node](Range blocks) {
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       const uint32_t* key = data<uint32_t>(node.inputs[0]) + 2 * block;

@@ -4,8 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
+#include <numbers>
+#include <utility>
 
 #include "treadle/backends/cpu/kernel.h"
 
@@ -23,189 +27,237 @@ Floats load(const float* values) {
   return vector;
 }
 
+template <class Vector>
+void store(void* values, Vector vector) {
+  std::memcpy(values, &vector, sizeof vector);
+}
+
 Floats greatest(Floats a, Floats b) { return a > b ? a : b; }
 Floats least(Floats a, Floats b) { return a < b ? a : b; }
+double sum(Floats x) { return (double{x[0]} + x[1]) + (double{x[2]} + x[3]); }
 
-/// For x up to 0, to about one part in 2^22. Below -80 it gives exp(-80).
-Floats exponential(Floats x) {
-  x = greatest(x, Floats{} - 80.0f);
-  constexpr float rounder = 0x1.8p23f;  // a sum with it has no bits left for a fraction
-  const Floats twos = (x * 1.44269504f + rounder) - rounder;
-  const Floats r = (x - twos * 0.693359375f) + twos * 2.12194440e-4f;  // ln 2 in two parts; the first product is exact
-  const Floats tail = 1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)));
-  const Floats series = 1.0f + r * (1.0f + r * (0.5f + r * tail));
-  return series * std::bit_cast<Floats>((__builtin_convertvector(twos, Integers) + 127) << 23);
+bool any(Integers mask) {
+  const auto halves = std::bit_cast<std::array<uint64_t, 2>>(mask);
+  return (halves[0] | halves[1]) != 0;
 }
 
-struct Extremes {
-  float high = std::numeric_limits<float>::lowest();
-  float low = std::numeric_limits<float>::max();
-  int32_t best = 0;  // the first id with the logit `high`, or non_finite_row
-};
-
-Extremes find_extremes(const float* logits, int64_t count) {
-  constexpr int64_t block = 256;
-  Extremes result;
-  Floats lows = Floats{} + result.low;
-  Floats zeros = {};  // x - x is 0 unless x is infinite or NaN
-  int64_t best_block = 0;
-  int64_t begin = 0;
-  for (; begin + block <= count; begin += block) {
-    Floats highs = load(logits + begin);
-    for (int64_t i = begin; i < begin + block; i += 2 * lanes) {
-      const Floats a = load(logits + i);
-      const Floats b = load(logits + i + lanes);
-      highs = greatest(highs, greatest(a, b));
-      lows = least(lows, least(a, b));
-      zeros += (a - a) + (b - b);
-    }
-    const float high = std::max({highs[0], highs[1], highs[2], highs[3]});
-    if (high > result.high) best_block = begin;
-    result.high = std::max(result.high, high);
-  }
-  result.low = std::min({lows[0], lows[1], lows[2], lows[3]});
-  float zero = zeros[0] + zeros[1] + zeros[2] + zeros[3];
-  for (int64_t i = begin; i < count; ++i) {
-    if (logits[i] > result.high) best_block = begin;
-    result.high = std::max(result.high, logits[i]);
-    result.low = std::min(result.low, logits[i]);
-    zero += logits[i] * 0;
-  }
-  if (zero != 0) return {.best = non_finite_row};
-  result.best = static_cast<int32_t>(std::find(logits + best_block, logits + count, result.high) - logits);
-  return result;
+/// 2^x for x up to 0, to about one part in 2^22. Below -120 it gives 2^-120.
+Floats power_of_two(Floats x) {
+  constexpr float rounder = 0x1.8p23f;  // a sum with it has no bits left for a fraction, and ends in the whole part
+  x = greatest(x, Floats{} - 120.0f);
+  const Floats shifted = x + rounder;
+  const Floats r = x - (shifted - rounder);
+  // Taylor's series of exp(r ln 2), with its terms in pairs so that few operations wait for each other.
+  const Floats r2 = r * r;
+  const Floats low = (1.0f + r * 0.693147181f) + r2 * (0.240226507f + r * 0.0555041087f);
+  const Floats high = (0.00961812911f + r * 0.00133335581f) + r2 * 0.000154035304f;
+  return (low + (r2 * r2) * high) * std::bit_cast<Floats>((std::bit_cast<Integers>(shifted) + 127) << 23);
 }
 
-/// The tokens that can still be drawn, in id order. The best token always stays among them.
-class Candidates {
+/// One row of logits, in blocks. Each filter raises a floor, and a block whose greatest logit lies below the floor is
+/// never read again.
+class Row {
  public:
-  static int64_t scratch_bytes(int64_t vocabulary) { return 4 * capacity(vocabulary) * int64_t{sizeof(float)}; }
+  static int64_t scratch_bytes(int64_t size) { return blocks_for(size) * (2 * block_size + 4) * 4; }
 
-  /// Takes the tokens whose logits are from `low` to `high`, which is the greatest.
-  Candidates(std::span<const float> row, float low, float high, std::byte* scratch)
-      : low_(low),
-        high_(high),
-        ids_(reinterpret_cast<int32_t*>(scratch)),
-        boundary_(ids_ + capacity(std::ssize(row))),
-        logits_(reinterpret_cast<float*>(boundary_ + capacity(std::ssize(row)))),
-        weights_(logits_ + capacity(std::ssize(row))) {
-    int64_t count = 0;
-    for (int32_t id = 0; id < std::ssize(row); ++id) {
-      const float logit = row[id];
-      ids_[count] = id;
-      logits_[count] = logit;
-      count += logit >= low ? 1 : 0;
-    }
-    count_ = count;
+  Row(std::span<const float> logits, std::byte* scratch)
+      : logits_(logits),
+        blocks_(blocks_for(std::ssize(logits))),
+        block_weights_(reinterpret_cast<double*>(scratch)),
+        block_highs_(reinterpret_cast<float*>(block_weights_ + blocks_)),
+        weights_(block_highs_ + blocks_),
+        boundary_(reinterpret_cast<int32_t*>(weights_ + blocks_ * block_size)) {
+    // The last block is filled up with a real logit for the scan, and after it with one that is below every floor.
+    const std::span<const float> rest = logits.subspan((blocks_ - 1) * block_size);
+    last_block_.fill(rest[0]);
+    std::ranges::copy(rest, last_block_.begin());
+    scan();
+    std::fill(last_block_.begin() + std::ssize(rest), last_block_.end(), -std::numeric_limits<float>::infinity());
   }
 
-  /// Comes before `weigh`.
+  bool finite() const { return finite_; }
+
+  int32_t best() const {
+    const int64_t first = (std::find(block_highs_, block_highs_ + blocks_, high_) - block_highs_) * block_size;
+    return static_cast<int32_t>(std::find(logits_.begin() + first, logits_.end(), high_) - logits_.begin());
+  }
+
+  void drop_hopeless(float temperature) {
+    // Half a million tokens that weigh exp(-30) come to less than one step of a 24-bit draw.
+    low_ = std::max(low_, high_ - 30 * temperature);
+    floor_ = low_;
+  }
+
   void keep_top_k(int64_t k) {
-    if (k <= 0 || k >= count_) return;
-    low_ = logits_[find_last(static_cast<double>(k), [](int64_t /*index*/) { return 1.0; })];
-    keep([this, low = low_](int64_t i) { return logits_[i] >= low; });
-  }
-
-  void weigh(float temperature) {
-    std::fill_n(logits_ + count_, lanes, high_);
-    const float high = high_;
-    for (int64_t i = 0; i < count_; i += lanes) {
-      const Floats weights = exponential((load(logits_ + i) - high) / temperature);
-      std::memcpy(weights_ + i, &weights, sizeof weights);
+    if (k <= 0 || k >= std::ssize(logits_)) return;
+    if (k <= blocks_) {         // the k-th greatest logit is at least the k-th greatest of the blocks' highs
+      float* highs = weights_;  // not yet in use
+      std::copy_n(block_highs_, blocks_, highs);
+      std::nth_element(highs, highs + k - 1, highs + blocks_, std::greater());
+      floor_ = std::max(floor_, highs[k - 1]);
     }
+    floor_ = logits_[find_last(static_cast<double>(k), [](int32_t /*id*/) { return Floats{} + 1.0f; })];
   }
 
-  void keep_top_p(float p) {
-    if (p >= 1) return;
-    const double total = total_weight();
+  /// Returns the total weight.
+  double weigh(float temperature) {
+    const float scale = std::min(std::numbers::log2e_v<float> / temperature, std::numeric_limits<float>::max());
+    return add_up([scale, high = high_, all = weights_](int32_t id, Floats logits) {
+      const Floats weights = power_of_two((logits - high) * scale);
+      store(all + id, weights);
+      return weights;
+    });
+  }
+
+  void keep_top_p(float p, double total, float temperature) {
     // Tokens this light cannot make up the 1 - p that lies outside the nucleus, even all together.
-    keep_heavy(static_cast<float>(0.99 * (1 - p) * total / static_cast<double>(count_)));
-    const int64_t last = find_last(p * total, [this](int64_t i) { return weights_[i]; });
-    keep([this, last, cut = logits_[last]](int64_t i) { return i <= last ? logits_[i] >= cut : logits_[i] > cut; });
+    const double light = 0.5 * (1 - p) * total / static_cast<double>(logits_.size());
+    floor_ = std::max(floor_, static_cast<float>(high_ + temperature * std::log(light)));
+    last_on_floor_ = find_last(p * total, [this](int32_t id) { return load(weights_ + id); });
+    floor_ = logits_[last_on_floor_];
   }
 
-  void keep_heavy(float weight) {
-    if (weight > 0) keep([this, bound = std::min(weight, 1.0f)](int64_t i) { return weights_[i] >= bound; });
-  }
-
-  int32_t draw(float uniform) const {
-    double rest = uniform * total_weight();
-    for (int64_t i = 0; i < count_; ++i) {
-      rest -= weights_[i];
-      if (rest < 0) return ids_[i];
-    }
-    return ids_[count_ - 1];
+  int32_t draw(float uniform, float min_p) {
+    const auto kept = [this, floor = floor_, last = last_on_floor_, min_p](int32_t id, Floats logits) {
+      const Floats weights = load(weights_ + id);
+      const Integers ranks_high = (logits > floor) | ((logits == floor) & (id + Integers{0, 1, 2, 3} <= last));
+      return (ranks_high & (weights >= min_p)) != 0 ? weights : Floats{};
+    };
+    double rest = uniform * add_up(kept);
+    int64_t block = 0;
+    for (; block + 1 < blocks_ && rest >= block_weights_[block]; ++block) rest -= block_weights_[block];
+    // Rounding can leave a little over at the end of the block, which goes to its last kept token.
+    int32_t token = best();
+    visit(block, [&](int32_t id, Floats logits) {
+      const Floats weights = kept(id, logits);
+      for (int lane = 0; lane < lanes; ++lane) {
+        if (weights[lane] > 0 && rest >= 0) token = id + lane;
+        rest -= weights[lane];
+      }
+    });
+    return token;
   }
 
  private:
-  static int64_t capacity(int64_t vocabulary) { return vocabulary + lanes; }
+  static constexpr int64_t block_size = 256;
+  static constexpr int bins = 2048;
 
-  double total_weight() const {
-    std::array<double, lanes> sums = {};
-    int64_t i = 0;
-    for (; i + lanes <= count_; i += lanes) {
-      for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += weights_[i + lane];
-    }
-    for (; i < count_; ++i) sums[0] += weights_[i];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  static int64_t blocks_for(int64_t size) { return (size + block_size - 1) / block_size; }
+  const float* values(int64_t block) const {
+    return block + 1 < blocks_ ? logits_.data() + block * block_size : last_block_.data();
   }
 
-  /// Without a branch, which would be mispredicted for every other token.
-  template <class Predicate>
-  void keep(Predicate stays) {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < count_; ++i) {
-      const bool stay = stays(i);
-      ids_[kept] = ids_[i];
-      logits_[kept] = logits_[i];
-      weights_[kept] = weights_[i];
-      kept += stay ? 1 : 0;
+  void scan() {
+    Floats lows = load(values(0));
+    Floats zeros = {};  // x * 0 is 0 unless x is infinite or NaN
+    for (int64_t block = 0; block < blocks_; ++block) {
+      const float* logits = values(block);
+      Floats highs = load(logits);
+      for (int64_t i = 0; i < block_size; i += 2 * lanes) {
+        const Floats a = load(logits + i);
+        const Floats b = load(logits + i + lanes);
+        highs = greatest(highs, greatest(a, b));
+        lows = least(lows, least(a, b));
+        zeros += a * 0 + b * 0;
+      }
+      block_highs_[block] = std::max({highs[0], highs[1], highs[2], highs[3]});
+      high_ = std::max(high_, block_highs_[block]);
     }
-    count_ = kept;
+    low_ = std::min({lows[0], lows[1], lows[2], lows[3]});
+    finite_ = sum(zeros) == 0;
   }
 
-  /// The index of the candidate at which the amounts, added up by rank, reach `target`. A histogram of the logits finds
-  /// the bin that holds it, and only that bin is sorted.
-  template <class Amount>
-  int64_t find_last(double target, Amount amount) {
-    constexpr int bins = 2048;
-    const auto bin_of = [high = high_, scale = (bins - 1) / (high_ - low_)](float logit) {
+  /// Calls `use(first id, logits)` for each vector of a block, unless all of the block is below the floor.
+  template <class Use>
+  void visit(int64_t block, Use use) const {
+    if (block_highs_[block] < floor_) return;
+    const float* logits = values(block);
+    const auto first = static_cast<int32_t>(block * block_size);
+    for (int32_t i = 0; i < block_size; i += lanes) use(first + i, load(logits + i));
+  }
+
+  /// The sum of `weights(first id, logits)` over the tokens from the floor up. It is kept for each block too.
+  template <class Weights>
+  double add_up(Weights weights) {
+    const float floor = floor_;
+    double total = 0;
+    for (int64_t block = 0; block < blocks_; ++block) {
+      Floats sums = {};
+      visit(block, [&](int32_t id, Floats logits) {
+        const Floats all = weights(id, logits);
+        sums += logits >= floor ? all : Floats{};
+      });
+      block_weights_[block] = sum(sums);
+      total += block_weights_[block];
+    }
+    return total;
+  }
+
+  /// The token at which `amounts_of(first id)`, added up by rank, reach `target`, or else the last from the floor up. A
+  /// histogram of the logits finds the bin that holds it, and only that bin is sorted.
+  template <class Amounts>
+  int32_t find_last(double target, Amounts amounts_of) {
+    const float floor = floor_;
+    const auto bins_of = [high = high_, scale = (bins - 1) / (high_ - low_)](Floats logits) {
       // A range of 0 or of infinity makes a NaN, which the order of these operands sends to the last bin.
-      return static_cast<int>(std::min(float{bins - 1}, (high - logit) * scale));
+      return __builtin_convertvector(least((high - logits) * scale, Floats{} + float{bins - 1}), Integers);
     };
     std::array<double, bins> histogram = {};
-    for (int64_t i = 0; i < count_; ++i) histogram[bin_of(logits_[i])] += amount(i);
-
-    int bin = 0;
-    double before = 0;
-    double through = 0;
-    for (int next = 0; next < bins && (through < target || through == 0); ++next) {
-      if (histogram[next] == 0) continue;
-      bin = next;
-      before = through;
-      through += histogram[next];
+    for (int64_t block = 0; block < blocks_; ++block) {
+      // Gathered first, because each addition waits until the places of those before it are known.
+      std::array<int32_t, block_size> places;
+      std::array<float, block_size> amounts;
+      int64_t count = 0;
+      visit(block, [&](int32_t id, Floats logits) {
+        store(&places[count], bins_of(logits));
+        store(&amounts[count], logits >= floor ? amounts_of(id) : Floats{});
+        count += lanes;
+      });
+      for (int64_t i = 0; i < count; ++i) histogram[places[i]] += amounts[i];
     }
 
-    int64_t size = 0;
-    for (int32_t i = 0; i < count_; ++i) {
-      if (bin_of(logits_[i]) == bin) boundary_[size++] = i;
-    }
-    std::sort(boundary_, boundary_ + size,
-              [this](int32_t a, int32_t b) { return logits_[a] != logits_[b] ? logits_[a] > logits_[b] : a < b; });
-    for (int64_t i = 0; i + 1 < size; ++i) {
-      before += amount(boundary_[i]);
-      if (before >= target) return boundary_[i];
-    }
-    return boundary_[size - 1];
+    const auto [bin, before] = find_bin(histogram, target);
+    int32_t* end = boundary_;
+    const auto collect = [&, bin = bin](int32_t id, Floats logits) {
+      const Integers inside = (bins_of(logits) == bin) & (logits >= floor);
+      if (!any(inside)) return;
+      for (int lane = 0; lane < lanes; ++lane) {
+        if (inside[lane] != 0) *end++ = id + lane;
+      }
+    };
+    for (int64_t block = 0; block < blocks_; ++block) visit(block, collect);
+
+    std::sort(boundary_, end,
+              [this](int32_t a, int32_t b) { return std::pair(logits_[b], a) < std::pair(logits_[a], b); });
+    const auto amount = [&](int32_t id) { return amounts_of(id - id % lanes)[id % lanes]; };
+    const int32_t* last = boundary_;
+    for (double through = before + amount(*last); through < target && last + 1 < end;) through += amount(*++last);
+    return *last;
   }
 
-  float low_;
-  float high_;
-  int32_t* ids_;
-  int32_t* boundary_;
-  float* logits_;
+  /// The first bin in use through which the sum reaches `target`, or else the last, with the sum before it.
+  static std::pair<int, double> find_bin(const std::array<double, bins>& histogram, double target) {
+    std::pair<int, double> found;
+    double sum = 0;
+    for (int bin = 0; bin < bins && (sum < target || sum == 0); ++bin) {
+      if (histogram[bin] > 0) found = {bin, sum};
+      sum += histogram[bin];
+    }
+    return found;
+  }
+
+  std::span<const float> logits_;
+  int64_t blocks_;
+  double* block_weights_;
+  float* block_highs_;
   float* weights_;
-  int64_t count_ = 0;
+  int32_t* boundary_;
+  std::array<float, block_size> last_block_;
+  bool finite_ = false;
+  float high_ = std::numeric_limits<float>::lowest();
+  float low_ = 0;
+  float floor_ = 0;                                              // the least logit that is kept
+  int32_t last_on_floor_ = std::numeric_limits<int32_t>::max();  // of the tokens with just that logit
 };
 
 template <class T>
@@ -213,30 +265,27 @@ T control(const Node& node, int input, int64_t row) {
   return data<T>(node.inputs[input])[row * node.inputs[input].strides()[0]];
 }
 
-int32_t sample_row(const Node& node, int64_t row, std::byte* scratch) {
-  const Tensor& all = node.inputs[0];
-  const std::span<const float> logits(data<float>(all) + row * all.strides()[0], all.size(1));
-  const Extremes extremes = find_extremes(logits.data(), std::ssize(logits));
-  const auto temperature = control<float>(node, 1, row);
-  if (extremes.best == non_finite_row || !(temperature > 0)) return extremes.best;
+int32_t sample_row(const Node& node, int64_t index, std::byte* scratch) {
+  const Tensor& logits = node.inputs[0];
+  Row row(std::span(data<const float>(logits) + index * logits.strides()[0], logits.size(1)), scratch);
+  if (!row.finite()) return non_finite_row;
+  const auto temperature = control<float>(node, 1, index);
+  if (!(temperature > 0)) return row.best();
 
-  // Half a million tokens that weigh exp(-30) come to less than one step of a 24-bit draw.
-  const float hopeless = extremes.high - 30 * temperature;
-  Candidates candidates(logits, std::max(extremes.low, hopeless), extremes.high, scratch);
-  candidates.keep_top_k(control<int32_t>(node, 2, row));
-  candidates.weigh(temperature);
-  candidates.keep_top_p(control<float>(node, 3, row));
-  candidates.keep_heavy(control<float>(node, 4, row));
-  return candidates.draw(control<float>(node, 5, row));
+  row.drop_hopeless(temperature);
+  row.keep_top_k(control<int32_t>(node, 2, index));
+  const double total = row.weigh(temperature);
+  if (const auto p = control<float>(node, 3, index); p < 1) row.keep_top_p(std::max(p, 0.0f), total, temperature);
+  return row.draw(control<float>(node, 5, index), control<float>(node, 4, index));
 }
 
 }  // namespace
 
-bool sample_kernel(const Node& node, Kernel& kernel) {
+bool prepare_sample(const Node& node, Kernel& kernel) {
   const Tensor& logits = node.inputs[0];
   if (logits.strides()[1] != 1) return false;
   const int tasks = std::min(kernel.tasks_for(logits.size(0), logits.size(1)), kernel.workers());
-  const int64_t bytes = Candidates::scratch_bytes(logits.size(1));
+  const int64_t bytes = Row::scratch_bytes(logits.size(1));
   kernel.add_phase(tasks, [node, bytes, scratch = kernel.add_workspace(node, tasks * bytes)](Task task) {
     const Range rows = task.share(node.inputs[0].size(0));
     for (int64_t row = rows.begin; row < rows.end; ++row) {

@@ -1,0 +1,174 @@
+#include "engine/models.h"
+
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <random>
+
+#include "support/files.h"
+#include "treadle/models/load.h"
+#include "treadle/nn/attention.h"
+#include "treadle/nn/decoder.h"
+#include "treadle/nn/mlp.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/index/take.h"
+#include "treadle/quant/codec.h"
+
+namespace treadle::testing {
+namespace {
+
+class TableModel final : public Model {
+ public:
+  explicit TableModel(Tensor table) : table_(std::move(table)) {}
+
+  Tensor forward(const Batch& batch) const override { return take(table_, take(batch.tokens, batch.logit_rows)); }
+  std::vector<CacheSpec> cache_specs() const override { return {}; }
+  int64_t vocabulary() const override { return table_.size(1); }
+
+ private:
+  Tensor table_;
+};
+
+/// Random bytes are valid K-quant blocks once their f16 factors are set.
+void fill_k_quant(const Tensor& host, std::mt19937& random) {
+  std::byte* bytes = host.host_data();
+  for (int64_t at = 0, size = host.bytes(); at < size; ++at) bytes[at] = static_cast<std::byte>(random());
+  const uint16_t factors[2] = {quant::to_f16(host.dtype() == DType::q6_k ? 5e-5f : 4e-4f), quant::to_f16(3e-3f)};
+  for (int64_t at = 0; at < host.bytes(); at += block_bytes(host.dtype())) {
+    if (host.dtype() == DType::q6_k) {
+      std::memcpy(bytes + at + 208, factors, 2);
+    } else {
+      std::memcpy(bytes + at, factors, 4);
+    }
+  }
+}
+
+/// Made once for each shape and format.
+const Tensor& random_matrix(const Shape& shape, DType format) {
+  static std::map<std::pair<Shape, DType>, Tensor> made;
+  Tensor& host = made[{shape, format}];
+  if (host.defined()) return host;
+  host = Tensor::on_host({shape, format});
+  std::mt19937 random(made.size());
+  if (!quant::can_encode(format)) {
+    fill_k_quant(host, random);
+    return host;
+  }
+  std::vector<float> values(host.count());
+  for (float& value : values) value = static_cast<float>(random() % 2001) / 4000 - 0.25f;
+  quant::encode(format, values, host.host_data());
+  return host;
+}
+
+class FormatWeights final : public WeightSource {
+ public:
+  FormatWeights(Backend& backend, const DecoderOptions& options) : backend_(backend), options_(options) {}
+
+  bool has(const std::string& /*name*/) const override { return false; }
+  Tensor constant(const std::vector<float>& values) override {
+    return Tensor::from(values, {std::ssize(values)}, backend_);
+  }
+
+  Tensor load(const WeightRequest& request) override {
+    if (request.use == WeightUse::values) return constant(std::vector<float>(request.shape[0], 1));
+    Tensor host = random_matrix(request.shape, options_.format);
+    if (request.use == WeightUse::table && options_.poisoned) {
+      std::vector<float> values = host.read<float>();
+      values[*options_.poisoned * options_.hidden] = std::nanf("");
+      host = Tensor::on_host({request.shape});
+      host.write(values);
+    }
+    return backend_.load_weight(host, {.use = request.use});
+  }
+
+ private:
+  Backend& backend_;
+  DecoderOptions options_;
+};
+
+class LlamaLikeBlock final : public Block {
+ public:
+  LlamaLikeBlock(const Weights& weights, int64_t hidden, int64_t index)
+      : norm_(Norm::rms(weights, hidden, 1e-5f)),
+        attention_(weights, {.hidden = hidden,
+                             .heads = 4,
+                             .kv_heads = 2,
+                             .head_width = hidden / 4,
+                             .rope = Rope(weights, {.width = hidden / 4}),
+                             .cache = index}),
+        mlp_(weights, {.hidden = hidden, .intermediate = hidden}) {}
+
+  Tensor forward(const Tensor& x, const Batch& batch) const override {
+    const Tensor h = x + attention_(norm_(x), batch);
+    return h + mlp_(norm_(h));
+  }
+  CacheSpec cache_spec() const override { return attention_.cache_spec(); }
+
+ private:
+  Norm norm_;
+  Attention attention_;
+  GatedMlp mlp_;
+};
+
+}  // namespace
+
+const LoadedModel& chat_model() {
+  static const LoadedModel model = load_model(fixture("models/chat").string(), {.device = {.threads = 1}});
+  return model;
+}
+
+LoadedModel with_text(LoadedModel model, const std::function<void(TextConfig&)>& change) {
+  TextConfig text = *model.text;
+  change(text);
+  model.text = std::make_shared<TextConfig>(std::move(text));
+  return model;
+}
+
+LoadedModel table_model(const std::vector<std::vector<float>>& table, int64_t context) {
+  std::vector<float> values;
+  for (const std::vector<float>& row : table) values.insert(values.end(), row.begin(), row.end());
+  const std::shared_ptr<Backend>& backend = chat_model().backend;
+  return {
+      .model = std::make_shared<TableModel>(Tensor::from(values, {std::ssize(table), std::ssize(table[0])}, *backend)),
+      .text = std::make_shared<TextConfig>(),
+      .backend = backend,
+      .name = "table",
+      .context = context};
+}
+
+LoadedModel scripted_model(const std::vector<TokenId>& script) {
+  const int64_t vocabulary = chat_model().model->vocabulary();
+  std::vector<std::vector<float>> table(vocabulary, std::vector<float>(vocabulary));
+  for (size_t i = 1; i < script.size(); ++i) table[script[i - 1]][script[i]] = 1;
+  return with_text(table_model(table), [](TextConfig& text) {
+    text = *chat_model().text;
+    text.sampling = {};
+  });
+}
+
+LoadedModel random_decoder(const std::shared_ptr<Backend>& backend, const DecoderOptions& options) {
+  FormatWeights source(*backend, options);
+  const Weights weights(source);
+  std::vector<std::unique_ptr<Block>> blocks;
+  for (int64_t layer = 0; layer < options.layers; ++layer) {
+    blocks.push_back(std::make_unique<LlamaLikeBlock>(weights, options.hidden, layer));
+  }
+  Decoder::Parts parts = {
+      .tokens = TokenLayers::load(weights, weights, {.vocabulary = decoder_vocabulary, .hidden = options.hidden}),
+      .blocks = std::move(blocks),
+      .norm = Norm::rms(weights, options.hidden, 1e-5f)};
+  return {.model = std::make_shared<Decoder>(std::move(parts)),
+          .text = std::make_shared<TextConfig>(),
+          .backend = backend,
+          .name = "random",
+          .context = 384};
+}
+
+std::vector<TokenId> random_ids(int64_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<TokenId> ids(count);
+  for (TokenId& id : ids) id = static_cast<TokenId>(1 + random() % (decoder_vocabulary - 1));
+  return ids;
+}
+
+}  // namespace treadle::testing
