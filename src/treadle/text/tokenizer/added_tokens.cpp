@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "treadle/base/utf8.h"
 
@@ -48,7 +49,7 @@ std::string_view without_leading_space(std::string_view text) {
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   std::erase_if(tokens_, [](const AddedToken& token) { return token.text.empty(); });
-  std::ranges::stable_sort(tokens_, {}, &AddedToken::text);
+  std::ranges::sort(tokens_, {}, [](const AddedToken& token) { return std::tie(token.text, token.id); });
   const auto repeated = std::ranges::unique(tokens_, {}, &AddedToken::text);
   tokens_.erase(repeated.begin(), repeated.end());
   for (const AddedToken& token : tokens_) first_bytes_.set(static_cast<unsigned char>(token.text[0]));

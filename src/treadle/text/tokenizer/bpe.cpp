@@ -30,8 +30,8 @@ class Bpe final : public WordModel {
     for (int32_t rank = 0; rank < std::ssize(options_.merges); ++rank) {
       const Merge& merge = options_.merges[rank];
       if (options_.control[merge.result]) continue;
-      ranks_.slot(pack(merge.left, merge.right), [&](int32_t other) { return joins(other, merge.left, merge.right); }) =
-          rank;
+      ranks_.store(
+          pack(merge.left, merge.right), [&](int32_t other) { return joins(other, merge.left, merge.right); }, rank);
     }
     for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
       byte_ids_[byte] = options_.byte_fallback ? vocabulary_.find(to_byte_token(byte)).value_or(none) : none;
@@ -95,8 +95,9 @@ class Bpe final : public WordModel {
       if (place == none || symbols[place].next == none) return;
       const TokenId left = symbols[place].id;
       const TokenId right = symbols[symbols[place].next].id;
-      const int32_t rank = ranks_.find(pack(left, right), [&](int32_t other) { return joins(other, left, right); });
-      if (rank != IndexTable::absent) queue.push(pack(rank, place));
+      const std::optional<int32_t> rank =
+          ranks_.find(pack(left, right), [&](int32_t other) { return joins(other, left, right); });
+      if (rank) queue.push(pack(*rank, place));
     };
     for (int32_t place = 0; place < std::ssize(symbols); ++place) offer(place);
     while (!queue.empty()) {

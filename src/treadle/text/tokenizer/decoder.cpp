@@ -54,11 +54,13 @@ void Decoder::add_strip(const Json& step) {
 std::string Decoder::piece(std::string_view spelling) const {
   if (const std::optional<char> byte = from_byte_token(spelling); byte && byte_fallback_) return {*byte};
   std::string text = added_piece(spelling);
-  return byte_level_ ? from_byte_alphabet(text).value_or(text) : text;
+  if (!byte_level_) return text;
+  return from_byte_alphabet(text).value_or(std::move(text));
 }
 
 std::string Decoder::added_piece(std::string_view text) const {
-  std::string result = std::string(separates_ && !text.empty() ? " " : "").append(text);
+  std::string result(separates_ && !text.empty() ? 1 : 0, ' ');
+  result += text;
   for (const auto& [from, to] : replacements_) {
     for (size_t at = result.find(from); at != std::string::npos; at = result.find(from, at + to.size())) {
       result.replace(at, from.size(), to);

@@ -39,7 +39,10 @@ std::vector<Merge> read_merges(const Json::Array& list, const Vocabulary& vocabu
     if (merge.is_string() && merge.string().starts_with("#version")) continue;  // the heading of merges.txt
     const auto [left, right] = halves_of(merge, merges.size());
     joined.assign(left).append(right);
-    merges.push_back({id_of(left), id_of(right), id_of(joined)});
+    // Training numbers tokens in the order of their merges, so this guess usually saves a look-up.
+    const TokenId next = merges.empty() ? 0 : merges.back().result + 1;
+    const bool is_next = next < vocabulary.size() && vocabulary[next] == joined;
+    merges.push_back({id_of(left), id_of(right), is_next ? next : id_of(joined)});
   }
   return merges;
 }
@@ -48,7 +51,9 @@ std::vector<Merge> merges_from_scores(std::span<const double> scores, const Voca
   // Among equal scores, transformers' conversion puts the longer halves first.
   struct Candidate {
     Merge merge;
-    std::tuple<double, int, int> priority;  // the score, and the characters of the left half and of the whole
+    double score;
+    int left_characters;
+    int characters = 0;
   };
   std::vector<Candidate> candidates;
   for (TokenId id = 0; id < vocabulary.size(); ++id) {
@@ -59,12 +64,14 @@ std::vector<Merge> merges_from_scores(std::span<const double> scores, const Voca
     for (size_t cut = first_utf8(spelling).size; cut < spelling.size(); cut += first_utf8(spelling.substr(cut)).size) {
       const std::optional<TokenId> left = vocabulary.find(spelling.substr(0, cut));
       const std::optional<TokenId> right = left ? vocabulary.find(spelling.substr(cut)) : std::nullopt;
-      if (right) candidates.push_back({{*left, *right, id}, {scores[id], characters, 0}});
+      if (right) candidates.push_back({{*left, *right, id}, scores[id], characters});
       ++characters;
     }
-    for (Candidate& candidate : std::span(candidates).subspan(first)) std::get<2>(candidate.priority) = characters;
+    for (Candidate& candidate : std::span(candidates).subspan(first)) candidate.characters = characters;
   }
-  std::ranges::stable_sort(candidates, std::greater(), &Candidate::priority);
+  std::ranges::sort(candidates, {}, [](const Candidate& candidate) {
+    return std::tuple(-candidate.score, -candidate.left_characters, -candidate.characters, candidate.merge.result);
+  });
   std::vector<Merge> merges(candidates.size());
   std::ranges::transform(candidates, merges.begin(), &Candidate::merge);
   return merges;

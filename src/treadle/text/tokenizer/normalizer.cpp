@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
@@ -18,6 +19,17 @@ constexpr size_t max_growth = 64;  // NFKD alone can make a text 11 times as lon
 
 int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
+/// Sorts each run of combining marks by class, keeping the order within a class.
+void order_marks(std::vector<utf8proc_int32_t>& codes) {
+  for (auto at = codes.begin(); at != codes.end();) {
+    at = std::ranges::find_if(at, codes.end(), combining_class);
+    std::multimap<int, utf8proc_int32_t> marks;
+    for (auto mark = at; mark != codes.end() && combining_class(*mark) != 0; ++mark)
+      marks.emplace(combining_class(*mark), *mark);
+    for (const auto& [rank, code] : marks) *at++ = code;
+  }
+}
+
 /// utf8proc_map would do, but it orders combining marks in quadratic time.
 std::string normal_form(std::string_view text, utf8proc_option_t options) {
   std::vector<utf8proc_int32_t> codes;
@@ -29,12 +41,7 @@ std::string normal_form(std::string_view text, utf8proc_option_t options) {
                                                parts.size(), options, nullptr);
     codes.insert(codes.end(), parts.begin(), parts.begin() + count);
   }
-  for (auto marks = codes.begin(); marks != codes.end();) {
-    marks = std::ranges::find_if(marks, codes.end(), combining_class);
-    const auto end = std::ranges::find(marks, codes.end(), 0, combining_class);
-    std::ranges::stable_sort(marks, end, {}, combining_class);
-    marks = end;
-  }
+  order_marks(codes);
   codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
   std::string result;
   for (const utf8proc_int32_t code : codes) append_utf8(result, code);

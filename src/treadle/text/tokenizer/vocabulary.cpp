@@ -24,20 +24,18 @@ void TokenStrings::shrink_to_fit() {
 
 Vocabulary::Vocabulary(std::span<const std::string_view> spellings) : ids_(spellings.size()) {
   if (spellings.empty()) fail(ErrorKind::invalid_data, "The vocabulary is empty.");
-  for (const std::string_view spelling : spellings) {
-    spellings_.push_back(spelling);
-    if (spelling.empty()) continue;
-    int32_t& slot =
-        ids_.slot(std::hash<std::string_view>{}(spelling), [&](TokenId id) { return spellings_[id] == spelling; });
-    if (slot == IndexTable::absent) slot = size() - 1;
-  }
+  for (const std::string_view spelling : spellings) spellings_.push_back(spelling);
   spellings_.shrink_to_fit();
+  for (TokenId id = size() - 1; id >= 0; --id) {
+    const std::string_view spelling = spellings_[id];
+    if (spelling.empty()) continue;
+    ids_.store(
+        std::hash<std::string_view>{}(spelling), [&](TokenId other) { return spellings_[other] == spelling; }, id);
+  }
 }
 
 std::optional<TokenId> Vocabulary::find(std::string_view spelling) const {
-  const TokenId found =
-      ids_.find(std::hash<std::string_view>{}(spelling), [&](TokenId id) { return spellings_[id] == spelling; });
-  return found == IndexTable::absent ? std::nullopt : std::optional(found);
+  return ids_.find(std::hash<std::string_view>{}(spelling), [&](TokenId id) { return spellings_[id] == spelling; });
 }
 
 }  // namespace treadle::tokenization
