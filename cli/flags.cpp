@@ -51,6 +51,11 @@ void require_choice(std::string_view text, const std::vector<std::string>& choic
   throw UsageError(formatted("{} must be one of {}, but is \"{}\".", what, joined(choices, ", "), text));
 }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
 std::vector<std::string_view> split_list(std::string_view text) {
   constexpr std::string_view spaces = " \t\r\n";
   std::vector<std::string_view> parts;
@@ -93,10 +98,9 @@ void Flags::path(const std::string& name, std::string& target, const std::string
 
 void Flags::choice(const std::string& name, std::string& target, const std::vector<std::string>& choices,
                    const std::string& help) {
-  const auto set = [&target, choices, name](std::string value) {
-    for (char& letter : value) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    require_choice(value, choices, name);
-    target = value;
+  const auto set = [&target, choices, name](const std::string& value) {
+    target = lower_case(value);
+    require_choice(target, choices, name);
   };
   add({.name = name, .value_name = joined(choices, "|"), .help = help, .set = set});
 }

@@ -15,6 +15,7 @@ Json speeds_json(const Speeds& speeds) {
 
 std::string speed_text(const Benchmark& benchmark, std::optional<double> Speeds::* part) {
   if (!(benchmark.median.*part)) return "skipped";
+  if (benchmark.samples.size() == 1) return formatted("{:.1f} tokens/s", *(benchmark.median.*part));
   std::string samples;
   for (const Speeds& sample : benchmark.samples) samples += formatted(" {:.1f}", *(sample.*part));
   return formatted("{:.1f} tokens/s (the median of{})", *(benchmark.median.*part), samples);

@@ -30,7 +30,6 @@ class Chat : public Command {
 
   void run() override {
     Engine engine(model_.load(), {.step_tokens = step_tokens, .trace = model_.tracing.trace()});
-    require_tokenizer(*engine.model().text, model_.name, "Only `bench` and `eval --token-ids` work without one.");
     require_chat_template(*engine.model().text, model_.name, "Use `treadle run --raw` to continue a text.");
     converse(engine);
     if (json_) print_json(Json::Object{{"turns", turns_}});

@@ -39,10 +39,7 @@ class Run : public Command {
 
  private:
   Stream start(Engine& engine, const std::string& prompt) const {
-    const TextConfig& text = *engine.model().text;
-    require_tokenizer(text, model_.name, "Only `bench` and `eval --token-ids` work without one.");
     if (raw_) return engine.generate(prompt, options_);
-    require_chat_template(text, model_.name, "Use --raw to continue the prompt as plain text.");
     std::vector<Message> messages;
     if (system_) messages.push_back({"system", *system_});
     messages.push_back({"user", prompt});

@@ -8,7 +8,7 @@ namespace treadle::cli {
 namespace {
 
 bool is_jinja_file(const std::filesystem::path& path) {
-  const std::string extension = path.extension().string();
+  const std::string extension = lower_case(path.extension().string());
   return extension == ".jinja" || extension == ".jinja2" || extension == ".j2" || extension == ".txt";
 }
 

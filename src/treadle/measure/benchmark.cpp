@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <utility>
 
 #include "treadle/base/format.h"
 #include "treadle/engine/engine.h"
@@ -21,18 +22,23 @@ struct Workload {
   int64_t computed() const { return new_tokens + sampled - 1; }
 };
 
-EngineOptions engine_options(const BenchmarkOptions& options) {
-  const int64_t pages = (benchmark_context(options) + page_tokens - 1) / page_tokens;
-  return {.step_tokens = std::max(EngineOptions().step_tokens, options.sequences),
-          .cache_tokens = options.sequences * pages * page_tokens,
-          .trace = options.trace};
+int64_t cache_tokens(const BenchmarkOptions& options) {
+  return options.sequences * ((benchmark_context(options) + page_tokens - 1) / page_tokens) * page_tokens;
+}
+
+Engine make_engine(LoadedModel model, const BenchmarkOptions& options) {
+  // The engine wants room for the last sampled token. That one is never computed, so it may lie past the context.
+  model.context = benchmark_context(options) + 1;
+  const int64_t step_tokens = std::max(EngineOptions().step_tokens, options.sequences);
+  return Engine(std::move(model),
+                {.step_tokens = step_tokens, .cache_tokens = cache_tokens(options), .trace = options.trace});
 }
 
 /// Sequences whose first `depth` tokens are computed once, and stay cached from one run to the next.
 class Sequences {
  public:
   Sequences(const LoadedModel& model, const BenchmarkOptions& options)
-      : engine_(model, engine_options(options)), depth_(options.depth), prefixes_(options.sequences) {
+      : engine_(make_engine(model, options)), depth_(options.depth), prefixes_(options.sequences) {
     if (depth_ == 0) return;
     std::vector<Stream> streams;
     for (std::vector<TokenId>& prefix : prefixes_) {
@@ -91,12 +97,20 @@ void check_options(const LoadedModel& model, const BenchmarkOptions& options) {
     fail(ErrorKind::limit, "The benchmark needs a context of {} tokens, but that of {} holds {}.",
          with_commas(benchmark_context(options)), model.name, with_commas(model.context));
   }
+  uint64_t bytes = 0;
+  for (const CacheSpec& cache : model.model->cache_specs()) {
+    bytes += byte_size(model.kv_type, cache_tokens(options) * cache.kv_heads * (cache.key_width + cache.value_width));
+  }
+  if (const uint64_t free = model.backend->free_memory(); bytes > free) {
+    fail(ErrorKind::limit, "The KV cache of {} sequences needs {}, but {} is free. Use fewer or shorter sequences.",
+         options.sequences, readable_bytes(bytes), readable_bytes(free));
+  }
 }
 
 }  // namespace
 
 int64_t benchmark_context(const BenchmarkOptions& options) {
-  return options.depth + std::max(options.prompt_tokens, options.decode_tokens) + 1;  // with the last sampled token
+  return options.depth + std::max(options.prompt_tokens, options.decode_tokens);
 }
 
 Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& options) {
