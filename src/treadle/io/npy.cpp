@@ -9,9 +9,9 @@ namespace treadle {
 NpyWriter::NpyWriter(const std::filesystem::path& path, const Shape& shape)
     : path_(path), total_(element_count(shape)), file_(path) {
   if (shape.size() > 32) fail(ErrorKind::limit, "{}: a NumPy array has at most 32 dimensions.", path_.string());
-  std::string sizes;
-  for (const int64_t size : shape) sizes += formatted("{},", size);
-  std::string header = formatted("{{'descr': '<f4', 'fortran_order': False, 'shape': ({})}}", sizes);
+  const std::string list = to_string(shape);
+  const std::string sizes = list.substr(1, list.size() - 2) + (shape.size() == 1 ? "," : "");
+  std::string header = formatted("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}), }}", sizes);
   constexpr size_t prefix_bytes = 10;
   header.append(63 - (prefix_bytes + header.size()) % 64, ' ').push_back('\n');
   const std::string prefix = {

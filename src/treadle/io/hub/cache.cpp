@@ -96,7 +96,8 @@ Snapshot RepositoryCache::read_snapshot(const std::string& commit) const {
 Snapshot RepositoryCache::add_snapshot(const std::string& commit, const Listing& listing) const {
   for (const char* part : {"blobs", "trees"}) fs::create_directories(folder_ / part);
   fs::create_directories(folder_ / "snapshots" / commit);
-  write_file(tree_file(commit), to_cached_tree(listing).dump(true));
+  const std::string tree = to_cached_tree(listing).dump(true);
+  if (!fs::exists(tree_file(commit)) || read_file(tree_file(commit)) != tree) write_file(tree_file(commit), tree);
   return {.commit = commit, .folder = folder_ / "snapshots" / commit, .listing = listing, .paths = paths_in(listing)};
 }
 
