@@ -130,7 +130,7 @@ void encode(DType dtype, std::span<const float> values, std::byte* bytes) {
     fail(ErrorKind::unsupported, "Treadle cannot write {}. It writes f32, f16, bf16, q8_0 and q4_0.", name(dtype));
   }
   if (dtype == DType::f32) {
-    std::ranges::copy(std::as_bytes(values), bytes);
+    std::copy_n(std::as_bytes(values).data(), values.size_bytes(), bytes);
   } else if (dtype == DType::f16) {
     encode_halves<to_f16>(values, bytes);
   } else if (dtype == DType::bf16) {
