@@ -62,12 +62,13 @@ void install_signal_handlers() {
 
 void restore_terminal_on_exit() { terminal_is_saved = ::tcgetattr(STDIN_FILENO, &saved_terminal) == 0; }
 
-InterruptScope::InterruptScope(Repeat repeat) {
-  interrupts = 0;
-  interrupts_allowed = repeat == Repeat::exits ? 1 : std::numeric_limits<int>::max();
-}
+InterruptScope::InterruptScope(Repeat repeat)
+    : allowed_outside_(interrupts_allowed.exchange(repeat == Repeat::exits ? 1 : std::numeric_limits<int>::max())) {}
 
-InterruptScope::~InterruptScope() { interrupts_allowed = 0; }
+InterruptScope::~InterruptScope() {
+  interrupts_allowed = allowed_outside_;
+  interrupts = 0;
+}
 
 bool InterruptScope::interrupted() const { return interrupts > 0; }
 

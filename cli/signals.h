@@ -9,7 +9,8 @@ void install_signal_handlers();
 /// Remembers the terminal's settings, so that an exit on a signal leaves it as it is now.
 void restore_terminal_on_exit();
 
-/// While one lives, Ctrl-C is only recorded, for work that has something to finish or to keep.
+/// While one lives, Ctrl-C is only recorded, for work that has something to finish or to keep. Scopes nest, and
+/// the end of one forgets what was recorded.
 class InterruptScope {
  public:
   enum class Repeat { exits, is_recorded };
@@ -22,6 +23,9 @@ class InterruptScope {
 
   bool interrupted() const;
   void throw_if_interrupted() const;
+
+ private:
+  int allowed_outside_;
 };
 
 }  // namespace treadle::cli

@@ -40,7 +40,11 @@ class Chat : public Command {
  private:
   void converse(Engine& engine) {
     const std::unique_ptr<LineReader> reader = make_line_reader();
-    if (input_is_terminal()) note("Type a message, or /help. Ctrl-D leaves.");
+    std::optional<InterruptScope> between_turns;
+    if (input_is_terminal()) {
+      between_turns.emplace(InterruptScope::Repeat::is_recorded);
+      note("Type a message, or /help. Ctrl-D leaves.");
+    }
     clear();
     if (first_message_) answer(engine, *first_message_);
     while (const std::optional<std::string> message = read_message(*reader)) {
