@@ -11,7 +11,11 @@ endfunction()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
   treadle_instruction_set(avx2 ${avx2})
-  treadle_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  treadle_instruction_set(avx512 ${avx512})
+  treadle_instruction_set(amx ${avx512})  # its own instructions are written in assembly
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  treadle_instruction_set(neon -march=armv8.2-a+dotprod)
 endif()
 
 # The plain C++ around them has short loops of unknown length, which -O2 leaves scalar.

@@ -18,6 +18,8 @@ class Kernel {
 
   /// Unplaced scratch tensors, which have memory (not zeroed) while the kernel runs.
   std::vector<Tensor> workspaces;
+  /// The kind of arithmetic that does most of its work: a name in `DeviceLimits::arithmetic`.
+  std::string_view arithmetic = "f32";
 };
 
 /// Which part of a model a step belongs to.
@@ -56,6 +58,17 @@ struct WeightOptions {
   std::optional<DType> quantize;
 };
 
+/// The most that a device was measured to do.
+struct DeviceLimits {
+  struct Arithmetic {
+    std::string name;  // "f32", "int8", ...
+    double ops_per_s = 0;
+  };
+
+  double bytes_per_s = 0;  // read from main memory
+  std::vector<Arithmetic> arithmetic;
+};
+
 /// One device: its memory and its kernels. Tensors keep their backend alive.
 class Backend : public std::enable_shared_from_this<Backend> {
  public:
@@ -67,6 +80,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual std::string description() const = 0;
   /// Bytes that can still be put to use.
   virtual uint64_t free_memory() const = 0;
+  /// Takes about a second, on all the workers that programs get.
+  virtual DeviceLimits measure_limits() = 0;
 
   /// Zeroed memory.
   virtual std::shared_ptr<Buffer> allocate(size_t size) = 0;

@@ -134,7 +134,7 @@ void Tensor::write_bytes(std::span<const std::byte> bytes) const {
   if (storage_->backend) {
     storage_->backend->upload(*storage_->buffer, storage_->offset + offset_, bytes);
   } else {
-    std::ranges::copy(bytes, host_data());
+    std::copy_n(bytes.data(), bytes.size(), host_data());
   }
 }
 

@@ -6,6 +6,7 @@
 #include "treadle/backends/cpu/executor.h"
 #include "treadle/backends/cpu/instruction_sets.h"
 #include "treadle/backends/cpu/kernel_table.h"
+#include "treadle/backends/cpu/limits.h"
 #include "treadle/backends/cpu/weight_loader.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
@@ -28,10 +29,12 @@ class CpuBackend final : public Backend {
 
   uint64_t free_memory() const override { return available_memory(); }
 
+  DeviceLimits measure_limits() override { return cpu::measure_limits(routines_, pool_); }
+
   std::shared_ptr<Buffer> allocate(size_t size) override { return allocate_host_buffer(size); }
 
   void upload(Buffer& buffer, size_t offset, std::span<const std::byte> bytes) override {
-    std::ranges::copy(bytes, static_cast<HostBuffer&>(buffer).data() + offset);
+    std::copy_n(bytes.data(), bytes.size(), static_cast<HostBuffer&>(buffer).data() + offset);
   }
 
   void download(const Buffer& buffer, size_t offset, std::span<std::byte> bytes) override {

@@ -5,6 +5,7 @@
 
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/base/format.h"
+#include "treadle/base/processor.h"
 
 namespace treadle::cpu {
 
@@ -15,6 +16,12 @@ namespace avx2 {
 extern const Routines routines;
 }
 namespace avx512 {
+extern const Routines routines;
+}
+namespace amx {
+extern const Routines routines;
+}
+namespace neon {
 extern const Routines routines;
 }
 
@@ -32,6 +39,9 @@ std::vector<const Routines*> usable_routines() {
     return usable;
   }
   usable.push_back(&avx512::routines);
+  if (__builtin_cpu_supports("amx-int8") && request_tile_registers()) usable.push_back(&amx::routines);
+#elif defined(__aarch64__)
+  if (has_arm_dot_product()) usable.push_back(&neon::routines);
 #endif
   return usable;
 }

@@ -28,7 +28,7 @@ struct SmallBlockChunk {
 
 /// For formats with blocks of 256. The magnitudes of each 16 codes add up to at most 1,023, so that a group's sum of
 /// products fits 16 bits.
-struct SuperBlockChunk {
+struct alignas(64) SuperBlockChunk {
   int8_t codes[chunk_values];
   int32_t centering[16];  // -32 times the sum of each 16 codes, as the start of a running sum
   int16_t sums[8];        // of each 32 codes
@@ -55,7 +55,9 @@ struct PanelProduct {
 struct Multiplier {
   const ChunkForm* form;
   void (*multiply)(const PanelProduct& product);
-  int best_tokens;  // a multiple of this many tokens runs fastest
+  int best_tokens;              // a multiple of this many tokens runs fastest
+  const char* arithmetic;       // of fewer tokens than that
+  const char* tile_arithmetic;  // of that many
 };
 
 /// What becomes of a panel's sums: out = activation(sums + bias) * (up_sums + up_bias) + residual. Null parts are
@@ -99,6 +101,12 @@ struct AttentionSpan {
   float* weighted;  // out: [rows][value width, padded to whole tiles], of exp(score - maximum) * value
 };
 
+/// A loop of nothing but one kind of arithmetic.
+struct Exercise {
+  const char* name;
+  double (*run)(int64_t rounds);  // returns how many operations it did
+};
+
 struct Routines {
   const char* name;
   int panel_rows;  // two vectors of them
@@ -116,6 +124,10 @@ struct Routines {
 
   void (*attend_f16)(const AttentionSpan& span);
   void (*attend_q8_0)(const AttentionSpan& span);
+
+  /// Reads memory as fast as it can, in `streams` interleaved parts. `size` is a multiple of 256 for each.
+  void (*read_memory)(const std::byte* data, size_t size, int streams);
+  Exercise exercises[3];  // those that the set lacks are null
 };
 
 }  // namespace treadle::cpu

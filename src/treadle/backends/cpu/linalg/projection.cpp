@@ -47,6 +47,8 @@ class ProjectionKernel {
     if (self->tokens_ == 0) return true;
     for (const Projection::Matrix& matrix : self->parts_.matrices) self->add_matrix(matrix, node, kernel);
     self->choose_blocks();
+    const Multiplier& first = self->matrices_[0].multiplier;
+    kernel.arithmetic = self->tokens_ < first.best_tokens ? first.arithmetic : first.tile_arithmetic;
     kernel.add_loop(self->tokens_, self->width_, [self](Range tokens) { self->prepare(tokens); });
     const int64_t items = self->blocks_ * self->panels_;
     const int64_t cost = self->block_tokens_ * self->width_ * kernel.routines().panel_rows / 16;

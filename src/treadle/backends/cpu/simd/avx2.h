@@ -7,7 +7,6 @@
 
 namespace treadle::cpu::avx2 {
 
-inline constexpr char set_name[] = "avx2";
 inline constexpr int lanes = 8;
 inline constexpr int registers = 16;
 inline constexpr bool split_sums = true;

@@ -1,15 +1,16 @@
-// The primitives of vector.h for AVX-512 with VNNI.
+// The primitives of vector.h for AVX-512 with VNNI, which the AMX set also uses.
 #pragma once
 
 #include <immintrin.h>
 
-#ifndef TREADLE_SET
+#ifdef TREADLE_AMX
+#define TREADLE_SET amx
+#else
 #define TREADLE_SET avx512
 #endif
 
 namespace treadle::cpu::TREADLE_SET {
 
-inline constexpr char set_name[] = "avx512";
 inline constexpr int lanes = 16;
 inline constexpr int registers = 32;
 inline constexpr bool split_sums = false;

@@ -14,6 +14,22 @@ TREADLE_INLINE void prefetch_ahead(const std::byte* at) {
   for (int i = 0; i < bytes; i += 64) __builtin_prefetch(at + distance + i, 0, 2);
 }
 
+/// Asks for the chunk after a family's own, in a number of steps.
+class ChunkPrefetch {
+ public:
+  template <class Family>
+  TREADLE_INLINE ChunkPrefetch(const Family& family, int steps)
+      : next_(family.packed.chunk + Family::chunk_bytes), lines_((Family::chunk_bytes / 64 + steps) / steps) {}
+
+  TREADLE_INLINE void step() {
+    for (int line = 0; line < lines_; ++line, next_ += 64) __builtin_prefetch(next_, 0, 2);
+  }
+
+ private:
+  const std::byte* next_;
+  int lines_;
+};
+
 /// `chunk_bytes` counts the header too.
 template <int bits, int chunk_bytes>
 struct PackedCodes {

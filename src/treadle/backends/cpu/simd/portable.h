@@ -7,7 +7,6 @@
 
 namespace treadle::cpu::portable {
 
-inline constexpr char set_name[] = "portable";
 inline constexpr int lanes = 4;
 inline constexpr int registers = 16;
 inline constexpr bool split_sums = true;

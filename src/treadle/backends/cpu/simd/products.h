@@ -7,6 +7,10 @@
 #include "treadle/backends/cpu/simd/small_blocks.h"
 #include "treadle/backends/cpu/simd/super_blocks.h"
 
+#ifdef TREADLE_AMX
+#include "treadle/backends/cpu/simd/amx.h"
+#endif
+
 namespace treadle::cpu::TREADLE_SET {
 
 // Out of line, so that each tile has all the registers to itself.
@@ -29,10 +33,9 @@ TREADLE_INLINE void multiply_packed(const Family& family, const typename Family:
 template <class Family>
 void multiply_expanded(const Family& family, const typename Family::Chunk* x, int tiles, PanelSums* out) {
   const typename Family::Expanded expanded = family.expand();
-  const std::byte* next = family.packed.chunk + Family::chunk_bytes;
-  const int lines = (Family::chunk_bytes / 64 + tiles) / tiles;
+  ChunkPrefetch next(family, tiles);
   for (int tile = 0; tile < tiles; ++tile, x += Family::tile_tokens, out += Family::tile_tokens) {
-    for (int line = 0; line < lines; ++line, next += 64) __builtin_prefetch(next, 0, 2);
+    next.step();
     run_tile<Family::tile_tokens>(family, expanded, x, out);
   }
 }
@@ -54,7 +57,23 @@ void multiply_panel(const PanelProduct& product) {
 
 template <class Family>
 constexpr Multiplier multiplier_of(const ChunkForm& form) {
-  return {&form, multiply_panel<Family>, Family::tile_tokens};
+  const char* arithmetic = &form == &float_form ? "f32" : "int8";
+  return {&form, multiply_panel<Family>, Family::tile_tokens, arithmetic, arithmetic};
+}
+
+template <int bits, bool affine>
+constexpr Multiplier super_block_multiplier_of() {
+#ifdef TREADLE_AMX
+  using Family = TiledSuperBlocks<bits, affine>;
+  const auto multiply = [](const PanelProduct& product) {
+    if (product.tokens < Family::tile_tokens) return multiply_panel<Family>(product);
+    const TileRegisters configured;
+    multiply_panel<Family>(product);
+  };
+  return {&super_block_form, multiply, Family::tile_tokens, "int8", "amx"};
+#else
+  return multiplier_of<SuperBlocks<bits, affine>>(super_block_form);
+#endif
 }
 
 inline Multiplier small_block_multiplier(const quant::BlockFormat& format) {
@@ -70,9 +89,9 @@ inline Multiplier small_block_multiplier(const quant::BlockFormat& format) {
 inline Multiplier super_block_multiplier(const quant::BlockFormat& format) {
   const bool affine = format.affine && format.group_values == 32 && format.zero == 0;
   const bool symmetric = !format.affine && format.group_values == 16 && format.zero == 32;
-  if (affine && format.bits == 4) return multiplier_of<SuperBlocks<4, true>>(super_block_form);
-  if (affine && format.bits == 5) return multiplier_of<SuperBlocks<5, true>>(super_block_form);
-  if (symmetric && format.bits == 6) return multiplier_of<SuperBlocks<6, false>>(super_block_form);
+  if (affine && format.bits == 4) return super_block_multiplier_of<4, true>();
+  if (affine && format.bits == 5) return super_block_multiplier_of<5, true>();
+  if (symmetric && format.bits == 6) return super_block_multiplier_of<6, false>();
   return {};
 }
 

@@ -1,12 +1,16 @@
 // Compiled once for each instruction set; see cmake/instruction_sets.cmake.
 #include "treadle/backends/cpu/simd/attention.h"
+#include "treadle/backends/cpu/simd/exercises.h"
 #include "treadle/backends/cpu/simd/products.h"
 #include "treadle/backends/cpu/simd/rows.h"
+
+#define TREADLE_QUOTE(name) #name
+#define TREADLE_NAME_OF(name) TREADLE_QUOTE(name)
 
 namespace treadle::cpu::TREADLE_SET {
 
 extern constinit const Routines routines{
-    .name = set_name,
+    .name = TREADLE_NAME_OF(TREADLE_SET),
     .panel_rows = panel_rows,
     .multiplier = multiplier,
     .finish_panel = finish_panel,
@@ -15,6 +19,13 @@ extern constinit const Routines routines{
     .to_f16 = to_f16,
     .attend_f16 = attend<F16Tiles>,
     .attend_q8_0 = attend<Q8Tiles>,
+    .read_memory = read_memory,
+    .exercises = {{"f32", exercise_floats},
+                  {"int8", exercise_bytes},
+#ifdef TREADLE_AMX
+                  {"amx", exercise_tiles}
+#endif
+    },
 };
 
 }  // namespace treadle::cpu::TREADLE_SET

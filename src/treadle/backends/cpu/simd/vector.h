@@ -21,8 +21,10 @@
 #define TREADLE_UNROLL _Pragma("GCC unroll 32")
 #define TREADLE_KEEP_LOOP _Pragma("GCC unroll 1")
 
-#if defined(TREADLE_AVX512)
+#if defined(TREADLE_AVX512) || defined(TREADLE_AMX)
 #include "treadle/backends/cpu/simd/avx512.h"
+#elif defined(TREADLE_NEON)
+#include "treadle/backends/cpu/simd/neon.h"
 #elif defined(TREADLE_AVX2)
 #include "treadle/backends/cpu/simd/avx2.h"
 #else
