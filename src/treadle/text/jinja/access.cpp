@@ -38,6 +38,7 @@ Text slice_text(const Text& text, const Slice& slice) {
   Text result;
   result.append(text.part(at, text.next(at)));
   for (int64_t taken = 1; taken < slice.count; ++taken) {
+    spend(std::abs(slice.step) / 4);
     for (int64_t i = 0; i < std::abs(slice.step); ++i) at = slice.step > 0 ? text.next(at) : text.previous(at);
     result.append(text.part(at, text.next(at)));
   }

@@ -16,8 +16,8 @@ inline constexpr int max_depth = 1000;
 /// What one rendering may use.
 struct Limits {
   uint64_t steps = 200'000'000;             // one for each operation, item visited, or 16 bytes handled in bulk
-  size_t memory_bytes = size_t{512} << 20;  // of all values that are alive at once
-  size_t text_bytes = size_t{64} << 20;     // of any one string, and so of the output
+  size_t memory_bytes = size_t{256} << 20;  // of all values that are alive at once
+  size_t text_bytes = size_t{32} << 20;     // of any one string, and so of the output
 };
 
 }  // namespace treadle::jinja

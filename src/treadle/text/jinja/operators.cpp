@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <compare>
+#include <list>
 #include <numeric>
 
 #include "treadle/base/format.h"
@@ -177,13 +178,13 @@ int64_t truncate(double number) {
 }
 
 std::vector<size_t> sorted_order(const Items& keys, bool descending) {
-  std::vector<size_t> order(keys.size());
+  std::list<size_t> order(keys.size());  // its sort is stable, and stays in bounds when a key is NaN
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](size_t first, size_t second) {
+  order.sort([&](size_t first, size_t second) {
     if (descending) std::swap(first, second);
     return std::is_lt(compare(Operator::less, keys[first], keys[second]));
   });
-  return order;
+  return {order.begin(), order.end()};
 }
 
 }  // namespace treadle::jinja
