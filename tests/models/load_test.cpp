@@ -160,6 +160,7 @@ class SmallDevice : public Backend {
   std::string_view name() const override { return "small"; }
   std::string description() const override { return "small"; }
   uint64_t free_memory() const override { return free_; }
+  DeviceLimits measure_limits() override { return {}; }
   std::shared_ptr<Buffer> allocate(size_t size) override { return std::make_shared<Buffer>(size); }
   void upload(Buffer&, size_t, std::span<const std::byte>) override {}
   void download(const Buffer&, size_t, std::span<std::byte>) override {}

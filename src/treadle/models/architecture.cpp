@@ -55,14 +55,6 @@ class Registry {
 
 void register_architecture(Architecture architecture) { Registry::instance().add(std::move(architecture)); }
 
-std::vector<std::string> architecture_names() {
-  Registry& registry = Registry::instance();
-  const std::scoped_lock lock(registry.mutex);
-  std::vector<std::string> names;
-  for (const auto& [name, architecture] : registry.by_name) names.push_back(name);
-  return names;
-}
-
 const Architecture& find_architecture(const ModelConfig& config) {
   Registry& registry = Registry::instance();
   return registry.find(registry.by_name, config, "model_type");

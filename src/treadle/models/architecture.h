@@ -37,9 +37,6 @@ struct Architecture {
 /// Adds a family for `load_model`. Its names must be new.
 void register_architecture(Architecture architecture);
 
-/// The registered model types, sorted.
-std::vector<std::string> architecture_names();
-
 /// By the field `model_type`, and by the key `general.architecture`. An unknown one is refused by name.
 const Architecture& find_architecture(const ModelConfig& config);
 const Architecture& find_gguf_architecture(const ModelConfig& metadata);
