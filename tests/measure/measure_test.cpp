@@ -118,8 +118,8 @@ TEST(Evaluation, SavesARowForEveryPosition) {
   const Windows windows{{5, 6, 7}, {5, 9}};
   evaluate(tiny_model("llama"), windows, {.score_from = 1, .save_logits = folder.path() / "logits.npy"});
   const std::string file = read_file(folder.path() / "logits.npy");
-  EXPECT_NE(file.find("(5,96"), std::string::npos);
   constexpr size_t row_bytes = 96 * sizeof(float);
+  ASSERT_EQ(file.size(), file.find('\n') + 1 + 5 * row_bytes) << "a newline ends the header";
   const auto row = [&](size_t index) { return file.substr(file.size() - (5 - index) * row_bytes, row_bytes); };
   EXPECT_EQ(row(0), row(3)) << "both windows begin alike";
   EXPECT_NE(row(1), row(4));
