@@ -37,5 +37,7 @@ std::unique_ptr<Command> make_tokenize();
 std::unique_ptr<Command> make_template();
 std::unique_ptr<Command> make_eval();
 std::unique_ptr<Command> make_bench();
+std::unique_ptr<Command> make_trace();
+std::unique_ptr<Command> make_profile();
 
 }  // namespace treadle::cli

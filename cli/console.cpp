@@ -121,6 +121,15 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
   print(text);
 }
 
+void print_figures(std::vector<std::vector<std::string>> rows) {
+  for (size_t column = 1; !rows.empty() && column < rows.front().size(); ++column) {
+    size_t width = 0;
+    for (const auto& row : rows) width = std::max(width, row.at(column).size());
+    for (auto& row : rows) row[column].insert(0, width - row[column].size(), ' ');
+  }
+  print_table(rows);
+}
+
 void end_line() {
   if (line_is_open) print("\n");
 }

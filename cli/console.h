@@ -31,6 +31,8 @@ void print(std::string_view text);
 void print_json(const Json& value);
 /// Rows in aligned columns.
 void print_table(const std::vector<std::vector<std::string>>& rows);
+/// The same, with every column but the first aligned to the right.
+void print_figures(std::vector<std::vector<std::string>> rows);
 /// Prints a newline if what was printed last lacks one.
 void end_line();
 

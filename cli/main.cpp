@@ -12,7 +12,7 @@ namespace {
 
 enum ExitStatus { success = 0, failure = 1, wrong_usage = 2 };
 
-constexpr std::array<CommandEntry, 10> commands{{
+constexpr std::array<CommandEntry, 12> commands{{
     {"run", "Answer one prompt", "treadle run HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"Why is the sky blue?\"",
      make_run},
     {"chat", "Hold a conversation", "treadle chat HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
@@ -27,6 +27,10 @@ constexpr std::array<CommandEntry, 10> commands{{
     {"eval", "Measure perplexity, and the divergence from a reference model",
      "treadle eval model-q4_k_m.gguf --text book.txt --reference model-bf16.gguf", make_eval},
     {"bench", "Measure prompt and decode speed", "treadle bench model.gguf --threads 2 --depth 4096", make_bench},
+    {"trace", "Show each layer's time and values, and where they go wrong",
+     "treadle trace model-q4_k_m.gguf --prompt \"Once upon a time\" --reference model-bf16.gguf", make_trace},
+    {"profile", "Set every kernel against the device's limits", "treadle profile model.gguf --report profile.html",
+     make_profile},
 }};
 
 std::string help_command(int count, char** arguments) {

@@ -31,6 +31,26 @@ LoadedModel ModelFlags::load() {
   return model;
 }
 
+LoadedModel ModelFlags::load_reference(const std::string& reference, const LoadedModel& model) const {
+  return load_model(reference, {.backend = model.backend, .context = context, .reporter = console_reporter()});
+}
+
+void declare_reference(Flags& flags, std::optional<std::string>& reference) {
+  flags.add({.name = "--reference",
+             .value_name = "MODEL",
+             .help = "Compare with this model, loaded without --quantize and --kv-type",
+             .set = [&reference](const std::string& value) { reference = value; }});
+}
+
+void declare_token_ids(Flags& flags, std::vector<TokenId>& ids, const std::string& help) {
+  flags.add({.name = "--token-ids", .value_name = "ID,...", .help = help, .set = [&ids](const std::string& list) {
+               ids.clear();
+               for (const std::string_view id : split_list(list)) {
+                 ids.push_back(static_cast<TokenId>(parse_integer(id, {}, "Each of --token-ids")));
+               }
+             }});
+}
+
 const Tokenizer& require_tokenizer(const TextConfig& text, const std::string& model, std::string_view advice) {
   if (!text.tokenizer) fail(ErrorKind::not_found, "{} has no tokenizer. {}", model, advice);
   return *text.tokenizer;

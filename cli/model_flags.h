@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "flags.h"
 #include "tracing.h"
@@ -22,7 +24,12 @@ struct ModelFlags {
 
   void declare(Flags& flags);
   LoadedModel load();
+  /// On the device of `model`, without --quantize and --kv-type.
+  LoadedModel load_reference(const std::string& reference, const LoadedModel& model) const;
 };
+
+void declare_reference(Flags& flags, std::optional<std::string>& reference);
+void declare_token_ids(Flags& flags, std::vector<TokenId>& ids, const std::string& help);
 
 /// The tokenizer, or an error that names the model and ends with `advice`.
 const Tokenizer& require_tokenizer(const TextConfig& text, const std::string& model, std::string_view advice);

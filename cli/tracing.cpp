@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "console.h"
+#include "output_file.h"
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
 
@@ -53,11 +54,7 @@ void Tracing::declare(Flags& flags) {
   flags.path("--trace-output", output_, "Write every traced event to a JSON file");
 }
 
-void Tracing::check_output() const {
-  std::error_code ignored;  // opening the file reports it
-  // A pipe's reader would take the closing of a trial file for the end.
-  if (!output_.empty() && !std::filesystem::is_fifo(output_, ignored)) const AtomicFile trial(output_);
-}
+void Tracing::check_output() const { require_writable(output_); }
 
 void Tracing::report() const {
   Trace kept = events_;

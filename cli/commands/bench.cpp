@@ -1,6 +1,6 @@
+#include "benchmark_flags.h"
 #include "command.h"
 #include "console.h"
-#include "model_flags.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/measure/benchmark.h"
@@ -24,22 +24,13 @@ std::string speed_text(const Benchmark& benchmark, std::optional<double> Speeds:
 class Bench : public Command {
  public:
   void declare(Flags& flags) override {
-    flags.integer("--prompt-tokens", options_.prompt_tokens, {}, "The prompt's length; 0 skips it (default: 512)");
-    flags.integer("--decode-tokens", options_.decode_tokens, {}, "Tokens to decode; 0 skips them (default: 128)");
-    flags.integer("--depth", options_.depth, {}, "Tokens already cached when either part starts (default: 0)");
-    flags.integer("--sequences", options_.sequences, {1, 4096}, "Sequences at once; speeds are summed (default: 1)");
-    flags.integer("--repeat", options_.repeat, {1, 10000}, "Timed runs, after one warm-up (default: 5)");
+    declare_benchmark_flags(flags, options_);
     flags.json(json_);
     model_.declare(flags);
   }
 
   void run() override {
-    if (options_.prompt_tokens == 0 && options_.decode_tokens == 0) {
-      throw UsageError("--prompt-tokens and --decode-tokens are both 0, which leaves nothing to time.");
-    }
-    if (model_.context == 0) model_.context = benchmark_context(options_);
-    const LoadedModel model = model_.load();
-    options_.trace = model_.tracing.trace();
+    const LoadedModel model = load_for_benchmark(model_, options_);
     const Benchmark benchmark = run_benchmark(model, options_);
     if (json_) {
       print_json(to_json(benchmark, model));

@@ -40,14 +40,8 @@ class Eval : public Command {
  public:
   void declare(Flags& flags) override {
     flags.path("--text", text_path_, "A text, cut into windows of --context tokens (default: at most 2048)");
-    flags.add({.name = "--token-ids",
-               .value_name = "ID,...",
-               .help = "Exactly these ids, as one window; needs no tokenizer",
-               .set = [this](const std::string& value) { set_token_ids(value); }});
-    flags.add({.name = "--reference",
-               .value_name = "MODEL",
-               .help = "Compare with this model, loaded without --quantize and --kv-type",
-               .set = [this](const std::string& value) { reference_ = value; }});
+    declare_token_ids(flags, token_ids_, "Exactly these ids, as one window; needs no tokenizer");
+    declare_reference(flags, reference_);
     flags.path("--save-logits", logits_path_, "Write a .npy file of f32 logits, a row for every position");
     flags.integer("--score-from", options_.score_from, {}, "Score each window's predictions from position N on");
     flags.toggle("--fixed-windows", window_.fixed,
@@ -61,10 +55,7 @@ class Eval : public Command {
     const std::string text = token_ids_.empty() ? read_text(text_path_) : "";
     require_utf8(text, text_path_);
     const LoadedModel model = model_.load();
-    if (reference_) {
-      options_.reference = load_model(
-          *reference_, {.backend = model.backend, .context = model_.context, .reporter = console_reporter()});
-    }
+    if (reference_) options_.reference = model_.load_reference(*reference_, model);
     const std::vector<Window> windows = token_ids_.empty() ? cut_text(model, text) : std::vector<Window>{token_ids_};
     const Evaluation evaluation = evaluate_until_interrupted(model, windows);
     if (json_) {
@@ -76,13 +67,6 @@ class Eval : public Command {
   }
 
  private:
-  void set_token_ids(std::string_view list) {
-    token_ids_.clear();
-    for (const std::string_view id : split_list(list)) {
-      token_ids_.push_back(static_cast<TokenId>(parse_integer(id, {}, "Each of --token-ids")));
-    }
-  }
-
   void check_usage() const {
     if (text_path_.empty() == token_ids_.empty()) throw UsageError("Give either --text or --token-ids.");
     if (window_.fixed && text_path_.empty()) throw UsageError("--fixed-windows needs --text.");

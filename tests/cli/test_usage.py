@@ -6,7 +6,7 @@ import signal
 
 from harness import CHAT, GREEDY, PATIENCE_S, TreadleTest
 
-COMMANDS = ["run", "chat", "pull", "list", "rm", "inspect", "tokenize", "template", "eval", "bench"]
+COMMANDS = ["run", "chat", "pull", "list", "rm", "inspect", "tokenize", "template", "eval", "bench", "trace", "profile"]
 RUN = ["run", CHAT, "--prompt", "Hi"]
 
 

@@ -26,19 +26,21 @@ int64_t cache_tokens(const BenchmarkOptions& options) {
   return options.sequences * ((benchmark_context(options) + page_tokens - 1) / page_tokens) * page_tokens;
 }
 
-Engine make_engine(LoadedModel model, const BenchmarkOptions& options) {
+Engine make_engine(LoadedModel model, const BenchmarkOptions& options, Observer observer) {
   // The engine wants room for the last sampled token. That one is never computed, so it may lie past the context.
   model.context = benchmark_context(options) + 1;
   const int64_t step_tokens = std::max(EngineOptions().step_tokens, options.sequences);
-  return Engine(std::move(model),
-                {.step_tokens = step_tokens, .cache_tokens = cache_tokens(options), .trace = options.trace});
+  return Engine(std::move(model), {.step_tokens = step_tokens,
+                                   .cache_tokens = cache_tokens(options),
+                                   .trace = options.trace,
+                                   .observer = std::move(observer)});
 }
 
 /// Sequences whose first `depth` tokens are computed once, and stay cached from one run to the next.
 class Sequences {
  public:
-  Sequences(const LoadedModel& model, const BenchmarkOptions& options)
-      : engine_(make_engine(model, options)), depth_(options.depth), prefixes_(options.sequences) {
+  Sequences(const LoadedModel& model, const BenchmarkOptions& options, Observer observer)
+      : engine_(make_engine(model, options, std::move(observer))), depth_(options.depth), prefixes_(options.sequences) {
     if (depth_ == 0) return;
     std::vector<Stream> streams;
     for (std::vector<TokenId>& prefix : prefixes_) {
@@ -109,21 +111,36 @@ void check_options(const LoadedModel& model, const BenchmarkOptions& options) {
 
 }  // namespace
 
+std::string_view name(Phase phase) { return phase == Phase::prefill ? "prefill" : "decode"; }
+
 int64_t benchmark_context(const BenchmarkOptions& options) {
   return options.depth + std::max(options.prompt_tokens, options.decode_tokens);
 }
 
 Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& options) {
   check_options(model, options);
-  Sequences sequences(model, options);
+  bool is_warm = false;
+  Observer observer;
+  if (options.on_step) {
+    observer.on_step = [&](const StepReport& report) {
+      if (is_warm) options.on_step(report);
+    };
+  }
+  Sequences sequences(model, options, std::move(observer));
+  const auto run_phase = [&](Phase phase, const Workload& workload) {
+    const double speed = sequences.tokens_per_second(workload);
+    if (is_warm && options.on_run_end) options.on_run_end(phase);
+    return speed;
+  };
   const auto measure = [&](int64_t decode_tokens) {
     Speeds speeds;
     if (options.prompt_tokens > 0)
-      speeds.prompt = sequences.tokens_per_second({.new_tokens = options.prompt_tokens, .sampled = 1});
-    if (decode_tokens > 0) speeds.decode = sequences.tokens_per_second({.new_tokens = 1, .sampled = decode_tokens});
+      speeds.prompt = run_phase(Phase::prefill, {.new_tokens = options.prompt_tokens, .sampled = 1});
+    if (decode_tokens > 0) speeds.decode = run_phase(Phase::decode, {.new_tokens = 1, .sampled = decode_tokens});
     return speeds;
   };
   measure(std::min(options.decode_tokens, warm_up_decode_tokens));
+  is_warm = true;
 
   Benchmark result;
   std::vector<double> prompt;

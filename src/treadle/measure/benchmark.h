@@ -1,13 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "treadle/base/trace.h"
+#include "treadle/engine/options.h"
 #include "treadle/nn/model.h"
 
 namespace treadle {
+
+enum class Phase { prefill, decode };
+
+/// "prefill" or "decode"
+std::string_view name(Phase phase);
 
 struct BenchmarkOptions {
   int64_t prompt_tokens = 512;  // 0 skips the part, here and in the next
@@ -16,6 +24,9 @@ struct BenchmarkOptions {
   int64_t sequences = 1;
   int64_t repeat = 5;
   Trace* trace = nullptr;
+  /// These see the timed runs alone: each step with its kernels' times, which slows it, and then the end of the run.
+  std::function<void(const StepReport&)> on_step;
+  std::function<void(Phase)> on_run_end;
 };
 
 /// Tokens each second, summed over sequences. Nothing for a part that was skipped.

@@ -6,7 +6,7 @@
 #include "treadle/base/format.h"
 #include "treadle/engine/engine.h"
 #include "treadle/io/npy.h"
-#include "treadle/text/text_config.h"
+#include "treadle/measure/vocabulary.h"
 
 namespace treadle {
 namespace {
@@ -53,23 +53,6 @@ void check_window(const LoadedModel& model, const Window& window) {
     if (id >= 0 && id < model.model->vocabulary()) continue;
     fail(ErrorKind::invalid_argument, "Token id {} is outside the vocabulary of {}, whose ids are 0 to {}.", id,
          model.name, model.model->vocabulary() - 1);
-  }
-}
-
-void check_same_vocabulary(const LoadedModel& model, const LoadedModel& reference, const Window& window) {
-  if (model.model->vocabulary() != reference.model->vocabulary()) {
-    fail(ErrorKind::invalid_argument, "{} has a vocabulary of {}, but the reference {} has {}. They must be the same.",
-         model.name, with_commas(model.model->vocabulary()), reference.name,
-         with_commas(reference.model->vocabulary()));
-  }
-  const std::optional<Tokenizer>& ours = model.text->tokenizer;
-  const std::optional<Tokenizer>& theirs = reference.text->tokenizer;
-  if (!ours || !theirs) return;
-  for (const TokenId id : window) {
-    if (id >= std::min(ours->size(), theirs->size()) || ours->piece(id) == theirs->piece(id)) continue;
-    fail(ErrorKind::invalid_argument,
-         R"(Token {} is "{}" in {}, but "{}" in the reference {}. They need one tokenizer.)", id, ours->piece(id),
-         model.name, theirs->piece(id), reference.name);
   }
 }
 
