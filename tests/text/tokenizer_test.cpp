@@ -251,7 +251,7 @@ TEST(Tokenizer, RefusesBadJson) {
       {R"({"decoder": {"type": "Strip", "content": " ", "start": 0, "stop": 1}})", "Strip"},
       {R"({"added_tokens": [{"content": "a", "lstrip": 1}]})", "lstrip must be true or false"},
   };
-  for (const auto& row : rows) EXPECT_ERROR(variant(row.first), "tokenizer.json", row.second);
+  for (const auto& row : rows) EXPECT_ERROR(variant(row.first), row.second);
   EXPECT_ERROR(variant("{}", parsed(R"({"added_tokens_decoder": {"x": "a"}})")), "added_tokens_decoder");
   EXPECT_ERROR(variant("{}", Json::Object{{"eos_token", std::string(5000, 'a')}}), "5000 bytes");
 }

@@ -52,11 +52,7 @@ void require_id(TokenId id, int32_t size) {
 Tokenizer::Tokenizer(std::shared_ptr<const tokenization::Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
 
 Tokenizer Tokenizer::from_json(const Json& tokenizer, const Json& config) {
-  try {
-    return Tokenizer(std::make_shared<const tokenization::Pipeline>(tokenization::read_json(tokenizer, config)));
-  } catch (const Error& error) {
-    fail(error.kind(), "tokenizer.json or tokenizer_config.json: {}", error.what());
-  }
+  return Tokenizer(std::make_shared<const tokenization::Pipeline>(tokenization::read_json(tokenizer, config)));
 }
 
 Tokenizer Tokenizer::from_gguf(const Json& metadata) {
