@@ -24,4 +24,9 @@ bool has_arm_dot_product() {
 #endif
 }
 
+int64_t second_cache_bytes() {
+  static const int64_t bytes = ::sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 ? bytes : 1 << 20;
+}
+
 }  // namespace treadle

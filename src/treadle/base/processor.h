@@ -1,5 +1,7 @@
-// Processor features that only the operating system can vouch for.
+// What the operating system says about the processor.
 #pragma once
+
+#include <cstdint>
 
 namespace treadle {
 
@@ -7,5 +9,8 @@ namespace treadle {
 bool request_tile_registers();
 
 bool has_arm_dot_product();
+
+/// The size of a core's second-level cache, or a common one where the system does not say.
+int64_t second_cache_bytes();
 
 }  // namespace treadle

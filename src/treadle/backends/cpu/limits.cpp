@@ -23,7 +23,7 @@ double best_rate(ThreadPool& pool, int64_t pieces, const std::function<double(in
 }
 
 double measure_bandwidth(const Routines& routines, ThreadPool& pool) {
-  constexpr size_t piece_bytes = (size_t{4} << 20) - 8 * 256 * 17;  // so that streams fall in different cache sets
+  constexpr size_t piece_bytes = (size_t{4} << 20) - 4 * 512 * 17;  // so that streams fall in different cache sets
   // Far more than the last cache holds, which on a server grows with the cores.
   const uint64_t wanted = std::clamp<uint64_t>(pool.workers() / 4, 1, 4) << 30;
   const auto pieces =
@@ -33,7 +33,7 @@ double measure_bandwidth(const Routines& routines, ThreadPool& pool) {
   pool.for_each(pieces,
                 [&](int64_t piece) { std::fill_n(memory.data() + piece * piece_bytes, piece_bytes, std::byte{1}); });
   double best = 0;
-  for (const int streams : {1, 4, 8}) {
+  for (const int streams : {1, 2, 4}) {
     best = std::max(best, best_rate(pool, pieces, [&](int64_t piece) {
                       routines.read_memory(memory.data() + piece * piece_bytes, piece_bytes, streams);
                       return static_cast<double>(piece_bytes);

@@ -10,6 +10,7 @@
 #include "treadle/backends/cpu/linalg/panels.h"
 #include "treadle/backends/cpu/routines.h"
 #include "treadle/backends/cpu/scratch.h"
+#include "treadle/base/processor.h"
 
 namespace treadle::cpu {
 namespace {
@@ -102,7 +103,7 @@ class ProjectionKernel {
 
   /// Cuts the tokens into even blocks whose chunks stay in the second cache while all panels pass.
   void choose_blocks() {
-    constexpr int64_t cache_bytes = 512 << 10;
+    const int64_t cache_bytes = second_cache_bytes() / 2;
     const Multiplier& first = matrices_[0].multiplier;
     const int64_t token_bytes = (width_ / chunk_values + 1) * static_cast<int64_t>(first.form->bytes);
     const int64_t tiles = (tokens_ + first.best_tokens - 1) / first.best_tokens;

@@ -24,12 +24,12 @@ TREADLE_INLINE void conceal(Vector& value) {
 inline void read_memory(const std::byte* data, size_t size, int streams) {
   const size_t length = size / streams;
   Ints sum{};
-  for (size_t at = 0; at < length; at += 256) {
+  for (size_t at = 0; at < length; at += 512) {
     for (int stream = 0; stream < streams; ++stream) {
       const std::byte* lines = data + stream * length + at;
-      prefetch_ahead<256>(lines);
+      prefetch_ahead<512>(lines, static_cast<int>(at / 512 % 8));
       TREADLE_UNROLL
-      for (int i = 0; i < 256; i += vector_bytes) sum ^= load<Ints>(lines + i);
+      for (int i = 0; i < 512; i += vector_bytes) sum ^= load<Ints>(lines + i);
     }
   }
   conceal(sum);

@@ -16,7 +16,7 @@ struct ExpandedFloats {
     }
   }
 
-  TREADLE_INLINE void begin_column(int /*column*/) const {}
+  TREADLE_INLINE void begin_piece(int /*column*/) const {}
   TREADLE_INLINE Floats get(int column, int half) const { return weights[column][half]; }
 };
 
@@ -28,11 +28,14 @@ struct FloatWeights {
   static constexpr int tile_tokens = registers == 32 ? 12 : 6;
   static constexpr int column_bytes = (dtype == DType::f32 ? 2 : 1) * vector_bytes;
   static constexpr int chunk_bytes = chunk_values * column_bytes;
+  static constexpr int piece_columns = 512 / column_bytes;
 
   struct Packed {
     const std::byte* chunk;
 
-    TREADLE_INLINE void begin_column(int column) const { prefetch_ahead<column_bytes>(chunk + column * column_bytes); }
+    TREADLE_INLINE void begin_piece(int column) const {
+      prefetch_ahead<piece_columns * column_bytes>(chunk + column * column_bytes, column / piece_columns % 8);
+    }
 
     TREADLE_INLINE Floats get(int column, int half) const {
       const std::byte* at = chunk + column * column_bytes;
@@ -50,19 +53,26 @@ struct FloatWeights {
   TREADLE_INLINE Expanded expand() const { return {packed, columns}; }
 
   template <int tokens, class Weights>
+  static TREADLE_INLINE void add_column(const Weights& weights, int column, const Chunk* x, Floats (&sums)[tokens][2]) {
+    const Floats both[2] = {weights.get(column, 0), weights.get(column, 1)};
+    TREADLE_UNROLL
+    for (int t = 0; t < tokens; ++t) {
+      const Floats value = repeat(x[t].values[column]);
+      sums[t][0] = multiply_add(both[0], value, sums[t][0]);
+      sums[t][1] = multiply_add(both[1], value, sums[t][1]);
+    }
+  }
+
+  template <int tokens, class Weights>
   TREADLE_INLINE void tile(const Weights& weights, const Chunk* x, PanelSums* out) const {
     Floats sums[tokens][2] = {};
-#pragma GCC unroll 2
-    for (int column = 0; column < columns; ++column) {
-      weights.begin_column(column);
-      const Floats both[2] = {weights.get(column, 0), weights.get(column, 1)};
-      TREADLE_UNROLL
-      for (int t = 0; t < tokens; ++t) {
-        const Floats value = repeat(x[t].values[column]);
-        sums[t][0] = multiply_add(both[0], value, sums[t][0]);
-        sums[t][1] = multiply_add(both[1], value, sums[t][1]);
-      }
+    int column = 0;
+    for (; column + piece_columns <= columns; column += piece_columns) {
+      weights.begin_piece(column);
+#pragma GCC unroll 4
+      for (int i = 0; i < piece_columns; ++i) add_column(weights, column + i, x, sums);
     }
+    for (; column < columns; ++column) add_column(weights, column, x, sums);
     TREADLE_UNROLL
     for (int i = 0; i < 2 * tokens; ++i) out[i / 2][i % 2] += sums[i / 2][i % 2];
   }
