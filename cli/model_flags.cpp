@@ -12,7 +12,8 @@ void ModelFlags::declare(Flags& flags) {
   flags.integer("--threads", threads, {1, 1024}, "CPU threads (default: the cores that the process may use)");
   flags.integer("--context", context, {1}, "The most tokens in one sequence");
   flags.choice("--quantize", quantize, {"q8_0", "q4_0"}, "Quantize the weights while loading");
-  flags.choice("--kv-type", kv_type, {"f16", "q8_0"}, "The format of the KV cache (default: f16)");
+  flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
+               "The format of the KV cache (default: f16 with quantized weights, else f32)");
   flags.toggle("--deterministic", deterministic,
                "Give the same logits however tokens are batched (the CPU always does)");
   tracing.declare(flags);
@@ -24,7 +25,7 @@ LoadedModel ModelFlags::load() {
   LoadedModel model = load_model(name, {.device = {.device = device, .threads = threads},
                                         .context = context,
                                         .quantize = find_dtype(quantize),
-                                        .kv_type = find_dtype(kv_type).value(),
+                                        .kv_type = find_dtype(kv_type),
                                         .reporter = console_reporter()});
   load_ms = now_ms() - start_ms;
   if (Trace* trace = tracing.trace()) trace->push_back({.step = "load", .start_ms = start_ms, .duration_ms = load_ms});

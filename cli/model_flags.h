@@ -17,7 +17,7 @@ struct ModelFlags {
   int threads = 0;
   int64_t context = 0;
   std::string quantize;
-  std::string kv_type = "f16";
+  std::string kv_type;
   bool deterministic = false;  // the CPU always is
   Tracing tracing;
   double load_ms = 0;  // set by `load`

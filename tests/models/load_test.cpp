@@ -179,10 +179,16 @@ class SmallDevice : public Backend {
   uint64_t free_;
 };
 
+TEST(Cache, IsAsPreciseAsTheWeightsUnlessOneIsNamed) {
+  EXPECT_EQ(ModelFolder("llama").load().kv_type, DType::f32);
+  EXPECT_EQ(ModelFolder("llama").load({.quantize = DType::q8_0}).kv_type, DType::f16);
+  EXPECT_EQ(ModelFolder("llama").load({.kv_type = DType::f16}).kv_type, DType::f16);
+}
+
 TEST(Context, IsTheLargestThatFits) {
   // Two layers of bf16 matrices, the embedding and the head, and five f32 norms.
   constexpr uint64_t weights = 2 * (2 * (2 * 64 * 64 + 2 * 32 * 64 + 3 * 48 * 64) + 2 * 96 * 64) + 4 * 5 * 64;
-  constexpr uint64_t token = 2 * 2 * 32 * 2;  // layers, key and value, width, f16
+  constexpr uint64_t token = 2 * 2 * 32 * 4;  // layers, key and value, width, f32
   const auto device = [](uint64_t spare) {
     return std::make_shared<SmallDevice>(MemoryPlan::work_bytes + weights + spare);
   };
@@ -197,7 +203,7 @@ TEST(Context, IsTheLargestThatFits) {
   EXPECT_GT(folder.load({.backend = device(1024 * token), .quantize = DType::q4_0}).context, 1024);
 
   const auto small = device(1024 * token);
-  EXPECT_ERROR(folder.load({.backend = small, .context = 2048}), "512.0 KiB for a context of 2,048", "--context 1024");
+  EXPECT_ERROR(folder.load({.backend = small, .context = 2048}), "1.0 MiB for a context of 2,048", "--context 1024");
   EXPECT_TRUE(small->uses.empty());
   EXPECT_ERROR(folder.load({.backend = std::make_shared<SmallDevice>(1 << 20)}), folder.path, "1.0 MiB free",
                "--quantize q4_0");

@@ -66,6 +66,7 @@ struct Scene {
   int64_t value_width = width;
   double query_size = 3;
   bool stale_nan = false;  // in the slots that no sequence has reached
+  DType kv_type = DType::f16;
   std::optional<DType> plain_pools;
 
   AttentionAttributes attributes() const {
@@ -145,7 +146,7 @@ Arrays inputs_of(Random& random, const Scene& scene) {
   const auto pool = [&](int64_t width, Placement placement) {
     const Shape shape = {slot_count / page_tokens, scene.kv_heads, page_tokens, width};
     if (scene.plain_pools) return random.uniform(shape, 0, 0, *scene.plain_pools);
-    return Array{.shape = shape, .dtype = DType::f16, .placement = placement};
+    return Array{.shape = shape, .dtype = scene.kv_type, .placement = placement};
   };
   return {random.uniform({tokens, scene.heads, scene.width}, -scene.query_size, scene.query_size),
           indices_of(paging.positions),
@@ -223,6 +224,8 @@ OP_TABLE(PagedAttention) {
   add("window 8, prompts", {.sequences = {{0, 7}, {0, 8}, {0, 9}, {0, 17}}, .window = 8});
   add("window 8, decoding", {.sequences = {{6, 1}, {7, 1}, {8, 1}, {16, 1}, {257, 1}}, .window = 8});
   add("window 300", {.sequences = {{297, 5}, {553, 4}}, .window = 300, .kv_heads = 1});
+  add("an f32 cache", {.sequences = {{250, 9}, {0, 3}}, .heads = 10, .width = 40, .kv_type = DType::f32});
+  add("a q8_0 cache", {.sequences = {{250, 9}, {0, 3}}, .heads = 10, .width = 64, .kv_type = DType::q8_0});
   add("scores that overflow exp", {.sequences = {{290, 2}}, .query_size = 200});
   rows.back().tolerance = 1e-4;
   add("NaN left in reused pages", {.sequences = {{3, 2}, {40, 1}}, .stale_nan = true});

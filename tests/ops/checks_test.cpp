@@ -114,7 +114,7 @@ TEST_F(OpChecks, AttentionAndItsCache) {
   EXPECT_ERROR(rope(key, slot, zeros({5})), "rope: there are 5 frequencies", "4 pairs");
   EXPECT_ERROR(rope(key, integers({0, 1}), zeros({4})), "rope: positions is i32 [2]", "[1]");
   EXPECT_ERROR(write_cache(zeros({1, 3, 8}), key, slot, cache()), "write_cache: key is f32 [1, 3, 8]", "[1, 2, 8]");
-  EXPECT_ERROR(write_cache(key, key, slot, {zeros({4, 2, 32, 8}), cache().values}), "cache.keys", "f16 or q8_0");
+  EXPECT_ERROR(write_cache(key, key, slot, {zeros({4, 2, 32, 8}), cache().values}), "cache.values", "f32");
   EXPECT_ERROR(write_cache(key, key, slot, {zeros({4, 2, 16, 8}, DType::f16), cache().values}), "[4, 2, 32, 8]");
   EXPECT_ERROR(rope_write_cache({zeros({1, 4, 6}), key, key}, slot, zeros({2}), slot, cache()),
                "rope_write_cache: query is f32 [1, 4, 6]", "[1, 4, 8]");

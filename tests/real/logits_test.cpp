@@ -10,12 +10,12 @@ namespace treadle::testing {
 namespace {
 
 /// The worst relative error of a position, over the columns that the fixture keeps.
-double error_of(const std::string& name, const std::string& key) {
+double error_of(const std::string& name, const std::string& key, const LoadOptions& options = {}) {
   const SafetensorsFile expected(fixture("models/real.safetensors"));
   const std::vector<int32_t> tokens = expected.find(key + ".tokens")->tensor().read<int32_t>();
   const std::vector<int32_t> columns = expected.find(key + ".columns")->tensor().read<int32_t>();
 
-  const LoadedModel loaded = load_model(name);
+  const LoadedModel loaded = load_model(name, options);
   const std::vector<float> logits = logits_of(loaded, tokens);
   std::vector<float> kept;
   for (size_t row = 0; row < tokens.size(); ++row) {
@@ -29,6 +29,13 @@ TEST(RealModel, SmolLm2AgreesWithTransformers) {
 }
 
 TEST(RealModel, Gpt2AgreesWithTransformers) { EXPECT_LT(error_of("openai-community/gpt2", "gpt2"), 0.005); }
+
+// Why float weights get an f32 cache unless the user asks for another.
+TEST(RealModel, AnF16CacheCostsGpt2MoreThanThat) {
+  const double error = error_of("openai-community/gpt2", "gpt2", {.kv_type = DType::f16});
+  EXPECT_GT(error, 0.005);
+  EXPECT_LT(error, 0.05);
+}
 
 }  // namespace
 }  // namespace treadle::testing

@@ -17,11 +17,11 @@ namespace treadle::testing {
 /// One sequence and its cache, whose pages are in order.
 class Sequence {
  public:
-  Sequence(const Model& model, Backend& backend, int64_t capacity)
+  Sequence(const Model& model, Backend& backend, int64_t capacity, DType kv_type = DType::f32)
       : model_(model), backend_(backend), pages_(static_cast<int32_t>((capacity + page_tokens - 1) / page_tokens)) {
     for (const CacheSpec& spec : model.cache_specs()) {
       const auto pool = [&](int64_t width, Layout layout) {
-        return backend.allocate_cache({{pages_, spec.kv_heads, page_tokens, width}, DType::f16}, layout);
+        return backend.allocate_cache({{pages_, spec.kv_heads, page_tokens, width}, kv_type}, layout);
       };
       cache_.push_back({.keys = pool(spec.key_width, Layout::keys), .values = pool(spec.value_width, Layout::values)});
     }
@@ -64,7 +64,7 @@ class Sequence {
 };
 
 inline std::vector<float> logits_of(const LoadedModel& loaded, std::span<const int32_t> tokens) {
-  return Sequence(*loaded.model, *loaded.backend, std::ssize(tokens)).forward(tokens);
+  return Sequence(*loaded.model, *loaded.backend, std::ssize(tokens), loaded.kv_type).forward(tokens);
 }
 
 inline std::vector<float> floats_of(const Tensor& host) {

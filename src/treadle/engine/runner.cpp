@@ -11,10 +11,7 @@ constexpr size_t most_shapes = 8;
 
 std::vector<KvPages> allocate_cache(const LoadedModel& model, int64_t pages) {
   const std::vector<CacheSpec> specs = model.model->cache_specs();
-  uint64_t bytes = 0;
-  for (const CacheSpec& spec : specs) {
-    bytes += byte_size(model.kv_type, pages * page_tokens * spec.kv_heads * (spec.key_width + spec.value_width));
-  }
+  const uint64_t bytes = cache_bytes(specs, model.kv_type, pages * page_tokens);
   // Loading has already found room for one context.
   if (pages > pages_for(model.context) && bytes > model.backend->free_memory()) {
     fail(ErrorKind::limit, "A KV cache of {} tokens needs {}, but {} is free. Ask for fewer or shorter sequences.",

@@ -99,10 +99,7 @@ void check_options(const LoadedModel& model, const BenchmarkOptions& options) {
     fail(ErrorKind::limit, "The benchmark needs a context of {} tokens, but that of {} holds {}.",
          with_commas(benchmark_context(options)), model.name, with_commas(model.context));
   }
-  uint64_t bytes = 0;
-  for (const CacheSpec& cache : model.model->cache_specs()) {
-    bytes += byte_size(model.kv_type, cache_tokens(options) * cache.kv_heads * (cache.key_width + cache.value_width));
-  }
+  const uint64_t bytes = cache_bytes(model.model->cache_specs(), model.kv_type, cache_tokens(options));
   if (const uint64_t free = model.backend->free_memory(); bytes > free) {
     fail(ErrorKind::limit, "The KV cache of {} sequences needs {}, but {} is free. Use fewer or shorter sequences.",
          options.sequences, readable_bytes(bytes), readable_bytes(free));

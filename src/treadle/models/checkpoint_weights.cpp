@@ -86,6 +86,7 @@ Tensor WeightSurvey::load(const WeightRequest& request) {
   used_.insert(request.name);
   const DType stored = entry.tensor().dtype();
   const DType loaded = loaded_format(request, stored);
+  any_quantized_ = any_quantized_ || is_quantized(loaded);
   if (quantize_ && request.use == WeightUse::matrix && loaded != *quantize_) {
     (is_smaller(*quantize_, stored) ? ragged_ : small_already_).insert(entry.name);
   }

@@ -42,11 +42,13 @@ class WeightSurvey : public CheckpointWeights {
 
   /// The device's memory that the weights would take.
   uint64_t bytes() const { return bytes_; }
+  bool any_quantized() const { return any_quantized_; }
   /// Notes the tensors that nothing asked for, and the matrices that `quantize` leaves as they are.
   void report(const Reporter& reporter) const;
 
  private:
   uint64_t bytes_ = 0;
+  bool any_quantized_ = false;
   std::set<std::string> used_;
   std::set<std::string> ragged_;         // their rows are not whole blocks
   std::set<std::string> small_already_;  // quantizing would not shrink them

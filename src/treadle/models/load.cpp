@@ -73,21 +73,20 @@ void check_options(const LoadOptions& options) {
   }
 }
 
-/// Builds the model without its weights, which checks them all, and then chooses a context that fits beside them.
-int64_t plan_context(const std::string& name, const Checkpoint& checkpoint, Backend& backend,
-                     const LoadOptions& options) {
+/// Builds the model without its weights, which checks them all, and measures it.
+MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, Backend& backend,
+                       const LoadOptions& options) {
   WeightSurvey survey(checkpoint, backend, options.quantize);
   const std::unique_ptr<Model> outline = build_model(checkpoint.config, survey);
   survey.report(options.reporter);
-  const MemoryPlan plan = {.model = name,
-                           .device = std::string(backend.name()),
-                           .free_bytes = backend.free_memory(),
-                           .weight_bytes = survey.bytes(),
-                           .quantize = options.quantize,
-                           .caches = outline->cache_specs(),
-                           .kv_type = options.kv_type,
-                           .trained_length = outline->trained_length()};
-  return plan.choose_context(options.context, options.reporter);
+  return {.model = name,
+          .device = std::string(backend.name()),
+          .free_bytes = backend.free_memory(),
+          .weight_bytes = survey.bytes(),
+          .quantize = options.quantize,
+          .caches = outline->cache_specs(),
+          .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
+          .trained_length = outline->trained_length()};
 }
 
 ModelSummary summarize(const TensorFile& file, const Json* architecture) {
@@ -108,7 +107,8 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   const auto [backend, reason] =
       options.backend ? DeviceChoice{.backend = options.backend} : open_device(options.device);
   auto [checkpoint, text] = open(locate(name, HubFiles::all, options.reporter), options.reporter);
-  const int64_t context = plan_context(name, checkpoint, *backend, options);
+  const MemoryPlan plan = plan_memory(name, checkpoint, *backend, options);
+  const int64_t context = plan.choose_context(options.context, options.reporter);
   if (!reason.empty()) options.reporter.note(formatted("Using {}, because {}.", backend->description(), reason));
 
   CheckpointWeights weights(checkpoint, *backend, options.quantize);
@@ -124,7 +124,7 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
           .backend = backend,
           .name = name,
           .context = context,
-          .kv_type = options.kv_type};
+          .kv_type = plan.kv_type};
 }
 
 TextConfig load_text_config(const std::string& name, const Reporter& reporter) {

@@ -17,7 +17,8 @@ struct LoadOptions {
   std::shared_ptr<Backend> backend;  // where set, it is used in place of `device`
   int64_t context = 0;               // 0 takes the largest that the model allows and that fits in memory
   std::optional<DType> quantize;
-  DType kv_type = DType::f16;
+  /// Unset, it is f16 where any matrix is quantized. Otherwise it is f32, since f16 keys would be the largest error.
+  std::optional<DType> kv_type;
   Reporter reporter;
 };
 

@@ -10,14 +10,10 @@ namespace {
 
 /// The bytes of one page in every layer; at least 1.
 uint64_t page_bytes(const MemoryPlan& plan) {
-  uint64_t bytes = 0;
-  for (const CacheSpec& cache : plan.caches) {
-    bytes += byte_size(plan.kv_type, page_tokens * cache.kv_heads * (cache.key_width + cache.value_width));
-  }
-  return std::max<uint64_t>(bytes, 1);
+  return std::max<uint64_t>(cache_bytes(plan.caches, plan.kv_type, page_tokens), 1);
 }
 
-uint64_t cache_bytes(const MemoryPlan& plan, int64_t context) {
+uint64_t context_bytes(const MemoryPlan& plan, int64_t context) {
   return (context + page_tokens - 1) / page_tokens * page_bytes(plan);
 }
 
@@ -31,7 +27,7 @@ int64_t longest_context(const MemoryPlan& plan) {
   std::string advice = plan.quantize == DType::q4_0 ? "a smaller model" : "--quantize q4_0 or a smaller model";
   if (const int64_t longest = longest_context(plan); longest > 0)
     advice = formatted("--context {}, {}", longest, advice);
-  const uint64_t cache = cache_bytes(plan, context);
+  const uint64_t cache = context_bytes(plan, context);
   fail(ErrorKind::limit,
        "{} needs {} of memory on {}, which has {} free: {} for weights, {} for a context of {} tokens and {} to work "
        "in. Try {}.",

@@ -17,6 +17,14 @@ struct CacheSpec {
   int64_t window = 0;  // how many tokens back it looks, the newest included; 0 is all
 };
 
+/// What the layers keep for that many tokens.
+inline uint64_t cache_bytes(const std::vector<CacheSpec>& specs, DType dtype, int64_t tokens) {
+  uint64_t bytes = 0;
+  for (const CacheSpec& spec : specs)
+    bytes += byte_size(dtype, tokens * spec.kv_heads * (spec.key_width + spec.value_width));
+  return bytes;
+}
+
 class Model {
  public:
   virtual ~Model() = default;

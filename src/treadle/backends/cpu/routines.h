@@ -88,6 +88,7 @@ struct PagedHead {
 
 /// Some queries against one span of one KV head.
 struct AttentionSpan {
+  DType dtype;  // of the cache
   PagedHead keys;
   PagedHead values;
   const int32_t* pages;  // from the span's first
@@ -122,10 +123,9 @@ struct Routines {
   void (*activate)(Activation function, const float* x, const float* up, int64_t count, float* out);
   void (*to_f16)(const float* values, int64_t count, uint16_t* out);
 
-  void (*attend_f16)(const AttentionSpan& span);
-  void (*attend_q8_0)(const AttentionSpan& span);
+  void (*attend)(const AttentionSpan& span);
 
-  /// Reads memory as fast as it can, in `streams` interleaved parts. `size` is a multiple of 256 for each.
+  /// Reads memory as fast as it can, in `streams` interleaved parts. `size` is a multiple of 512 for each.
   void (*read_memory)(const std::byte* data, size_t size, int streams);
   Exercise exercises[3];  // those that the set lacks are null
 };

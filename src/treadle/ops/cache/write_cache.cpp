@@ -47,7 +47,7 @@ const Op& write_cache_op =
     register_op({.name = "write_cache", .infer = infer, .expand = expand, .cost = cost, .writes = {3, 4}});
 
 Tensor check_pool(const Node& node, size_t index, std::string_view name) {
-  return input(node, index, name).is({DType::f16, DType::q8_0}).has_rank(4).is_contiguous();
+  return input(node, index, name).is({DType::f32, DType::f16, DType::q8_0}).has_rank(4).is_contiguous();
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ KvPages check_cache(const Node& node, size_t index) {
   const Tensor keys = check_pool(node, index, "cache.keys");
   const Tensor values = check_pool(node, index + 1, "cache.values");
   input(node, index, "cache.keys").has_shape({keys.size(0), keys.size(1), page_tokens, keys.size(3)});
-  input(node, index + 1, "cache.values").has_rows_of(keys);
+  input(node, index + 1, "cache.values").is(keys.dtype()).has_rows_of(keys);
   return {keys, values};
 }
 

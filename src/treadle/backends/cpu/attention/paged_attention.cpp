@@ -60,7 +60,7 @@ class AttentionKernel {
         sequences_{node.inputs[3], node.inputs[4], node.inputs[5]},
         out_(node.outputs[0]),
         attributes_(node.get<AttentionAttributes>()),
-        attend_(cache_.keys.dtype() == DType::f16 ? routines.attend_f16 : routines.attend_q8_0),
+        attend_(routines.attend),
         tokens_(query_.size(0)),
         heads_(query_.size(1)),
         group_(heads_ / cache_.keys.size(1)),
@@ -201,7 +201,8 @@ class AttentionKernel {
         begins[row] = static_cast<int32_t>(std::clamp<int64_t>(keys[row].begin - first, 0, span_tokens));
         ends[row] = static_cast<int32_t>(std::clamp<int64_t>(keys[row].end - first, 0, span_tokens));
       }
-      attend_({.keys = paged_head(cache_.keys, block.kv_head),
+      attend_({.dtype = cache_.keys.dtype(),
+               .keys = paged_head(cache_.keys, block.kv_head),
                .values = paged_head(cache_.values, block.kv_head),
                .pages = pages + first / page_tokens,
                .page_count = static_cast<int>((block.keys.end - first + page_tokens - 1) / page_tokens),

@@ -13,7 +13,10 @@ namespace {
 
 static_assert(tile_side == page_tokens);
 
-size_t tile_bytes(DType dtype) { return dtype == DType::f16 ? f16_tile_bytes : q8_0_tile_bytes; }
+size_t tile_bytes(DType dtype) {
+  if (dtype == DType::f32) return f32_tile_bytes;
+  return dtype == DType::f16 ? f16_tile_bytes : q8_0_tile_bytes;
+}
 
 size_t head_bytes(DType dtype, int64_t width) { return (width + tile_side - 1) / tile_side * tile_bytes(dtype); }
 
@@ -30,8 +33,8 @@ void store_codes(const Code* codes, int64_t count, Layout layout, int token, std
 }  // namespace
 
 size_t pool_bytes(const TensorSpec& spec) {
-  if (spec.dtype != DType::f16 && spec.dtype != DType::q8_0) {
-    fail(ErrorKind::unsupported, "The CPU keeps its cache as f16 or q8_0, not as {}.", name(spec.dtype));
+  if (spec.dtype != DType::f32 && spec.dtype != DType::f16 && spec.dtype != DType::q8_0) {
+    fail(ErrorKind::unsupported, "The CPU keeps its cache as f32, f16 or q8_0, not as {}.", name(spec.dtype));
   }
   if (spec.shape.size() != 4 || spec.shape[2] != page_tokens) {
     fail(ErrorKind::invalid_argument, "A cache pool is [pages, heads, {}, width], not {}.", page_tokens,
@@ -63,8 +66,10 @@ void store_head(const Routines& routines, const Tensor& pool, int64_t head, int3
   const int token = slot % tile_side;
   std::byte* tile = pool.host_data() + (slot / tile_side * shape[1] + head) * head_bytes(pool.dtype(), shape[3]);
   for (int64_t first = 0; first < shape[3]; first += tile_side, tile += tile_bytes(pool.dtype())) {
-    if (pool.dtype() == DType::f16) {
-      const int64_t count = std::min<int64_t>(tile_side, shape[3] - first);
+    const int64_t count = std::min<int64_t>(tile_side, shape[3] - first);
+    if (pool.dtype() == DType::f32) {
+      store_codes(values + first, count, pool.layout(), token, tile);
+    } else if (pool.dtype() == DType::f16) {
       std::array<uint16_t, tile_side> halves;
       routines.to_f16(values + first, count, halves.data());
       store_codes(halves.data(), count, pool.layout(), token, tile);

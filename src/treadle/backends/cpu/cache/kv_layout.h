@@ -15,6 +15,7 @@
 namespace treadle::cpu {
 
 inline constexpr int tile_side = 32;
+inline constexpr size_t f32_tile_bytes = size_t{4} * tile_side * tile_side;
 inline constexpr size_t f16_tile_bytes = size_t{2} * tile_side * tile_side;
 inline constexpr size_t q8_0_tile_bytes = size_t{tile_side} * (tile_side + 2);
 

@@ -8,10 +8,19 @@
 
 namespace treadle::cpu::TREADLE_SET {
 
+struct F32Tiles {
+  static constexpr size_t bytes = f32_tile_bytes;
+
+  /// A vector of one line of a tile, from `column`.
+  template <Layout>
+  static TREADLE_INLINE Floats get(const std::byte* tile, int line, int column) {
+    return load<Floats>(tile + 4 * (line * tile_side + column));
+  }
+};
+
 struct F16Tiles {
   static constexpr size_t bytes = f16_tile_bytes;
 
-  /// A vector of one line of a tile, from `column`.
   template <Layout>
   static TREADLE_INLINE Floats get(const std::byte* tile, int line, int column) {
     return load_f16(tile + 2 * (line * tile_side + column));
@@ -60,10 +69,12 @@ class RowTile {
   template <Layout layout>
   static TREADLE_INLINE void add_lines(const std::byte* tile, int column, int begin, int end, const float* factors,
                                        int64_t stride, const std::byte* ahead, Floats (&sums)[rows][2]) {
+    constexpr int step_bytes = Tiles::bytes * panel_rows / (tile_side * tile_side);  // that one line's step reads
+    ahead += column / panel_rows * tile_side * step_bytes;
 #pragma GCC unroll 2
     for (int line = begin; line < end; ++line) {
-      __builtin_prefetch(ahead + (column * tile_side + line * panel_rows) * Tiles::bytes / (tile_side * tile_side), 0,
-                         2);
+      TREADLE_UNROLL
+      for (int i = 0; i < step_bytes; i += 64) __builtin_prefetch(ahead + line * step_bytes + i, 0, 2);
       const Floats both[2] = {Tiles::template get<layout>(tile, line, column),
                               Tiles::template get<layout>(tile, line, column + lanes)};
       TREADLE_UNROLL
@@ -151,7 +162,7 @@ __attribute__((noinline)) void attend_rows(const AttentionSpan& span, int first)
 }
 
 template <class Tiles>
-void attend(const AttentionSpan& span) {
+void attend_tiles(const AttentionSpan& span) {
   int first = 0;
   if constexpr (registers == 32) {
     for (; span.rows - first >= 8; first += 8) attend_rows<Tiles, 8>(span, first);
@@ -162,6 +173,11 @@ void attend(const AttentionSpan& span) {
   if (span.rows - first == 3) attend_rows<Tiles, 3>(span, first);
   if (span.rows - first == 2) attend_rows<Tiles, 2>(span, first);
   if (span.rows - first == 1) attend_rows<Tiles, 1>(span, first);
+}
+
+inline void attend(const AttentionSpan& span) {
+  if (span.dtype == DType::f32) return attend_tiles<F32Tiles>(span);
+  return span.dtype == DType::f16 ? attend_tiles<F16Tiles>(span) : attend_tiles<Q8Tiles>(span);
 }
 
 }  // namespace treadle::cpu::TREADLE_SET
