@@ -111,20 +111,21 @@ struct TiledSuperBlocks : SuperBlocks<bits, affine> {
 
 /// The vector units finish one tile of tokens while the tile unit multiplies the next.
 template <int bits, bool affine>
-void multiply_expanded(const TiledSuperBlocks<bits, affine>& shared, const SuperBlockChunk* x, int tiles,
-                       PanelSums* out) {
+void multiply_expanded(const TiledSuperBlocks<bits, affine>& shared, const std::byte* chunk, const SuperBlockChunk* x,
+                       int tiles, int passes, PanelSums* out) {
   using Family = TiledSuperBlocks<bits, affine>;
   const Family family = shared;  // a copy that the tile instructions cannot touch, so it stays in registers
   typename Family::Weights weights;
   typename Family::Totals totals;
   family.split_all(weights);
-  ChunkPrefetch next(shared, 4 * tiles);
+
   for (int tile = 0; tile <= tiles; ++tile) {
     const SuperBlockChunk* own = x + 16 * tile;
     TREADLE_UNROLL
     for (int quarter = 0; quarter < 4; ++quarter) {
       if (tile < tiles) {
-        next.step();
+        for (int half = 0; half < 2; ++half)
+          PrefetchTurn::of(chunk, tile, passes).at<Family::chunk_bytes / 8>(2 * quarter + half);
         for (int t = 0; t < 16; ++t) __builtin_prefetch(own[16 + t].codes + 64 * quarter);
         if (quarter % 2 == 0) Family::template multiply_columns<4>(weights[quarter], own->codes + 64 * quarter);
         if (quarter % 2 == 1) Family::template multiply_columns<5>(weights[quarter], own->codes + 64 * quarter);

@@ -35,6 +35,8 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   _mm_storeu_si64(to, _mm_unpacklo_epi32(_mm256_castsi256_si128(low_bytes), _mm256_extracti128_si256(low_bytes, 1)));
 }
 
+TREADLE_INLINE Ints new_sum() { return Ints{}; }
+
 TREADLE_INLINE Ints dot(Ints sum, Ints codes, Ints x) {
   sum = ints(_mm256_add_epi16(raw(sum), _mm256_maddubs_epi16(raw(codes), raw(x))));
   asm("" : "+x"(sum));  // or g++ turns a chain of sums into a tree, and spills

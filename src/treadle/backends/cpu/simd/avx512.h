@@ -43,6 +43,13 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_maskz_cvtepi32_epi8(all_lanes, raw(values)));
 }
 
+// Clearing a register takes no execution unit. Copying a shared zero, as the compiler would, may.
+TREADLE_INLINE Ints new_sum() {
+  Ints sum;
+  asm volatile("vpxord %x0, %x0, %x0" : "=v"(sum));
+  return sum;
+}
+
 // In assembly, because g++ 12 copies the accumulator around each of these intrinsics.
 TREADLE_INLINE Ints dot(Ints sum, Ints codes, Ints x) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));

@@ -2,48 +2,14 @@
 #pragma once
 
 #include "treadle/backends/cpu/routines.h"
-#include "treadle/backends/cpu/simd/vector.h"
+#include "treadle/backends/cpu/simd/prefetch.h"
 
 namespace treadle::cpu::TREADLE_SET {
 
-/// For a reader that is at piece `piece` (0 to 7) of a run of eight pieces of `bytes`: asks for the same piece of a
-/// later run, the later the lower the piece. Eight runs are then on their way at once, each in order. The processor's
-/// own prefetcher follows each page apart, so one reader gets the bandwidth of eight streams: a fifth more than of one.
-template <int bytes>
-TREADLE_INLINE void prefetch_ahead(const std::byte* at, int piece) {
-  constexpr int run_bytes = 8 * bytes;
-  constexpr int stride = (4096 + run_bytes - 1) / run_bytes * run_bytes;  // whole runs, and at least a page
-  const std::byte* ahead = at + (8 - piece) * stride;
-  TREADLE_UNROLL
-  for (int i = 0; i < bytes; i += 64) __builtin_prefetch(ahead + i);
-}
-
-/// Asks for the chunk after a family's own, in a number of steps.
-class ChunkPrefetch {
- public:
-  template <class Family>
-  TREADLE_INLINE ChunkPrefetch(const Family& family, int steps)
-      : next_(family.packed.chunk + Family::chunk_bytes), lines_((Family::chunk_bytes / 64 + steps) / steps) {}
-
-  TREADLE_INLINE void step() {
-    for (int line = 0; line < lines_; ++line, next_ += 64) __builtin_prefetch(next_, 0, 2);
-  }
-
- private:
-  const std::byte* next_;
-  int lines_;
-};
-
-/// `chunk_bytes` counts the header too.
-template <int bits, int chunk_bytes>
+/// A group is 32 columns.
+template <int bits>
 struct PackedCodes {
-  const std::byte* chunk;
   const std::byte* codes;
-
-  /// A group is 32 columns.
-  TREADLE_INLINE void begin_group(int group) const {
-    prefetch_ahead<chunk_bytes / 8>(chunk + group * (chunk_bytes / 8), group);
-  }
 
   TREADLE_INLINE Ints get(int group, int quad, int half) const {
     const auto vector = [&](int index) { return load<Ints>(codes + (group * 2 * bits + index) * vector_bytes); };
@@ -70,7 +36,6 @@ struct ExpandedCodes {
     }
   }
 
-  TREADLE_INLINE void begin_group(int /*group*/) const {}
   TREADLE_INLINE Ints get(int group, int quad, int half) const { return codes[group][quad][half]; }
 };
 

@@ -1,7 +1,7 @@
 // Loops that find the machine's ceilings.
 #pragma once
 
-#include "treadle/backends/cpu/simd/codes.h"
+#include "treadle/backends/cpu/simd/prefetch.h"
 
 #ifdef TREADLE_AMX
 #include "treadle/backends/cpu/simd/amx.h"

@@ -16,7 +16,6 @@ struct ExpandedFloats {
     }
   }
 
-  TREADLE_INLINE void begin_piece(int /*column*/) const {}
   TREADLE_INLINE Floats get(int column, int half) const { return weights[column][half]; }
 };
 
@@ -32,10 +31,6 @@ struct FloatWeights {
 
   struct Packed {
     const std::byte* chunk;
-
-    TREADLE_INLINE void begin_piece(int column) const {
-      prefetch_ahead<piece_columns * column_bytes>(chunk + column * column_bytes, column / piece_columns % 8);
-    }
 
     TREADLE_INLINE Floats get(int column, int half) const {
       const std::byte* at = chunk + column * column_bytes;
@@ -64,11 +59,11 @@ struct FloatWeights {
   }
 
   template <int tokens, class Weights>
-  TREADLE_INLINE void tile(const Weights& weights, const Chunk* x, PanelSums* out) const {
+  TREADLE_INLINE void tile(const Weights& weights, const Chunk* x, PanelSums* out, PrefetchTurn prefetch) const {
     Floats sums[tokens][2] = {};
     int column = 0;
     for (; column + piece_columns <= columns; column += piece_columns) {
-      weights.begin_piece(column);
+      prefetch.at<piece_columns * column_bytes>(column / piece_columns);
 #pragma GCC unroll 4
       for (int i = 0; i < piece_columns; ++i) add_column(weights, column + i, x, sums);
     }

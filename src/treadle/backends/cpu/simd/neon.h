@@ -37,6 +37,8 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   __builtin_memcpy(to, &word, sizeof word);
 }
 
+TREADLE_INLINE Ints new_sum() { return Ints{}; }
+
 TREADLE_INLINE Ints dot(Ints sum, Ints codes, Ints x) {
   return vdotq_s32(sum, vreinterpretq_s8_s32(codes), vreinterpretq_s8_s32(x));
 }

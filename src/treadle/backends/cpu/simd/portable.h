@@ -56,6 +56,8 @@ TREADLE_INLINE UnsignedShorts high_bytes(Ints value) {
 
 TREADLE_INLINE Ints low_half(Ints value) { return ((value & 0xFFFF) ^ 0x8000) - 0x8000; }
 
+TREADLE_INLINE Ints new_sum() { return Ints{}; }
+
 // Unsigned, because a running sum may wrap around on its way.
 TREADLE_INLINE Ints dot(Ints sum, Ints codes, Ints x) {
   const UnsignedShorts products = low_bytes(codes) * low_bytes(x) + high_bytes(codes) * high_bytes(x);

@@ -16,27 +16,27 @@ namespace treadle::cpu::TREADLE_SET {
 // Out of line, so that each tile has all the registers to itself.
 template <int tokens, class Family, class Weights>
 __attribute__((noinline)) void run_tile(const Family& family, const Weights& weights, const typename Family::Chunk* x,
-                                        PanelSums* out) {
-  family.template tile<tokens>(weights, x, out);
+                                        PanelSums* out, PrefetchTurn prefetch) {
+  family.template tile<tokens>(weights, x, out, prefetch);
 }
 
-/// A few tokens, straight from the packed weights.
+/// Up to four tokens, straight from the packed weights.
 template <class Family>
-TREADLE_INLINE void multiply_packed(const Family& family, const typename Family::Chunk* x, int tokens, PanelSums* out) {
-  for (; tokens >= 4; tokens -= 4, x += 4, out += 4) run_tile<4>(family, family.packed, x, out);
-  if (tokens == 3) run_tile<3>(family, family.packed, x, out);
-  if (tokens == 2) run_tile<2>(family, family.packed, x, out);
-  if (tokens == 1) run_tile<1>(family, family.packed, x, out);
+TREADLE_INLINE void multiply_packed(const Family& family, const typename Family::Chunk* x, int tokens, PanelSums* out,
+                                    PrefetchTurn prefetch) {
+  if (tokens == 1) return run_tile<1>(family, family.packed, x, out, prefetch);
+  if (tokens == 2) return run_tile<2>(family, family.packed, x, out, prefetch);
+  if (tokens == 3) return run_tile<3>(family, family.packed, x, out, prefetch);
+  run_tile<4>(family, family.packed, x, out, prefetch);
 }
 
-/// Whole tiles of tokens from weights that are expanded once, while the next chunk arrives from memory.
+/// Whole tiles of tokens, from weights that are expanded once. They are the first of `passes` over the chunk.
 template <class Family>
-void multiply_expanded(const Family& family, const typename Family::Chunk* x, int tiles, PanelSums* out) {
+void multiply_expanded(const Family& family, const std::byte* chunk, const typename Family::Chunk* x, int tiles,
+                       int passes, PanelSums* out) {
   const typename Family::Expanded expanded = family.expand();
-  ChunkPrefetch next(family, tiles);
   for (int tile = 0; tile < tiles; ++tile, x += Family::tile_tokens, out += Family::tile_tokens) {
-    next.step();
-    run_tile<Family::tile_tokens>(family, expanded, x, out);
+    run_tile<Family::tile_tokens>(family, expanded, x, out, PrefetchTurn::of(chunk, tile, passes));
   }
 }
 
@@ -46,12 +46,16 @@ void multiply_panel(const PanelProduct& product) {
   for (int t = 0; t < product.tokens; ++t) out[t][0] = out[t][1] = Floats{};
   const int tiles = product.tokens >= 12 ? product.tokens / Family::tile_tokens : 0;
   const int tiled = tiles * Family::tile_tokens;
-  for (int64_t chunk = 0; chunk * chunk_values < product.width; ++chunk) {
-    const auto columns = static_cast<int>(smaller<int64_t>(chunk_values, product.width - chunk * chunk_values));
-    const Family family(product.panel + chunk * Family::chunk_bytes, columns, product.zero);
-    const auto* x = reinterpret_cast<const typename Family::Chunk*>(product.chunks + chunk * product.chunk_stride);
-    if (tiles > 0) multiply_expanded(family, x, tiles, out);
-    multiply_packed(family, x + tiled, product.tokens - tiled, out + tiled);
+  const int passes = tiles + (product.tokens - tiled + 3) / 4;
+  for (int64_t index = 0; index * chunk_values < product.width; ++index) {
+    const auto columns = static_cast<int>(smaller<int64_t>(chunk_values, product.width - index * chunk_values));
+    const std::byte* chunk = product.panel + index * Family::chunk_bytes;
+    const Family family(chunk, columns, product.zero);
+    const auto* x = reinterpret_cast<const typename Family::Chunk*>(product.chunks + index * product.chunk_stride);
+    if (tiles > 0) multiply_expanded(family, chunk, x, tiles, passes, out);
+    for (int pass = tiles, t = tiled; pass < passes; ++pass, t += 4) {
+      multiply_packed(family, x + t, product.tokens - t, out + t, PrefetchTurn::of(chunk, pass, passes));
+    }
   }
 }
 

@@ -17,12 +17,12 @@ struct SmallBlocks {
   static constexpr bool centered = bits == 8 && byte_shift == 128;
 
   int blocks;
-  PackedCodes<bits, chunk_bytes> packed;
+  PackedCodes<bits> packed;
   Floats scales[8][2];
   Floats offsets[8][2];  // the value of a code of 0
 
   TREADLE_INLINE SmallBlocks(const std::byte* chunk, int columns, int zero)
-      : blocks(columns / 32), packed{chunk, chunk + blocks * factor_bytes} {
+      : blocks(columns / 32), packed{chunk + blocks * factor_bytes} {
     for (int block = 0; block < blocks; ++block) {
       TREADLE_UNROLL
       for (int half = 0; half < 2; ++half) {
@@ -40,11 +40,11 @@ struct SmallBlocks {
   TREADLE_INLINE Expanded expand() const { return {packed, blocks}; }
 
   template <int tokens, class Codes>
-  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out) const {
+  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out, PrefetchTurn prefetch) const {
     Floats results[tokens][2] = {};
     TREADLE_KEEP_LOOP
     for (int block = 0; block < blocks; ++block) {
-      codes.begin_group(block);
+      prefetch.at<chunk_bytes / 8>(block);
       Ints totals[tokens][2] = {};
       add_block(codes, block, x, totals);
       TREADLE_UNROLL
@@ -64,7 +64,9 @@ struct SmallBlocks {
   static TREADLE_INLINE void add_block(const Codes& codes, int block, const Chunk* x, Ints (&totals)[tokens][2]) {
     TREADLE_UNROLL
     for (int run = 0; run < runs; ++run) {
-      Ints sums[tokens][2] = {};
+      Ints sums[tokens][2];
+      TREADLE_UNROLL
+      for (int i = 0; i < 2 * tokens; ++i) sums[i / 2][i % 2] = new_sum();
       add_quads<bits, 8 / runs>(codes, block, 4 * run, x, sums);
       TREADLE_UNROLL
       for (int i = 0; i < 2 * tokens; ++i)

@@ -17,14 +17,13 @@ struct SuperBlocks {
   static constexpr int chunk_bytes = header_bytes + 16 * bits * vector_bytes;
   static constexpr int runs = bits == 4 ? 1 : 2;  // in 32 columns, each with a sum that fits 16 bits
 
-  PackedCodes<bits, chunk_bytes> packed;
+  PackedCodes<bits> packed;
   Ints scales[affine ? 8 : 16][2];
   Ints minimums[4][2];  // of two groups each
   Floats scale_factors[2];
   Floats minimum_factors[2];  // negated
 
-  TREADLE_INLINE SuperBlocks(const std::byte* chunk, int /*columns*/, int /*zero*/)
-      : packed{chunk, chunk + header_bytes} {
+  TREADLE_INLINE SuperBlocks(const std::byte* chunk, int /*columns*/, int /*zero*/) : packed{chunk + header_bytes} {
     TREADLE_UNROLL
     for (int half = 0; half < 2; ++half) {
       scale_factors[half] = load_f16(chunk + 2 * lanes * half);
@@ -48,11 +47,11 @@ struct SuperBlocks {
   TREADLE_INLINE Expanded expand() const { return {packed, 8}; }
 
   template <int tokens, class Codes>
-  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out) const {
+  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out, PrefetchTurn prefetch) const {
     Ints totals[tokens][2] = {};
     TREADLE_KEEP_LOOP
     for (int group = 0; group < 8; ++group) {
-      codes.begin_group(group);
+      prefetch.at<chunk_bytes / 8>(group);
       TREADLE_UNROLL
       for (int run = 0; run < runs; ++run) add_run(codes, group, run, x, totals);
     }
@@ -64,8 +63,9 @@ struct SuperBlocks {
   TREADLE_INLINE void add_run(const Codes& codes, int group, int run, const Chunk* x, Ints (&totals)[tokens][2]) const {
     Ints sums[tokens][2];
     TREADLE_UNROLL
-    for (int t = 0; t < tokens; ++t)
-      sums[t][0] = sums[t][1] = affine ? Ints{} : repeat(x[t].centering[2 * group + run]);
+    for (int i = 0; i < 2 * tokens; ++i) {
+      sums[i / 2][i % 2] = affine ? new_sum() : repeat(x[i / 2].centering[2 * group + run]);
+    }
     add_quads<bits, 8 / runs>(codes, group, 4 * run, x, sums);
     TREADLE_UNROLL
     for (int i = 0; i < 2 * tokens; ++i) {
@@ -80,7 +80,7 @@ struct SuperBlocks {
     for (int half = 0; half < 2; ++half) {
       Floats sum = to_floats(totals[half]) * scale_factors[half];
       if constexpr (affine) {
-        Ints offset{};
+        Ints offset = new_sum();
         TREADLE_UNROLL
         for (int i = 0; i < 4; ++i) offset = add_pairs(offset, minimums[i][half], repeat_word(x.sums + 2 * i));
         sum = multiply_add(to_floats(offset), minimum_factors[half], sum);
