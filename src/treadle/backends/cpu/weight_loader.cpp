@@ -6,6 +6,7 @@
 
 #include "treadle/backends/cpu/linalg/panels.h"
 #include "treadle/base/format.h"
+#include "treadle/base/pages.h"
 #include "treadle/core/host_buffer.h"
 #include "treadle/quant/codec.h"
 
@@ -55,6 +56,17 @@ void for_each_run(ThreadPool& pool, const Tensor& source, DType dtype, int64_t u
 
 }  // namespace
 
+// Workers that first write one huge page together would each clear a page for it, so here each takes whole pages.
+void WeightLoader::make_resident(HostBuffer& slab) {
+  if (slab_used_ <= slab_resident_) return;
+  const size_t batch = std::min(pool_.workers(), 4) * Pages::huge_size;
+  const size_t wanted = (slab_used_ - slab_resident_ + batch - 1) / batch * batch;
+  const size_t first = std::exchange(slab_resident_, slab_resident_ + wanted);
+  pool_.for_each(static_cast<int64_t>(wanted / Pages::huge_size), [&](int64_t page) {
+    if (const size_t at = first + page * Pages::huge_size; at < slab.size()) slab.data()[at] = {};
+  });
+}
+
 std::shared_ptr<Storage> WeightLoader::allocate(size_t size, Layout layout) {
   constexpr size_t slab_size = size_t{256} << 20;
   const std::scoped_lock lock(mutex_);
@@ -62,8 +74,10 @@ std::shared_ptr<Storage> WeightLoader::allocate(size_t size, Layout layout) {
   if (!slab || slab_used_ + size > slab->size()) {
     slab_ = slab = allocate_host_buffer(std::max(size, slab_size));
     slab_used_ = 0;
+    slab_resident_ = Pages::huge_size;  // the start is on small pages
   }
   const size_t offset = std::exchange(slab_used_, slab_used_ + (size + 63) / 64 * 64);
+  make_resident(static_cast<HostBuffer&>(*slab));
   return std::make_shared<Storage>(Storage{
       .backend = backend_.shared_from_this(), .size = size, .layout = layout, .buffer = slab, .offset = offset});
 }

@@ -22,12 +22,14 @@ class WeightLoader {
  private:
   /// Weights lie end to end on huge pages, which a matrix of its own would only partly fill.
   std::shared_ptr<Storage> allocate(size_t size, Layout layout);
+  void make_resident(HostBuffer& slab);
 
   Backend& backend_;
   ThreadPool& pool_;
   std::mutex mutex_;
   std::weak_ptr<Buffer> slab_;
   size_t slab_used_ = 0;
+  size_t slab_resident_ = 0;
 };
 
 }  // namespace treadle::cpu
