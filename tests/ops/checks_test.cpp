@@ -13,6 +13,7 @@
 #include "treadle/ops/index/embedding.h"
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/take.h"
+#include "treadle/ops/inference/sample.h"
 #include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/linalg/projection.h"
@@ -192,6 +193,14 @@ TEST_F(OpCosts, LookupsCountOnlyTheRowsRead) {
   const Tensor plain = zeros({100, 32});
   EXPECT_EQ(cost([&] { return std::vector{embedding(table, ids)}; }).bytes, 2 * (4 + 18 + 128));
   EXPECT_EQ(cost([&] { return std::vector{take(plain, ids)}; }).bytes, 2 * (4 + 128 + 128));
+}
+
+TEST_F(OpCosts, SamplingCountsEveryLogit) {
+  const Tensor logits = zeros({2, 100});
+  const SamplingControls controls = {zeros({2}), integers({0, 0}), zeros({2}), zeros({2}), zeros({2})};
+  const Cost sampled = cost([&] { return std::vector{sample(logits, controls)}; });
+  EXPECT_EQ(sampled.operations, 2 * 100);
+  EXPECT_EQ(sampled.bytes, 2 * (100 + 5 + 1) * 4);
 }
 
 TEST_F(OpCosts, TheCacheCountsOnlyTheSlotsTouched) {

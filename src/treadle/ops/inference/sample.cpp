@@ -2,6 +2,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
+#include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/elementwise/where.h"
@@ -64,7 +65,12 @@ std::vector<Tensor> expand(const Node& node) {
   return {where(finite, token, non_finite_row).reshape({logits.size(0)})};
 }
 
-const Op& sample_op = register_op({.name = "sample", .infer = infer, .expand = expand});
+/// Greedy choice is the least work: one comparison for each logit.
+Cost cost(const Node& node) {
+  return {.bytes = operand_bytes(node), .operations = static_cast<double>(node.inputs[0].count())};
+}
+
+const Op& sample_op = register_op({.name = "sample", .infer = infer, .expand = expand, .cost = cost});
 
 }  // namespace
 
