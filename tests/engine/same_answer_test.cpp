@@ -167,5 +167,29 @@ TEST(SameAnswerInUse, NonFiniteValuesOfOneRequestReachNoOther) {
   }
 }
 
+TEST(SameAnswerInUse, APromptWithNonFiniteValuesIsNeverReused) {
+  const LoadedModel model = random_decoder(cpu::make_backend({.threads = 1}), {.poisoned = 0});
+  const std::vector<TokenId> healthy = random_ids(12, 1);
+  const std::vector<TokenId> expected = Engine(model).generate(healthy, {.max_tokens = 4}).wait().tokens;
+  std::vector<TokenId> poisoned = healthy;
+  poisoned.resize(40, 0);
+
+  for (const bool cancels : {true, false}) {
+    for (const int64_t max_tokens : {0, 4}) {
+      Engine engine(model, {.step_tokens = 16});
+      Stream spoiled = engine.generate(poisoned, {.max_tokens = max_tokens});
+      engine.step();
+      if (cancels) {
+        spoiled.cancel();
+      } else {
+        EXPECT_ERROR(spoiled.wait(), "not finite");
+      }
+      const Result after = engine.generate(healthy, {.max_tokens = 4}).wait();
+      EXPECT_EQ(after.cached_tokens, 0);
+      EXPECT_EQ(after.tokens, expected);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace treadle::testing

@@ -74,7 +74,7 @@ void Generation::advance(const Chunk& chunk, double step_ms) {
   (is_prompt(chunk) ? result_.prompt_ms : result_.decode_ms) += step_ms;
 }
 
-void Generation::report_logits(const Chunk& chunk, const Tensor& logits) const {
+void Generation::report_logits(const Chunk& chunk, const Tensor& logits) {
   constexpr int64_t most_rows = 32;  // bounds the host's copy
   const int64_t vocabulary = logits.size(1);
   std::vector<float> values;
@@ -87,10 +87,13 @@ void Generation::report_logits(const Chunk& chunk, const Tensor& logits) const {
     options_.on_prompt_logits(
         {.first_position = chunk.begin + first, .rows = rows, .vocabulary = vocabulary, .values = values});
   }
+  checked_ = chunk.end;
 }
 
 std::optional<FinishReason> Generation::accept(TokenId token) {
   if (token == non_finite_row) fail_non_finite(std::ssize(sequence_.tokens) - 1);
+  checked_ = sequence_.computed;
+  if (max_tokens_ == 0) return FinishReason::length;
   sequence_.tokens.push_back(token);
   result_.tokens.push_back(token);
   sampler_.accept(token);
@@ -109,6 +112,8 @@ std::optional<FinishReason> Generation::accept(TokenId token) {
 }
 
 void Generation::finish(FinishReason reason, std::exception_ptr error) {
+  // A value that is not finite spoils the earlier tokens of its chunk too, so unchecked ones must not be reused.
+  sequence_.computed = std::max(checked_, sequence_.cached);
   result_.finish_reason = reason;
   error_ = std::move(error);
 }

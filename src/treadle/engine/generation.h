@@ -21,7 +21,7 @@ class Generation {
   /// Notes that a chunk was computed, in a step of that duration.
   void advance(const Chunk& chunk, double step_ms);
   /// Hands the caller the logits of a chunk of the prompt, f32 [its tokens, vocabulary].
-  void report_logits(const Chunk& chunk, const Tensor& logits) const;
+  void report_logits(const Chunk& chunk, const Tensor& logits);
   /// Adds what `sample` gave, and says whether that ends the request.
   std::optional<FinishReason> accept(TokenId token);
   void finish(FinishReason reason, std::exception_ptr error);
@@ -31,7 +31,8 @@ class Generation {
 
   /// Whether the chunk reaches the last token that is known.
   bool is_last(const Chunk& chunk) const { return chunk.end == std::ssize(sequence_.tokens); }
-  bool samples() const { return max_tokens_ > 0; }
+  /// A prompt that only fills the cache is sampled too, and the token dropped, to learn that its logits are finite.
+  bool samples() const { return max_tokens_ > 0 || (options_.reuse_cache && !options_.on_prompt_logits); }
   bool reports_logits(const Chunk& chunk) const { return options_.on_prompt_logits && is_prompt(chunk); }
   bool reuses_cache() const { return options_.reuse_cache; }
   bool finished() const { return result_.finish_reason.has_value(); }
@@ -49,6 +50,7 @@ class Generation {
   std::vector<TokenId> stop_tokens_;
   std::optional<TextStream> text_;  // absent without a tokenizer
   Sequence sequence_;
+  int64_t checked_ = 0;  // tokens up to the last whose logits were seen to be finite
   Result result_;
   std::deque<Piece> pieces_;
   std::exception_ptr error_;
