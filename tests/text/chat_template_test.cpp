@@ -17,8 +17,11 @@ namespace {
 
 Json json(std::string_view text) { return Json::parse(text, "test"); }
 
+/// What transformers passes, and so what the recordings were made with.
+Json recorded_defaults() { return json(R"({"tools": null, "documents": null, "add_generation_prompt": false})"); }
+
 Prompt render(std::string_view source, const Json& variables = Json::Object{}, const jinja::Limits& limits = {}) {
-  return ChatTemplate(source, "chat.jinja").render(variables, limits);
+  return ChatTemplate(source, "chat.jinja", recorded_defaults()).render(variables, limits);
 }
 
 std::string repeated(std::string_view text, int count) {
@@ -77,7 +80,7 @@ TEST_F(RecordedTemplates, PublishedOnesAgreeWithTransformers) {
   const Json recorded = load("published.json");
   const Json::Object& settings = recorded.at("settings").object();
   for (const auto& [file, conversations] : recorded.at("digests").object()) {
-    const ChatTemplate chat(read_file(*folder / file), file);
+    const ChatTemplate chat(read_file(*folder / file), file, recorded_defaults());
     for (const auto& [conversation, digests] : conversations.object()) {
       for (size_t i = 0; i < settings.size(); ++i) {
         SCOPED_TRACE(::testing::Message() << file << ", " << conversation << ", " << settings[i].first);
@@ -125,7 +128,7 @@ TEST_F(RecordedTemplates, AMalformedEpochIsAnError) {
 
 TEST(ChatTemplate, VariablesReplaceDefaults) {
   const ChatTemplate chat("{{ a }} {{ b }} {{ tools }}", "chat.jinja", json(R"({"a": "x", "b": "y"})"));
-  EXPECT_EQ(marked(chat.render(json(R"({"b": "z"})"))), "x «z» None");
+  EXPECT_EQ(marked(chat.render(json(R"({"b": "z"})"))), "x «z» ");
   EXPECT_EQ(marked(chat.render(json(R"({"tools": []})"))), "x y []");
 }
 

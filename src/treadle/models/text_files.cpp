@@ -94,12 +94,15 @@ Json special_token_variables(const ModelConfig& tokenizer_config, const ModelCon
 }
 
 /// A model can still continue raw text when its template does not parse, so that error is raised by each rendering.
-ChatTemplate parse_template(std::string_view source, const std::string& name, const Json& variables) {
+ChatTemplate parse_template(std::string_view source, const std::string& name, Json variables) {
+  // What transformers passes where its caller gives nothing.
+  variables.set("tools", nullptr);
+  variables.set("documents", nullptr);
+  variables.set("add_generation_prompt", false);
   try {
-    return {source, name, variables};
+    return {source, name, std::move(variables)};
   } catch (const Error& error) {
-    const std::string failure = formatted("{} Use --raw to do without it.", error.what());
-    return {"{{ raise_exception(failure) }}", "Unreadable chat template", Json::Object{{"failure", failure}}};
+    return ChatTemplate(Error(error.kind(), formatted("{} `run --raw` does without the chat template.", error.what())));
   }
 }
 

@@ -1,5 +1,7 @@
 #include "treadle/text/chat_template.h"
 
+#include <optional>
+
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
@@ -13,6 +15,7 @@ struct ChatTemplate::Parts {
   std::string name;
   Json defaults;
   jinja::Block body;
+  std::optional<Error> failure;
 };
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string name, Json defaults) {
@@ -24,10 +27,14 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string name, Json defau
   require_utf8(text, name);
   defaults.object(name + ": the default variables");
   jinja::Block body = jinja::parse(text, name);
-  parts_ = std::make_shared<const Parts>(Parts{std::move(name), std::move(defaults), std::move(body)});
+  parts_ = std::make_shared<const Parts>(
+      Parts{.name = std::move(name), .defaults = std::move(defaults), .body = std::move(body)});
 }
 
+ChatTemplate::ChatTemplate(const Error& error) : parts_(std::make_shared<const Parts>(Parts{.failure = error})) {}
+
 Prompt ChatTemplate::render(const Json& variables, const jinja::Limits& limits) const {
+  if (const std::optional<Error>& failure = parts_->failure) throw Error(*failure);
   const jinja::Budget budget(limits);
   jinja::Evaluator evaluator;
   try {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "treadle/base/error.h"
 #include "treadle/base/json.h"
 #include "treadle/text/jinja/limits.h"
 #include "treadle/text/prompt.h"
@@ -20,6 +21,9 @@ class ChatTemplate {
  public:
   /// `name` begins error messages. `defaults` holds the checkpoint's own variables, such as `bos_token`.
   ChatTemplate(std::string_view source, std::string name, Json defaults = Json::Object{});
+
+  /// Stands in for a template that could not be read: each rendering throws `error`.
+  explicit ChatTemplate(const Error& error);
 
   /// `variables` is an object (`messages`, `tools`, `add_generation_prompt`, ...) whose members replace the defaults.
   /// Text that came from it is marked literal in the result, except for variables named `*_token` and for a message's

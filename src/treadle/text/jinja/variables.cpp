@@ -64,9 +64,6 @@ Origin origin_of(std::string_view variable) {
 
 Dict template_variables(const Json& defaults, const Json& variables) {
   Dict result;
-  result.add(Text("tools"), {});
-  result.add(Text("documents"), {});
-  result.add(Text("add_generation_prompt"), false);
   for (const auto& [name, json] : defaults.object()) result.set(Text(name), convert(json, {name, Origin::checkpoint}));
   for (const auto& [name, json] : variables.object("the template's variables")) {
     result.set(Text(name), convert(json, {name, origin_of(name)}));

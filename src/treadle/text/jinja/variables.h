@@ -5,7 +5,7 @@
 
 namespace treadle::jinja {
 
-/// What a chat template sees: the caller's variables over the checkpoint's defaults, over those of transformers.
+/// What a chat template sees: the caller's variables over the checkpoint's defaults.
 /// This is the one place that decides which text is literal.
 Dict template_variables(const Json& defaults, const Json& variables);
 
