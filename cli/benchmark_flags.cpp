@@ -1,5 +1,7 @@
 #include "benchmark_flags.h"
 
+#include "treadle/base/format.h"
+
 namespace treadle::cli {
 
 void declare_benchmark_flags(Flags& flags, BenchmarkOptions& options) {
@@ -14,9 +16,16 @@ LoadedModel load_for_benchmark(ModelFlags& model, BenchmarkOptions& options) {
   if (options.prompt_tokens == 0 && options.decode_tokens == 0) {
     throw UsageError("--prompt-tokens and --decode-tokens are both 0, which leaves nothing to time.");
   }
-  if (model.context == 0) model.context = benchmark_context(options);
   options.trace = model.tracing.trace();
-  return model.load();
+  if (model.context > 0) return model.load();
+  model.context = benchmark_context(options);
+  try {
+    return model.load();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::limit) throw;
+    fail(error.kind(), "{} Here the context is --depth plus the larger of --prompt-tokens and --decode-tokens.",
+         error.what());
+  }
 }
 
 }  // namespace treadle::cli

@@ -2,6 +2,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
 #include "command.h"
 #include "console.h"
@@ -46,6 +47,28 @@ void set_flags(const Subcommand& subcommand) {
   }
 }
 
+/// The arguments last first, as CLI11 wants them. It would take the argument after `--system=` for that flag's value,
+/// so the empty value becomes an argument of its own.
+std::vector<std::string> prepare_arguments(std::span<char*> arguments, const std::vector<Subcommand>& subcommands) {
+  const auto takes_value = [&](std::string_view name) {
+    return std::ranges::any_of(subcommands, [&](const Subcommand& subcommand) {
+      return std::ranges::any_of(subcommand.flags.all(),
+                                 [&](const Flag& flag) { return flag.kind == Flag::Kind::value && flag.name == name; });
+    });
+  };
+  std::vector<std::string> prepared;
+  bool is_value = false;
+  for (const std::string_view argument : arguments) {
+    const std::string_view name = argument.substr(0, argument.size() - 1);
+    const bool splits = !is_value && argument.ends_with('=') && takes_value(name);
+    prepared.emplace_back(splits ? name : argument);
+    if (splits) prepared.emplace_back();
+    is_value = !is_value && takes_value(argument);
+  }
+  std::ranges::reverse(prepared);
+  return prepared;
+}
+
 }  // namespace
 
 std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> entries, int count, char** arguments) {
@@ -61,7 +84,7 @@ std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> entrie
   program.footer("`treadle COMMAND --help` lists a command's flags.");
 
   try {
-    program.parse(count, arguments);
+    program.parse(prepare_arguments(std::span(arguments, count).subspan(std::min(count, 1)), subcommands));
   } catch (const CLI::CallForHelp&) {
     print(program.help());
     return nullptr;

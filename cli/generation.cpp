@@ -25,6 +25,13 @@ double prompt_speed(const Result& result) {
 
 double decode_speed(const Result& result) { return per_second(std::ssize(result.tokens) - 1, result.decode_ms); }
 
+/// "31 tokens (20 cached), 54.8/s". A part that took no step has no speed.
+std::string describe_part(int64_t tokens, int64_t cached, double speed) {
+  return formatted("{} token{}{}{}", tokens, tokens == 1 ? "" : "s",
+                   cached > 0 ? formatted(" ({} cached)", cached) : "",
+                   speed > 0 ? formatted(", {:.1f}/s", speed) : "");
+}
+
 }  // namespace
 
 void declare_generation_flags(Flags& flags, GenerateOptions& options) {
@@ -67,21 +74,21 @@ Json result_json(const Result& result, const LoadedModel& model) {
                       {"seed", result.seed},
                       {"device", model.backend->description()},
                       {"prompt_tokens_per_s", prompt_speed(result)},
-                      {"decode_tokens_per_s", decode_speed(result)}};
+                      {"decode_tokens_per_s", decode_speed(result)},
+                      {"draft", Json::Object{{"proposed", 0}, {"accepted", 0}}}};
 }
 
 std::string result_summary(const Result& result, const LoadedModel& model) {
   const int64_t prompt = std::ssize(result.prompt_tokens);
   const int64_t answer = std::ssize(result.tokens);
-  const std::string cached = result.cached_tokens > 0 ? formatted(" ({} cached)", result.cached_tokens) : "";
   std::string ending;
   if (result.finish_reason == FinishReason::cancelled) ending = "; interrupted";
   if (result.finish_reason == FinishReason::length) {
     const bool full = prompt + answer >= model.context;
     ending = full ? formatted("; the context of {} is full", model.context) : "; ended by --max-tokens";
   }
-  return formatted("[prompt: {} tokens{}, {:.1f}/s; answer: {} tokens, {:.1f}/s{}]", prompt, cached,
-                   prompt_speed(result), answer, decode_speed(result), ending);
+  return formatted("[prompt: {}; answer: {}{}]", describe_part(prompt, result.cached_tokens, prompt_speed(result)),
+                   describe_part(answer, 0, decode_speed(result)), ending);
 }
 
 }  // namespace treadle::cli

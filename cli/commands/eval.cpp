@@ -13,7 +13,8 @@ namespace treadle::cli {
 namespace {
 
 void print_evaluation(const Evaluation& evaluation, const std::vector<Window>& windows) {
-  std::vector<std::vector<std::string>> rows{{"perplexity", formatted("{:.4f}", evaluation.perplexity)}};
+  std::vector<std::vector<std::string>> rows;
+  if (evaluation.scored_tokens > 0) rows.push_back({"perplexity", formatted("{:.4f}", evaluation.perplexity)});
   if (const std::optional<Agreement>& agreement = evaluation.agreement) {
     rows.push_back({"reference perplexity", formatted("{:.4f}", agreement->reference_perplexity)});
     rows.push_back({"KL divergence", formatted("{:.6f}", agreement->kl_divergence)});

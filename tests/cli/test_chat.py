@@ -7,7 +7,7 @@ import signal
 from harness import CHAT, EXPECTED, GREEDY, PATIENCE_S, TreadleTest
 
 SHORT = ("chat", CHAT, *GREEDY, "--max-tokens", 4)
-SUMMARY = rb"\[prompt: (\d+) tokens(?: \((\d+) cached\))?, [^]]*\]"
+SUMMARY = rb"\[prompt: (\d+) tokens(?: \((\d+) cached\))?[,;] [^]]*\]"
 QUESTION = EXPECTED["question"]
 
 

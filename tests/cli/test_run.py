@@ -16,6 +16,14 @@ class Run(TreadleTest):
         self.assertEqual(result["finish_reason"], "length")
         self.assertRegex(result["device"], "^cpu")
         self.assertGreater(result["decode_tokens_per_s"], 0)
+        self.assertEqual(result["draft"], {"proposed": 0, "accepted": 0})
+
+    def test_an_answer_of_one_token_shows_no_speed(self):
+        self.assertIn(b"; answer: 1 token; ended", self.treadle(*ASK, *GREEDY, "--max-tokens", 1).stderr)
+
+    def test_an_empty_value_after_an_equals_sign_leaves_the_next_flag_alone(self):
+        wanted = self.json(*ASK, "--system", "")["prompt_tokens"]
+        self.assertEqual(self.json(*ASK, "--system=")["prompt_tokens"], wanted)
 
     def test_a_pipe_gets_the_exact_text_and_a_terminal_no_controls(self):
         self.assertIn("\x13", EXPECTED["text"])
@@ -35,7 +43,7 @@ class Run(TreadleTest):
         self.assert_refused(["run", CHAT], "empty")
 
     def test_a_prompt_may_look_like_a_flag_or_a_list(self):
-        for prompt in ["--json", "-1", "[a,b]", "{}", "list"]:
+        for prompt in ["--json", "--system=", "-1", "[a,b]", "{}", "list"]:
             result = self.json("run", CHAT, "--raw", "--prompt", prompt, "--max-tokens", 0)
             self.assertEqual(result["prompt_tokens"], self.json("tokenize", CHAT, stdin=prompt.encode())["tokens"])
 
@@ -75,6 +83,13 @@ class Run(TreadleTest):
         model = self.copy_of_chat("tokenizer_config.json", chat_template=None)
         self.assert_refused(["run", model, "--prompt", "Hi"], "--raw")
         self.assert_refused(["chat", model], "--raw")
+        self.assertEqual(len(self.json("run", model, "--prompt", "Hi", "--raw", "--max-tokens", 1)["tokens"]), 1)
+
+    def test_a_template_that_does_not_parse_fails_only_where_it_is_used(self):
+        model = self.copy_of_chat("tokenizer_config.json", chat_template="\n{% if %}")
+        self.assert_refused(
+            ["run", model, "--prompt", "Hi"], f"treadle: {model}/tokenizer_config.json, line 2", "--raw"
+        )
         self.assertEqual(len(self.json("run", model, "--prompt", "Hi", "--raw", "--max-tokens", 1)["tokens"]), 1)
 
 

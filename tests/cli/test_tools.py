@@ -91,6 +91,14 @@ class Template(TreadleTest):
         file.write_bytes("{{ a }}\r\n{{ b }}".encode("utf-8-sig"))
         self.assertEqual(self.treadle("template", file, stdin=b'{"a": 1, "b": "x"}').stdout, b"1\nx")
 
+    def test_only_a_model_supplies_the_defaults_of_transformers(self):
+        source = "{{ tools is none }} {{ documents is none }} {{ add_generation_prompt is false }}"
+        model = self.copy_of_chat("tokenizer_config.json", chat_template=source)
+        self.assertEqual(self.treadle("template", model, stdin=b"{}").stdout, b"True True True")
+        file = self.folder / "alone.jinja"
+        file.write_text(source + "{% for tool in tools %}!{% endfor %}")
+        self.assertEqual(self.treadle("template", file, stdin=b"{}").stdout, b"False False False")
+
     def test_refuses_what_is_no_object(self):
         self.assert_refused(["template", CHAT], "standard input", "object", stdin=b"[]")
         self.assert_refused(["template", CHAT], "standard input", stdin=b'{"messages": ')
@@ -104,6 +112,11 @@ class Eval(TreadleTest):
         self.assertEqual((len(rows), len(rows[0])), (len(ids), 320))
         surprises = [math.log(sum(map(math.exp, row))) - row[id] for row, id in zip(rows[:-1], ids[1:], strict=True)]
         self.assertAlmostEqual(result["perplexity"], math.exp(statistics.mean(surprises)), places=6)
+
+    def test_the_logits_of_a_single_token_can_be_saved(self):
+        self.assertIsNone(self.json("eval", CHAT, "--token-ids", 5, "--save-logits", self.folder / "1")["perplexity"])
+        self.treadle("eval", CHAT, "--token-ids", "5,6", "--save-logits", self.folder / "2")
+        self.assertEqual(read_npy(self.folder / "1"), read_npy(self.folder / "2")[:1])
 
     def test_a_long_text_is_cut_and_the_output_says_so(self):
         (self.folder / "text").write_text(PROMPT)
@@ -154,4 +167,4 @@ class Bench(TreadleTest):
         self.assertRegex(output.stdout, rb"prompt +skipped\ndecode +[\d.]+ tokens/s")
 
     def test_refuses_lengths_past_the_context(self):
-        self.assert_refused(["bench", CHAT], "512", "256")
+        self.assert_refused(["bench", CHAT], "512", "256", "--prompt-tokens")

@@ -69,7 +69,8 @@ int64_t check_evaluation(const LoadedModel& model, std::span<const Window> windo
     positions += std::ssize(window);
     longest = std::max<int64_t>(longest, std::ssize(window));
   }
-  if (options.score_from < 0 || longest - 2 < options.score_from) {
+  const bool only_saves = longest == 1 && options.score_from == 0 && !options.save_logits.empty();
+  if (!only_saves && (options.score_from < 0 || longest - 2 < options.score_from)) {
     fail(ErrorKind::invalid_argument,
          "There is nothing to score: scoring from position {} needs at least {} tokens in a window, and there are {}.",
          options.score_from, options.score_from + 2, longest);
