@@ -79,6 +79,7 @@ TEST_P(SameAnswer, OnEveryInstructionSetAndThreadCount) {
     for (const int threads : {1, 2, 3}) {
       SCOPED_TRACE(instruction_set + ", threads: " + std::to_string(threads));
       const LoadedModel model = random_decoder(cpu::make_backend({threads, instruction_set}), options);
+      RecordProperty("on_" + instruction_set, model.backend->description());
       if (whole.empty()) whole = in_chunks(model, ids, 512);
       EXPECT_TRUE(same_bits(in_chunks(model, ids, threads == 1 ? 7 : 512), whole, length));
       EXPECT_TRUE(same_bits(in_chunks(model, ids, 1), whole, length));

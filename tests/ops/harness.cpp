@@ -162,6 +162,7 @@ Arrays run_captured(const Row& row, Backend& backend, int runs) {
 
 void check(const Row& row, const Arrays& expected, const Target& target) {
   SCOPED_TRACE(formatted("{} ({}) on {}", row.op, row.label, target.name));
+  ::testing::Test::RecordProperty("on_" + target.name, target.backends.front()->description());
   try {
     const Arrays eager = run_eagerly(row, *target.backends.front(), row.alone != nullptr);
     EXPECT_EQ(compare(eager, expected, row.tolerance), "");
