@@ -84,6 +84,27 @@ TEST(AtomicFile, LeavesTheOldFileUntilItCommits) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
+TEST(AtomicFile, TwoWritersDoNotMixAndPermissionsStay) {
+  using std::filesystem::perms;
+  const TemporaryFolder folder;
+  const auto path = folder.write("result", "old");
+  const perms shared = perms::owner_all | perms::group_all;
+  std::filesystem::permissions(path, shared);
+  AtomicFile slow(path);
+  slow.write("slow");
+  write_file(path, "quick and long");
+  slow.commit();
+  EXPECT_EQ(read_file(path), "slow");
+  EXPECT_EQ(std::filesystem::status(path).permissions(), shared);
+}
+
+TEST(AtomicFile, AddsToStandardErrorWhereThatIsAFile) {
+  ::testing::internal::CaptureStderr();
+  write_file("/dev/stderr", "one ");
+  write_file("/dev/stderr", "two");
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "one two");
+}
+
 TEST(AtomicFile, WritesThroughALink) {
   const TemporaryFolder folder;
   const auto target = folder.write("target", "old");

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -33,6 +32,15 @@ struct OpenFile {
 
   int descriptor;
 };
+
+/// The descriptor of standard output or error if it is this file, which replacing would cut off; otherwise -1.
+int standard_stream_of(const struct stat& file) {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat own{};
+    if (::fstat(stream, &own) == 0 && own.st_dev == file.st_dev && own.st_ino == file.st_ino) return stream;
+  }
+  return -1;
+}
 
 std::string read_all(int descriptor, const std::filesystem::path& name) {
   std::string contents;
@@ -77,13 +85,17 @@ void MappedFile::release(size_t offset, size_t size) const {
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
   struct stat status{};
   const bool exists = ::stat(path_.c_str(), &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {
+  if (const int stream = exists ? standard_stream_of(status) : -1; stream >= 0) {
+    descriptor_ = ::fcntl(stream, F_DUPFD_CLOEXEC, 0);
+  } else if (exists && !S_ISREG(status.st_mode)) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
-    static std::atomic<int> serial;
     if (exists) path_ = std::filesystem::canonical(path_);  // a link keeps pointing at the file
-    temporary_ = formatted("{}.{}-{}.tmp", path_.string(), ::getpid(), serial++);
-    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, exists ? status.st_mode : 0666);
+    for (int serial = 0; serial == 0 || (descriptor_ < 0 && errno == EEXIST); ++serial) {
+      temporary_ = formatted("{}.{}-{}.tmp", path_.string(), ::getpid(), serial);
+      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+    }
+    if (exists && descriptor_ >= 0) ::fchmod(descriptor_, status.st_mode & 0777);
   }
   if (descriptor_ < 0) fail_call("write", path_);
 }

@@ -40,7 +40,7 @@ void ThreadPool::serve(int worker) {
     while ((entered & closed) == 0 && !entered_.compare_exchange_weak(entered, entered + 1)) {
     }
     if ((entered & closed) != 0) continue;
-    seen = started_.value();
+    seen = started_.value();  // the job that it entered may be newer than the one that woke it
     (*job_)(worker);
     left_.add(1);
     left_.wake();

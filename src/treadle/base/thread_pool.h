@@ -26,7 +26,7 @@ class ThreadPool {
 
   /// Calls `job(0)` here, and `job(i)` on each other worker that wakes before that call returns. So a job shares its
   /// work out as workers arrive, and one that the system does not schedule holds nobody up. A job must not throw, and
-  /// must do no harm if a worker calls it again.
+  /// must do no harm if a worker calls it again. It cannot use this pool itself.
   void run(const std::function<void(int worker)>& job);
 
   /// Calls `work(i)` for each i below `count`, in any order. The first exception ends it and is rethrown.
