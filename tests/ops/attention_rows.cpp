@@ -231,6 +231,8 @@ OP_TABLE(PagedAttention) {
   add("NaN left in reused pages", {.sequences = {{3, 2}, {40, 1}}, .stale_nan = true});
   add("a NaN query", {.sequences = {{35, 3}}});
   rows.back().inputs[query] = rows.back().inputs[query].with(100, NAN);
+  add("an infinite value, which earlier tokens and later windows do not see", {.sequences = {{35, 9}}, .window = 3});
+  rows.back().inputs[value] = rows.back().inputs[value].with(200, INFINITY);
   add("a NaN key", {.sequences = {{35, 3}}});
   rows.back().inputs[key] = rows.back().inputs[key].with(50, NAN);
 }

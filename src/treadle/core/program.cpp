@@ -43,6 +43,7 @@ size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Are
 Program Program::capture(Backend& backend, const std::function<std::vector<Tensor>()>& body,
                          const CaptureOptions& options) {
   Program program;
+  program.backend_ = backend.shared_from_this();
   {
     Recording recording(backend);
     program.outputs_ = body();

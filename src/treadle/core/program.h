@@ -46,6 +46,7 @@ class Program {
  private:
   Program() = default;
 
+  std::shared_ptr<Backend> backend_;
   std::vector<Step> steps_;
   std::vector<Tensor> outputs_;
   std::vector<Observation> observations_;

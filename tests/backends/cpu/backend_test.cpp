@@ -82,6 +82,19 @@ TEST_F(CpuTest, FusionLeavesWhatAProjectionCannotExpress) {
   EXPECT_EQ(fused_ops([&] { return Tensors{linear(x, gate) + row}; }), "linear add");
 }
 
+TEST_F(CpuTest, ASliceOfColumnsGivesATokenTheSameBitsAloneAndInABatch) {
+  const Tensor weight = wave({40, 64});
+  const Tensor wide = wave({3, 128});
+  const auto first_row = [&](int64_t tokens) {
+    const Tensor part = wide.slice(0, 0, tokens).slice(1, 64, 128);
+    const Tensors results{rms_norm(part, gain, 1e-5f), activate(part, Activation::silu), linear(part, weight)};
+    std::vector<std::vector<float>> rows;
+    for (const Tensor& result : results) rows.push_back(result.slice(0, 0, 1).read<float>());
+    return rows;
+  };
+  EXPECT_EQ(first_row(1), first_row(3));
+}
+
 TEST_F(CpuTest, OnlyStepsThatConflictAreKeptApart) {
   const Program program = Program::capture(*backend, [&] {
     const Tensor sum = x + x;

@@ -12,6 +12,7 @@ namespace treadle::cpu {
 
 /// A product walks the shared dimension in chunks of this many values; the last may be shorter.
 inline constexpr int chunk_values = 256;
+inline constexpr int most_panel_rows = 32;
 
 /// One token's chunk in the form that a family of weights multiplies.
 struct FloatChunk {

@@ -5,8 +5,8 @@
 
 namespace treadle::cpu {
 
-/// Room for `count` floats that is this thread's own, one for each `Owner`. It only grows, so a replay allocates
-/// nothing.
+/// Room for `count` floats that is this thread's own, one for each `Owner`. It only grows, so replays soon stop
+/// allocating.
 template <class Owner>
 float* scratch(int64_t count) {
   struct alignas(64) Line {

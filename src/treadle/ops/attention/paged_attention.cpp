@@ -10,9 +10,9 @@
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/matmul.h"
-#include "treadle/ops/private_layout.h"
 #include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/reduce/softmax.h"
+#include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
 

@@ -5,7 +5,7 @@
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/take.h"
-#include "treadle/ops/private_layout.h"
+#include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
 

@@ -6,6 +6,7 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/retry_contiguous.h"
 
 namespace treadle {
 namespace {
@@ -28,6 +29,7 @@ Tensor apply(Activation function, const Tensor& x) {
 }
 
 std::vector<Tensor> expand(const Node& node) {
+  if (auto outputs = retry_contiguous(node)) return *outputs;
   const Tensor y = apply(node.get<Activation>(), node.inputs[0]);
   const Tensor& up = node.inputs[1];
   return {up.defined() ? y * up : y};

@@ -2,7 +2,7 @@
 
 #include "treadle/ops/checks.h"
 #include "treadle/ops/index/take.h"
-#include "treadle/ops/private_layout.h"
+#include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/copy.h"
 
 namespace treadle {

@@ -5,7 +5,7 @@
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/linalg/matmul.h"
-#include "treadle/ops/private_layout.h"
+#include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/copy.h"
 
 namespace treadle {

@@ -4,6 +4,7 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/copy.h"
 
 namespace treadle {
@@ -16,6 +17,7 @@ std::vector<TensorSpec> infer(const Node& node) {
 }
 
 std::vector<Tensor> expand(const Node& node) {
+  if (auto outputs = retry_contiguous(node)) return *outputs;
   const auto& attributes = node.get<RopeAttributes>();
   const Tensor& x = node.inputs[0];
   const int64_t tokens = x.size(0);

@@ -5,6 +5,7 @@
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/reduce/reduce.h"
+#include "treadle/ops/retry_contiguous.h"
 
 namespace treadle {
 namespace {
@@ -22,6 +23,7 @@ std::vector<TensorSpec> infer(const Node& node) {
 Tensor mean(const Tensor& x) { return sum(x) / static_cast<double>(x.size(-1)); }
 
 std::vector<Tensor> expand(const Node& node) {
+  if (auto outputs = retry_contiguous(node)) return *outputs;
   const auto& attributes = node.get<NormAttributes>();
   const Tensor& bias = node.inputs[2];
   Tensor x = node.inputs[0];

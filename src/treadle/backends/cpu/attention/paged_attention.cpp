@@ -76,8 +76,11 @@ class AttentionKernel {
     const int64_t workers = kernel.workers();
     const bool splits = workers > 1 && blocks < 4 * workers && self->tokens_ <= 32;
     if (splits) {
-      const int64_t most_spans = spans_of({0, self->most_pages_ * page_tokens}).end;
-      self->partials_ = kernel.add_workspace(node, 4 * most_spans * queries * (self->value_width_ + 2));
+      self->most_spans_ = spans_of({0, self->most_pages_ * page_tokens}).end;
+      if (const int64_t window = self->attributes_.window; window > 0) {
+        self->most_spans_ = std::min(self->most_spans_, (window - 1) / span_tokens + 2);
+      }
+      self->partials_ = kernel.add_workspace(node, 4 * self->most_spans_ * queries * (self->value_width_ + 2));
     }
     const int64_t tasks = workers == 1 ? 1 : workers * std::clamp<int64_t>(blocks / workers, 2, 16);
     kernel.add_phase(static_cast<int>(tasks), [self](Task task) { self->attend_share(task); });
@@ -98,7 +101,7 @@ class AttentionKernel {
 
   /// A span's maximum, total and weighted sum for one query.
   float* partial(int64_t span, int64_t query) const {
-    return data<float>(partials_) + (span * tokens_ * heads_ + query) * (value_width_ + 2);
+    return data<float>(partials_) + (span % most_spans_ * tokens_ * heads_ + query) * (value_width_ + 2);
   }
 
   void check_starts() const {
@@ -138,6 +141,17 @@ class AttentionKernel {
     }
   }
 
+  /// The spans of a block that begin within `share`, which counts work from the block's start. Without partial results
+  /// a block cannot be divided, and goes with its first span.
+  Range spans_within(const Block& block, Range share) const {
+    const Range all = spans_of(block.keys);
+    if (!partials_.defined()) return share.begin <= 0 && 0 < share.end ? all : Range{};
+    const auto first_from = [&](int64_t work) {
+      return all.begin + (std::clamp<int64_t>(work, 0, work_of(block)) + span_work(block) - 1) / span_work(block);
+    };
+    return {first_from(share.begin), first_from(share.end)};
+  }
+
   /// Lays all the work end to end, head by head, and does what begins within this task's share.
   void attend_share(Task task) const {
     check_starts();
@@ -147,13 +161,7 @@ class AttentionKernel {
     for (int64_t kv_head = share.begin / head_work; kv_head * head_work < share.end; ++kv_head) {
       int64_t start = kv_head * head_work;
       for_each_block(kv_head, [&](const Block& block) {
-        const Range all = spans_of(block.keys);
-        const int64_t step = partials_.defined() ? span_work(block) : work_of(block);
-        const auto first_from = [&](int64_t at) {
-          const int64_t steps = (std::clamp<int64_t>(at - start, 0, work_of(block)) + step - 1) / step;
-          return all.begin + steps * step / span_work(block);
-        };
-        const Range spans{first_from(share.begin), first_from(share.end)};
+        const Range spans = spans_within(block, {share.begin - start, share.end - start});
         if (spans.begin < spans.end) attend_block(block, spans);
         start += work_of(block);
       });
@@ -255,6 +263,7 @@ class AttentionKernel {
   int64_t value_width_;
   int64_t sequence_count_;
   int64_t most_pages_;
+  int64_t most_spans_ = 1;  // that one query sees
 };
 
 }  // namespace

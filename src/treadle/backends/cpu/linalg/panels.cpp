@@ -137,7 +137,10 @@ void pack_lane(const BlockFormat& format, const std::array<UnpackedBlock, 2>& ro
     case 4: return pack_codes<4>(rows, format.values, codes);
     case 5: return pack_codes<5>(rows, format.values, codes);
     case 6: return pack_codes<6>(rows, format.values, codes);
-    default: return pack_codes<8>(rows, format.values, codes);
+    case 8: return pack_codes<8>(rows, format.values, codes);
+    default:
+      fail(ErrorKind::unsupported, "The CPU has no panels for the {}-bit codes of {}.", format.bits,
+           name(format.dtype));
   }
 }
 

@@ -15,7 +15,6 @@
 namespace treadle::cpu {
 namespace {
 
-constexpr int most_panel_rows = 32;
 constexpr int most_block_tokens = 192;
 
 /// The input in one form: [chunk][token].

@@ -1,5 +1,5 @@
 // Queries against one span of cached keys and values, as two small matrix products that read each tile once for
-// several rows. A key that a row does not see has a weight of exactly 0, so a row's result does not depend on its
+// several rows. A row adds up the keys that it sees, in order and no others, so its result does not depend on its
 // neighbours.
 #pragma once
 
@@ -47,6 +47,8 @@ class RowTile {
   /// The first row tile of a span prefetches: the values while it reads the keys, then the next span's keys.
   TREADLE_INLINE RowTile(const AttentionSpan& span, int first) : span_(span), first_(first) {
     for (int row = first; row < first + rows; ++row) {
+      shared_begin_ = larger(shared_begin_, span.begins[row]);
+      shared_end_ = smaller(shared_end_, span.ends[row]);
       if (span.begins[row] >= span.ends[row]) continue;
       begin_ = smaller(begin_, span.begins[row]);
       end_ = larger(end_, span.ends[row]);
@@ -133,6 +135,21 @@ class RowTile {
     span_.totals[first_ + row] = sum_of(total);
   }
 
+  /// `add_lines` for keys that only some rows see. A weight of 0 would not do, since a value may be infinite.
+  TREADLE_INLINE void add_where_seen(const std::byte* tile, int column, int begin, int end,
+                                     Floats (&sums)[rows][2]) const {
+    for (int key = begin; key < end; ++key) {
+      const Floats both[2] = {Tiles::template get<Layout::values>(tile, key % tile_side, column),
+                              Tiles::template get<Layout::values>(tile, key % tile_side, column + lanes)};
+      TREADLE_UNROLL
+      for (int row = 0; row < rows; ++row) {
+        if (key < span_.begins[first_ + row] || key >= span_.ends[first_ + row]) continue;
+        sums[row][0] = multiply_add(both[0], repeat(weights_[row][key]), sums[row][0]);
+        sums[row][1] = multiply_add(both[1], repeat(weights_[row][key]), sums[row][1]);
+      }
+    }
+  }
+
   /// Two vectors of each row's weighted sum of values.
   TREADLE_INLINE void weigh(int column) {
     constexpr int span_pages = span_tokens / tile_side;
@@ -141,9 +158,13 @@ class RowTile {
       const int key = page * tile_side;
       const std::byte* tile = tile_at(span_.values, page, column);
       const bool prefetches = first_ == 0 && page + span_pages < span_.page_count;
-      add_lines<Layout::values>(tile, column % tile_side, larger(0, begin_ - key), smaller(tile_side, end_ - key),
-                                weights_[0] + key, span_tokens,
-                                prefetches ? tile_at(span_.keys, page + span_pages, column) : tile, sums);
+      const int end = smaller(key + tile_side, end_);
+      const int shared_begin = smaller(end, larger(key, shared_begin_));
+      const int shared_end = larger(shared_begin, smaller(end, shared_end_));
+      add_where_seen(tile, column % tile_side, larger(key, begin_), shared_begin, sums);
+      add_lines<Layout::values>(tile, column % tile_side, shared_begin - key, shared_end - key, weights_[0] + key,
+                                span_tokens, prefetches ? tile_at(span_.keys, page + span_pages, column) : tile, sums);
+      add_where_seen(tile, column % tile_side, shared_end, end, sums);
     }
     const int64_t stride = (span_.values.width + tile_side - 1) / tile_side * tile_side;
     store_sums(sums, span_.weighted + first_ * stride + column, stride);
@@ -153,6 +174,8 @@ class RowTile {
   int first_;
   int begin_ = span_tokens;  // the keys that any of the rows sees
   int end_ = 0;
+  int shared_begin_ = 0;  // those that all of them see
+  int shared_end_ = span_tokens;
   alignas(64) float weights_[rows][span_tokens];
 };
 

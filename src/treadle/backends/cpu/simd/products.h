@@ -13,6 +13,8 @@
 
 namespace treadle::cpu::TREADLE_SET {
 
+static_assert(panel_rows <= most_panel_rows);
+
 // Out of line, so that each tile has all the registers to itself.
 template <int tokens, class Family, class Weights>
 __attribute__((noinline)) void run_tile(const Family& family, const Weights& weights, const typename Family::Chunk* x,

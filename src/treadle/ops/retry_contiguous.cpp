@@ -1,4 +1,4 @@
-#include "treadle/ops/private_layout.h"
+#include "treadle/ops/retry_contiguous.h"
 
 #include <algorithm>
 
@@ -7,10 +7,7 @@
 namespace treadle {
 
 std::optional<std::vector<Tensor>> retry_contiguous(const Node& node) {
-  const auto is_private = [](const Tensor& x) { return x.defined() && x.layout() != Layout::plain; };
-  if (std::ranges::none_of(node.inputs, is_private) || std::ranges::all_of(node.inputs, &Tensor::is_contiguous)) {
-    return std::nullopt;
-  }
+  if (std::ranges::all_of(node.inputs, &Tensor::is_contiguous)) return std::nullopt;
   std::vector<Tensor> inputs = node.inputs;
   for (Tensor& x : inputs) {
     if (x.defined()) x = contiguous(x);
