@@ -147,6 +147,9 @@ TEST(Context, IsBoundedByTheTrainedLength) {
   EXPECT_EQ(ModelFolder("llama").load().context, 64);
   EXPECT_EQ(ModelFolder("gpt2").load({.context = 10}).context, 10);
   EXPECT_ERROR(ModelFolder("gpt2").load({.context = 65}), "65 tokens", "the 64 that");
+  ModelFolder rotary("llama");
+  EXPECT_EQ(rotary.load({.context = 65}).context, 65);
+  EXPECT_TRUE(holds(rotary.notes, "trained for 64 tokens")) << rotary.notes;
   EXPECT_ERROR(ModelFolder("gpt2").load({.context = -1}), "-1");
   EXPECT_EQ(ModelFolder("yarn").edit(R"({"max_position_embeddings": 20})").load().context, 4 * 16);
   EXPECT_EQ(ModelFolder("yarn", gguf).patch_value("llama.context_length", 20).load().context, 4 * 16);

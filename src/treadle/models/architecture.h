@@ -32,6 +32,7 @@ struct Architecture {
   std::function<std::unique_ptr<Model>(const ModelConfig&, const Weights&)> build;
   std::function<void(Checkpoint&)> adapt_safetensors;
   GgufForm gguf;
+  bool learned_positions = false;  // a table of them, which no context can pass
 };
 
 /// Adds a family for `load_model`. Its names must be new.

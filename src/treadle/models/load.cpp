@@ -86,7 +86,8 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, Ba
           .quantize = options.quantize,
           .caches = outline->cache_specs(),
           .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
-          .trained_length = outline->trained_length()};
+          .trained_length = outline->trained_length(),
+          .extends = !find_architecture(checkpoint.config).learned_positions};
 }
 
 ModelSummary summarize(const TensorFile& file, const Json* architecture) {

@@ -40,7 +40,7 @@ int64_t longest_context(const MemoryPlan& plan) {
 
 int64_t MemoryPlan::choose_context(int64_t requested, const Reporter& reporter) const {
   const int64_t limit = trained_length > 0 ? trained_length : most_positions;
-  if (requested > limit) {
+  if (requested > limit && !extends) {
     fail(ErrorKind::limit,
          "A context of {} tokens is more than the {} that {} was trained for. Use --context {} or less.", requested,
          limit, model, limit);
@@ -48,6 +48,10 @@ int64_t MemoryPlan::choose_context(int64_t requested, const Reporter& reporter) 
   const int64_t longest = longest_context(*this);
   const int64_t least = requested > 0 ? requested : std::min(limit, least_default_context);
   if (longest < least) refuse(*this, least);
+  if (requested > limit) {
+    reporter.note(
+        formatted("{} was trained for {} tokens. Past that, its answers may fall apart.", model, with_commas(limit)));
+  }
   if (requested > 0) return requested;
   if (longest < trained_length) {
     reporter.note(formatted("The context is {} tokens, which is what fits in the {} free on {}; the model allows {}.",

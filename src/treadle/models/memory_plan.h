@@ -23,6 +23,7 @@ struct MemoryPlan {
   std::vector<CacheSpec> caches;
   DType kv_type = DType::f16;
   int64_t trained_length = 0;  // 0 is no limit
+  bool extends = false;        // whether a context that the user names may pass it
 
   /// `requested`, or for 0 the largest context that fits. One that is too long, or cannot fit, is an error.
   int64_t choose_context(int64_t requested, const Reporter& reporter) const;

@@ -115,7 +115,8 @@ Architecture gpt2() {
                        {"tie_word_embeddings", true}},
           .build = build,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gguf};
+          .gguf = gguf,
+          .learned_positions = true};
 }
 
 }  // namespace treadle::families
