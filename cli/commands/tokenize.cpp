@@ -1,7 +1,9 @@
 #include "command.h"
 #include "console.h"
 #include "model_flags.h"
+#include "treadle/base/file.h"
 #include "treadle/base/format.h"
+#include "treadle/base/utf8.h"
 
 namespace treadle::cli {
 namespace {
@@ -11,14 +13,19 @@ class Tokenize : public Command {
   void declare(Flags& flags) override {
     flags.model(model_);
     flags.toggle("--no-special", no_special_, "Add no BOS or EOS");
-    flags.toggle("--exact", exact_, "Take the bytes untouched, with any byte-order mark and CRLF");
+    flags.toggle("--exact", exact_, "Take a byte-order mark for part of the text");
     flags.json(json_);
   }
 
   void run() override {
     const TextConfig config = load_text_config(model_, console_reporter());
     const Tokenizer& tokenizer = require_tokenizer(config, model_, "Name a model that has one.");
-    const std::string text = exact_ ? read_input("the text") : read_input_text("the text");
+    std::string text = read_input("the text");
+    // A carriage return has ids of its own, so it is taken for a line ending only in what an editor has marked.
+    const bool marked =
+        text.starts_with("\xEF\xBB\xBF") || text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
+    if (marked && !exact_) text = clean_text(text, "standard input");
+    require_utf8(text, "standard input");
     const std::vector<TokenId> ids = tokenizer.encode(text, {.add_special = !no_special_});
     if (json_) return print_json(Json::Object{{"tokens", Json::array_of(ids)}});
     std::string line;

@@ -65,6 +65,10 @@ class Tokenize(TreadleTest):
         exact = self.json("tokenize", CHAT, "--exact", stdin=saved)["tokens"]
         self.assertEqual(len(exact), len(EXPECTED["prompt_tokens"]) + len(saved) - len(PROMPT))
 
+    def test_a_carriage_return_is_text_where_there_is_no_mark(self):
+        ids = [self.json("tokenize", CHAT, stdin=text)["tokens"] for text in (b"a\r\nb", b"a\nb")]
+        self.assertEqual(len(ids[0]), len(ids[1]) + 1)
+
     def test_no_special_leaves_out_bos(self):
         bos = {"id": "<|endoftext|>", "ids": [0], "tokens": ["<|endoftext|>"]}
         single = [{"SpecialToken": {"id": bos["id"], "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
@@ -167,4 +171,4 @@ class Bench(TreadleTest):
         self.assertRegex(output.stdout, rb"prompt +skipped\ndecode +[\d.]+ tokens/s")
 
     def test_refuses_lengths_past_the_context(self):
-        self.assert_refused(["bench", CHAT], "512", "256", "--prompt-tokens")
+        self.assert_refused(["bench", FIXTURES / "models/gpt2"], "512", "64", "--prompt-tokens")
