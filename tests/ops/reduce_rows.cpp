@@ -30,7 +30,8 @@ double rank_of(double value) { return std::isnan(value) ? INFINITY : value; }
 Line sorted_indices(const Line& line, double direction) {
   Line indices(line.size());
   std::iota(indices.begin(), indices.end(), 0);
-  std::ranges::stable_sort(indices, {}, [&](double i) { return direction * rank_of(line[static_cast<size_t>(i)]); });
+  std::ranges::sort(indices, {},
+                    [&](double i) { return std::pair(direction * rank_of(line[static_cast<size_t>(i)]), i); });
   return indices;
 }
 

@@ -25,7 +25,7 @@ inline std::vector<double> sampled_distribution(const std::vector<double>& logit
   const int size = static_cast<int>(logits.size());
   std::vector<int> order(size);
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return logits[a] > logits[b]; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(-logits[i], i); });
   const int best = order[0];
   std::vector<double> p(size);
   p[best] = 1;

@@ -10,7 +10,8 @@ namespace treadle {
 ArenaPlan plan_arena(std::span<const Lifetime> values) {
   std::vector<size_t> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](size_t a, size_t b) { return values[a].size > values[b].size; });
+  std::ranges::sort(order,
+                    [&](size_t a, size_t b) { return std::pair(values[b].size, a) < std::pair(values[a].size, b); });
 
   const auto padded = [&](size_t index) {
     return (values[index].size + ArenaPlan::alignment - 1) / ArenaPlan::alignment * ArenaPlan::alignment;
