@@ -1,14 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
 project(treadle VERSION 0.1.0 LANGUAGES CXX)
 
-option(TREADLE_TESTS "Build the tests" ON)
+option(TREADLE_TESTS "Build the tests and the benchmark tools" ON)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 # One library for each folder of src/treadle. A folder includes only the folders after USES, and what those may include.
-treadle_layer(base LINKS treadle::json Threads::Threads)
+treadle_layer(base LINKS Threads::Threads)
 treadle_layer(quant USES base)
 treadle_layer(text USES base LINKS treadle::unicode)
 treadle_layer(core USES quant)
@@ -30,5 +30,6 @@ target_link_libraries(treadle INTERFACE treadle_measure)
 add_subdirectory(cli)
 if(TREADLE_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

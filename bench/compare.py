@@ -7,15 +7,14 @@ peer. The result is the median of those ratios. Peers must be built for this pro
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+from programs import BUILD, json_of
 
 Speeds = dict[str, float]  # tokens a second, for "prompt" and "decode"
 
@@ -28,18 +27,6 @@ class Workload:
     decode: int
     depth: int
     sequences: int
-
-
-def output_of(*command: object) -> str:
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        sys.exit(f"{command[0]} failed:\n{result.stderr[-2000:]}")
-    return result.stdout
-
-
-def json_of(*command: object) -> Any:
-    text = output_of(*command)
-    return json.loads(text[min(at for at in (text.find("["), text.find("{")) if at >= 0) :])
 
 
 def time_treadle(binary: Path, work: Workload) -> Speeds:
@@ -65,7 +52,7 @@ def time_llama(folder: Path, flash_attention: str, work: Workload) -> Speeds:
     return {"decode": json_of(folder / "llama-batched-bench", "-m", work.model, *lengths, *options)["speed_tg"]}
 
 
-def time_ik(folder: Path, repack: int, work: Workload) -> Speeds:
+def time_ik(folder: Path, repack: str, work: Workload) -> Speeds:
     if work.depth == 0:
         return time_llama_bench(folder, work, "-p", work.prompt, "-n", work.decode, "-rtr", repack)
     return time_llama_bench(folder, work, "-p", 0, "-n", 0, "-gp", f"{work.depth},{work.decode}", "-rtr", repack)
@@ -77,7 +64,7 @@ def engines_of(arguments: argparse.Namespace) -> dict[str, Callable[[Workload], 
         for mode in arguments.llama_attention.split(","):
             engines[f"llama.cpp -fa {mode}"] = partial(time_llama, arguments.llama, mode)
     if arguments.ik:
-        for repack in (0, 1):
+        for repack in arguments.ik_repack.split(","):
             engines[f"ik_llama.cpp -rtr {repack}"] = partial(time_ik, arguments.ik, repack)
     return engines
 
@@ -100,10 +87,11 @@ def report(rounds: list[dict[str, Speeds]]) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--treadle", type=Path, default=Path(__file__).resolve().parent.parent / "build" / "treadle")
+    parser.add_argument("--treadle", type=Path, default=BUILD / "treadle")
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-bench and llama-batched-bench")
     parser.add_argument("--llama-attention", default="on,off", help="the values of its -fa to try")
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench")
+    parser.add_argument("--ik-repack", default="0,1", help="the values of its -rtr to try")
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--prompt-tokens", type=int, default=512)

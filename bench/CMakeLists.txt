@@ -1,0 +1,5 @@
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_executable(read_bandwidth read_bandwidth.cpp)
+  target_compile_options(read_bandwidth PRIVATE -mavx2)
+  target_link_libraries(read_bandwidth PRIVATE Threads::Threads)
+endif()
