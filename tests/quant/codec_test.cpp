@@ -15,8 +15,8 @@
 namespace treadle::quant {
 namespace {
 
-constexpr DType block_dtypes[] = {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1,
-                                  DType::q8_0, DType::q4_k, DType::q5_k, DType::q6_k};
+constexpr DType block_dtypes[] = {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
+                                  DType::q4_k, DType::q5_k, DType::q6_k, DType::mxfp4};
 
 template <class T>
 std::vector<T> fixture_of(std::string_view stem, std::string_view extension) {
@@ -39,7 +39,7 @@ std::vector<float> decoded(DType dtype, const std::vector<std::byte>& bytes) {
 }
 
 TEST(DType, NamesAreFoundInAnyCase) {
-  for (int i = 0; i <= static_cast<int>(DType::q6_k); ++i) EXPECT_EQ(find_dtype(name(DType(i))), DType(i));
+  for (int i = 0; i <= static_cast<int>(DType::mxfp4); ++i) EXPECT_EQ(find_dtype(name(DType(i))), DType(i));
   EXPECT_EQ(find_dtype("Q4_K"), DType::q4_k);
   EXPECT_EQ(find_dtype("q4_k_m"), std::nullopt);
   EXPECT_EQ(find_dtype(""), std::nullopt);

@@ -72,6 +72,16 @@ void unpack_q8_0(const std::byte* __restrict block, UnpackedBlock& __restrict ou
   for (int i = 0; i < 32; ++i) out.codes[i] = unsigned_bytes(block)[2 + i] ^ 0x80;
 }
 
+/// Twice the values of a 4-bit float (a sign, two bits of exponent and one of mantissa), plus 12.
+constexpr uint8_t fp4_levels[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+
+/// The scale's exponent | 16 bytes of nibbles.
+void unpack_mxfp4(const std::byte* __restrict block, UnpackedBlock& __restrict out) {
+  out.scale_factor = unsigned_bytes(block)[0];
+  out.scales[0] = 1;
+  split_nibbles<16>(unsigned_bytes(block) + 1, out.codes);
+}
+
 /// Eight scales and eight minimums of six bits. Those of groups 0-3 are the low bits of the first two words. Those of
 /// groups 4-7 take their low four bits from the third word, and their high two from the top of the first two.
 inline void unpack_scales_and_minimums(const std::byte* packed, UnpackedBlock& out) {
@@ -190,7 +200,7 @@ void quantize_q4_0(const float* __restrict values, std::byte* __restrict block) 
   }
 }
 
-// dtype, values, bytes, group_values, bits, zero, affine, unpack, quantize
+// dtype, values, bytes, group_values, bits, zero, affine, unpack, quantize, levels, exponent_scale
 constexpr auto formats = std::to_array<BlockFormat>({
     {DType::q4_0, 32, 18, 32, 4, 8, false, unpack_small<4, false>, quantize_q4_0},
     {DType::q4_1, 32, 20, 32, 4, 0, true, unpack_small<4, true>, nullptr},
@@ -200,6 +210,7 @@ constexpr auto formats = std::to_array<BlockFormat>({
     {DType::q4_k, 256, 144, 32, 4, 0, true, unpack_affine_k<4>, nullptr},
     {DType::q5_k, 256, 176, 32, 5, 0, true, unpack_affine_k<5>, nullptr},
     {DType::q6_k, 256, 210, 16, 6, 32, false, unpack_q6_k, nullptr},
+    {DType::mxfp4, 32, 17, 32, 4, 12, false, unpack_mxfp4, nullptr, fp4_levels, true},
 });
 
 }  // namespace

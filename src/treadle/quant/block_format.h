@@ -1,6 +1,8 @@
 // Every block format in one shape, so that decoding and repacking are written once:
 //
 //   value[i] = scale_factor * scales[g] * (codes[i] - zero) - minimum_factor * minimums[g],   g = i / group_values
+//
+// A table-lookup format has levels[codes[i]] in place of codes[i].
 #pragma once
 
 #include <cstddef>
@@ -15,7 +17,7 @@ struct UnpackedBlock {
   uint8_t codes[256];
   int8_t scales[16];        // 1 in a format of one group
   uint8_t minimums[16];     // 1 in an affine format of one group
-  uint16_t scale_factor;    // f16 bits
+  uint16_t scale_factor;    // f16 bits; with `exponent_scale`, the byte e of 2^(e - 128)
   uint16_t minimum_factor;  // f16 bits; only in affine formats
 };
 
@@ -31,6 +33,9 @@ struct BlockFormat {
   void (*unpack)(const std::byte* block, UnpackedBlock& out);
   /// Null for a format that Treadle only reads.
   void (*quantize)(const float* values, std::byte* block);
+
+  const uint8_t* levels = nullptr;  // 16 of them, in a table-lookup format
+  bool exponent_scale = false;      // whether the scale factor is a power of two, stored in one byte
 };
 
 /// The descriptor of a quantized dtype.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "treadle/base/format.h"
@@ -90,14 +91,21 @@ uint16_t to_bf16(float value) {
 
 void decode_unpacked(const BlockFormat& format, const UnpackedBlock& block, float* __restrict values) {
   constexpr int run = 16;  // divides every group
-  const float scale_factor = widen_f16(block.scale_factor);
+  const float scale_factor =
+      format.exponent_scale ? std::ldexp(1.0F, block.scale_factor - 128) : widen_f16(block.scale_factor);
+  uint8_t levels[256];
+  const uint8_t* codes = block.codes;
+  if (format.levels != nullptr) {
+    for (int i = 0; i < format.values; ++i) levels[i] = format.levels[codes[i]];
+    codes = levels;
+  }
   const float minimum_factor = format.affine ? widen_f16(block.minimum_factor) : 0;
   for (int start = 0; start < format.values; start += run) {
     const int group = start / format.group_values;
     const float scale = scale_factor * static_cast<float>(block.scales[group]);
     const float minimum = format.affine ? minimum_factor * static_cast<float>(block.minimums[group]) : 0;
     for (int i = 0; i < run; ++i) {
-      values[start + i] = scale * static_cast<float>(block.codes[start + i] - format.zero) - minimum;
+      values[start + i] = scale * static_cast<float>(codes[start + i] - format.zero) - minimum;
     }
   }
 }

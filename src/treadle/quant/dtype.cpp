@@ -29,6 +29,7 @@ constexpr auto rows = std::to_array<Row>({
     {"q4_k", 256, 144},
     {"q5_k", 256, 176},
     {"q6_k", 256, 210},
+    {"mxfp4", 32, 17},
 });
 
 const Row& row(DType dtype) { return rows[static_cast<size_t>(dtype)]; }

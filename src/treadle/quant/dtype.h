@@ -7,7 +7,7 @@
 namespace treadle {
 
 /// Element types. A block format stores runs of values along the last dimension.
-enum class DType : uint8_t { f32, f16, bf16, i32, u8, boolean, q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k };
+enum class DType : uint8_t { f32, f16, bf16, i32, u8, boolean, q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k, mxfp4 };
 
 /// "f32", "q4_k", ...
 std::string_view name(DType dtype);
