@@ -14,31 +14,36 @@
 
 namespace treadle::testing {
 
-/// One sequence and its cache, whose pages are in order.
+/// One sequence and its cache, whose pages are in order. Its state is in slot 0.
 class Sequence {
  public:
   Sequence(const Model& model, Backend& backend, int64_t capacity, DType kv_type = DType::f32)
       : model_(model), backend_(backend), pages_(static_cast<int32_t>((capacity + page_tokens - 1) / page_tokens)) {
-    for (const CacheSpec& spec : model.cache_specs()) {
-      const auto pool = [&](int64_t width, Layout layout) {
-        return backend.allocate_cache({{pages_, spec.kv_heads, page_tokens, width}, kv_type}, layout);
-      };
-      cache_.push_back({.keys = pool(spec.key_width, Layout::keys), .values = pool(spec.value_width, Layout::values)});
-    }
+    for (const CacheSpec& spec : model.cache_specs()) cache_.push_back(allocate_pages(spec, kv_type, pages_, backend));
+    for (const StateSpec& spec : model.state_specs()) states_.push_back(allocate_states(spec, 1, backend));
   }
 
   /// The batch that appends these tokens and asks for the logits of all.
   Batch append(std::span<const int32_t> tokens) {
     const auto count = static_cast<int32_t>(tokens.size());
     const Tensor positions = range(length_, count);
+    const Tensor pages = range(0, pages_).reshape({1, pages_});
+    const int32_t source = length_ == 0 ? -1 : 0;
+    std::vector<int32_t> destinations(count, -1);
+    destinations.back() = 0;
     length_ += count;
     return {.tokens = Tensor::from<int32_t>({tokens.begin(), tokens.end()}, {count}, backend_),
             .positions = positions,
             .sequence_starts = Tensor::from<int32_t>({0, count}, {2}, backend_),
             .logit_rows = range(0, count),
-            .page_table = range(0, pages_).reshape({1, pages_}),
+            .page_table = pages,
             .write_slots = positions,
-            .cache = cache_};
+            .window_page_table = pages,
+            .window_write_slots = positions,
+            .cache = cache_,
+            .state_sources = Tensor::from<int32_t>({source}, {1}, backend_),
+            .state_destinations = Tensor::from(destinations, {count}, backend_),
+            .states = states_};
   }
 
   /// Appends the tokens through a captured program, and returns their logits.
@@ -61,6 +66,7 @@ class Sequence {
   int32_t pages_;
   int32_t length_ = 0;
   std::vector<KvPages> cache_;
+  std::vector<StatePools> states_;
 };
 
 inline std::vector<float> logits_of(const LoadedModel& loaded, std::span<const int32_t> tokens) {

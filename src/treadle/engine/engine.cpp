@@ -67,9 +67,13 @@ Stream Engine::generate(std::vector<TokenId> prompt, GenerateOptions options) {
   return submit({.prompt = std::move(prompt), .options = std::move(options), .starts_text = starts_text});
 }
 
+void Engine::check(const Request& request) const { const Generation checked(request, model()); }
+
 Stream Engine::submit(Request request) { return {core_, core_->submit(std::move(request))}; }
 
 bool Engine::step() { return core_->step(); }
+
+EngineStats Engine::stats() const { return core_->stats(); }
 
 const LoadedModel& Engine::model() const { return core_->model(); }
 

@@ -6,6 +6,7 @@
 
 #include "treadle/engine/options.h"
 #include "treadle/engine/request.h"
+#include "treadle/engine/stats.h"
 #include "treadle/engine/stream.h"
 #include "treadle/nn/model.h"
 #include "treadle/text/chat_template.h"
@@ -36,12 +37,15 @@ class Engine {
   /// The continuation of exactly these ids. It needs no tokenizer.
   [[nodiscard]] Stream generate(std::vector<TokenId> prompt, GenerateOptions options = {});
 
+  /// Throws what `submit` would. This alone may be called from any thread.
+  void check(const Request& request) const;
   /// Checks a request and queues it, as the three above do. Nothing is computed before a step.
   [[nodiscard]] Stream submit(Request request);
   /// Runs one batch of decodes and prompt chunks, or returns false where no request is left. A failure ends the
   /// requests that it concerns, and their streams throw it.
   bool step();
 
+  EngineStats stats() const;
   const LoadedModel& model() const;
 
  private:

@@ -59,6 +59,14 @@ bool EngineCore::step() {
   return true;
 }
 
+EngineStats EngineCore::stats() const {
+  const int64_t pages = cache_pages(model_, options_);
+  const int64_t cached = scheduler_.cached_pages();
+  return {.capacity_tokens = pages * page_tokens,
+          .pages = {.capacity = pages, .used = pages - cached - scheduler_.free_pages(), .cached = cached},
+          .steps = pass_};
+}
+
 StepWork EngineCore::assign_rows(std::vector<Member>& members) {
   StepWork work;
   int32_t tokens = 0;

@@ -8,6 +8,7 @@
 #include "treadle/engine/options.h"
 #include "treadle/engine/runner.h"
 #include "treadle/engine/scheduler.h"
+#include "treadle/engine/stats.h"
 
 namespace treadle {
 
@@ -22,6 +23,7 @@ class EngineCore {
   bool step();
   void cancel(Generation& generation) { finish(generation, FinishReason::cancelled); }
 
+  EngineStats stats() const;
   const LoadedModel& model() const { return model_; }
   Trace* trace() const { return options_.trace; }
 

@@ -24,6 +24,8 @@ Batch ForwardProgram::batch(std::span<const KvPages> cache) const {
           .logit_rows = logit_rows_.tensor,
           .page_table = page_table_,
           .write_slots = write_slots_.tensor,
+          .window_page_table = page_table_,
+          .window_write_slots = write_slots_.tensor,
           .cache = cache};
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "treadle/base/trace.h"
@@ -9,6 +11,7 @@
 namespace treadle {
 
 class Program;
+struct LoadedModel;
 
 struct ProgramRun {
   const Program* program = nullptr;  // null where none ran
@@ -32,12 +35,30 @@ struct Observer {
   bool keep_layer_outputs = false;  // as the forward program's observations
 };
 
+/// Where the tokens come from that a step verifies along with its own. It changes no greedy or seeded answer.
+struct DraftOptions {
+  bool enabled = true;
+  /// A smaller model with the same tokenizer, on the same backend. Null looks drafts up in the request's own tokens.
+  std::shared_ptr<const LoadedModel> model;
+  int64_t most_tokens = 15;  // for one sequence in one step
+  /// False always drafts `most_tokens`, whether that pays or not.
+  bool adaptive = true;
+};
+
 struct EngineOptions {
   /// The most tokens in one step, over all sequences. A longer prompt is computed in chunks.
   int64_t step_tokens = 512;
-  /// The tokens that the KV cache holds for all requests together, and never fewer than the model's context. Each
-  /// request counts its prompt and max_tokens, rounded up to a multiple of `page_tokens`; one that does not fit waits.
+  /// The tokens that the KV cache holds for all requests together, and never fewer than the model's context.
+  /// When they run out, the last request in line gives up its pages and resumes later.
   int64_t cache_tokens = 0;
+  /// Instead of `cache_tokens`: the bytes of all pages and state slots. Too few for one context is an error.
+  uint64_t cache_bytes = 0;
+  /// The most requests that run at once; the others wait. 0 is 64, or 8 for a model with windows or recurrent state,
+  /// where each has memory set aside.
+  int64_t max_sequences = 0;
+  DraftOptions draft;
+  /// Queues a step before the tokens of the last are read. Unset does so on every device but the CPU.
+  std::optional<bool> run_ahead;
   Trace* trace = nullptr;  // must outlive the engine and its streams
   Observer observer;
 };

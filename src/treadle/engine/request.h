@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +14,8 @@
 #include "treadle/text/tokenizer.h"
 
 namespace treadle {
+
+class TokenConstraint;
 
 /// The model's own logits for consecutive positions of a prompt. They are valid during the callback.
 struct LogitRows {
@@ -44,8 +47,19 @@ struct GenerateOptions {
   std::vector<std::string> stop;  // strings that end the text, and are left out of it
   bool ignore_eos = false;        // goes on past the model's stop tokens
 
-  /// Starts from the ended request that shares the longest prefix with this prompt, taking over its cache, and leaves
-  /// this one's cache for a later request. It changes no answer.
+  /// Allows only some tokens at each position. It is the state of this one request, and the engine advances it.
+  std::shared_ptr<TokenConstraint> constraint;
+
+  /// Asks for each generated token's log probability, and for that many of the likeliest tokens (0 to 20).
+  std::optional<int32_t> logprobs;
+  /// The same for the prompt's tokens. The whole prompt is then computed, whatever is cached.
+  std::optional<int32_t> prompt_logprobs;
+
+  /// From -100 to 100. The higher is served first and preempted last, but waiting raises a request: none starves.
+  int32_t priority = 0;
+
+  /// Starts from the longest prefix of this prompt that is cached, and caches this request for others. It changes no
+  /// answer.
   bool reuse_cache = true;
 
   /// Receives the logits of every position of the prompt, in order, a few rows at a time. The whole prompt is then
@@ -59,14 +73,26 @@ struct Request {
   bool starts_text = false;  // the output begins a new text, as a chat answer does, and does not continue the prompt's
 };
 
+struct TokenLogprob {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
+/// One position under the model's own distribution: before any bias, penalty, constraint or temperature.
+struct Logprobs {
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;  // the likeliest first
+};
+
 /// One generated token.
 struct Piece {
   TokenId token = 0;
   std::string text;  // whole UTF-8; empty while text is held back, or where the model has no tokenizer
+  std::optional<Logprobs> logprobs;
 };
 
 enum class FinishReason {
-  stop,    // a stop token or a stop string
+  stop,    // a stop token, a stop string or the end of a constraint
   length,  // max_tokens, or the end of the context
   cancelled,
   failed,
@@ -75,16 +101,27 @@ enum class FinishReason {
 /// "stop", "length", ...
 std::string_view name(FinishReason reason);
 
+struct DraftCounts {
+  int64_t proposed = 0;
+  int64_t accepted = 0;
+};
+
 /// What a request has produced so far.
 struct Result {
   std::vector<TokenId> prompt_tokens;
   std::vector<TokenId> tokens;  // with the stop token, if one ended it
   std::string text;             // the pieces, joined
   std::optional<FinishReason> finish_reason;
-  int64_t cached_tokens = 0;  // those of the prompt that were not computed again
+  std::optional<std::string> stop_string;  // the one that ended it
+  int64_t cached_tokens = 0;               // those of the prompt that were not computed again
   uint64_t seed = 0;
   double prompt_ms = 0;  // the steps that computed the prompt, the last of which gave the first token
   double decode_ms = 0;  // the steps that gave the other tokens.size() - 1
+  double queue_ms = 0;   // from submission to its first step
+  int64_t preemptions = 0;
+  DraftCounts draft;
+  /// [i] is for prompt token i + 1, since nothing predicts the first. Complete before the first piece.
+  std::vector<Logprobs> prompt_logprobs;
 };
 
 }  // namespace treadle

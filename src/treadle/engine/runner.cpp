@@ -18,12 +18,7 @@ std::vector<KvPages> allocate_cache(const LoadedModel& model, int64_t pages) {
          with_commas(pages * page_tokens), readable_bytes(bytes), readable_bytes(model.backend->free_memory()));
   }
   std::vector<KvPages> cache;
-  for (const CacheSpec& spec : specs) {
-    const auto pool = [&](int64_t width, Layout layout) {
-      return model.backend->allocate_cache({{pages, spec.kv_heads, page_tokens, width}, model.kv_type}, layout);
-    };
-    cache.push_back({.keys = pool(spec.key_width, Layout::keys), .values = pool(spec.value_width, Layout::values)});
-  }
+  for (const CacheSpec& spec : specs) cache.push_back(allocate_pages(spec, model.kv_type, pages, *model.backend));
   return cache;
 }
 

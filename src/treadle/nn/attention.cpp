@@ -55,6 +55,7 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
          options_.cache, batch.cache.size());
   }
   const KvPages& cache = batch.cache[options_.cache];
+  const Tensor& slots = batch.write_slots_for(options_.window);
   const int64_t tokens = x.size(0);
   const int64_t width = options_.head_width;
 
@@ -65,13 +66,13 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
   if (key_norm_) key = (*key_norm_)(key);
 
   if (const auto& rope = options_.rope) {
-    query = rope_write_cache({query, key, value}, batch.positions, rope->frequencies, batch.write_slots, cache,
-                             rope->attributes);
+    query = rope_write_cache({query, key, value}, batch.positions, rope->frequencies, slots, cache, rope->attributes);
   } else {
-    write_cache(key, value, batch.write_slots, cache);
+    write_cache(key, value, slots, cache);
   }
   const Tensor mixed = paged_attention(
-      query, cache, {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table},
+      query, cache,
+      {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table_for(options_.window)},
       {.scale = options_.scale.value_or(1 / std::sqrt(static_cast<float>(width))), .window = options_.window});
   return output_(mixed.reshape({tokens, options_.heads * width}));
 }

@@ -44,4 +44,11 @@ std::vector<CacheSpec> Decoder::cache_specs() const {
   return specs;
 }
 
+std::vector<StateSpec> Decoder::state_specs() const {
+  std::vector<StateSpec> specs;
+  specs.reserve(parts_.blocks.size());
+  for (const auto& block : parts_.blocks) specs.push_back(block->state_spec());
+  return specs;
+}
+
 }  // namespace treadle

@@ -17,7 +17,8 @@ class Block {
 
   /// The residual stream, f32 [tokens, hidden], after this layer.
   virtual Tensor forward(const Tensor& x, const Batch& batch) const = 0;
-  virtual CacheSpec cache_spec() const = 0;
+  virtual CacheSpec cache_spec() const { return {}; }
+  virtual StateSpec state_spec() const { return {}; }
 };
 
 /// A model's two ends: from token ids, and to logits.
@@ -42,7 +43,7 @@ class Decoder : public Model {
   struct Parts {
     TokenLayers tokens;
     std::optional<Embedding> positions;          // added to the tokens' embeddings
-    std::vector<std::unique_ptr<Block>> blocks;  // block i uses cache i
+    std::vector<std::unique_ptr<Block>> blocks;  // block i declares cache i and state i
     Norm norm;
     int64_t trained_length = 0;
   };
@@ -51,6 +52,7 @@ class Decoder : public Model {
 
   Tensor forward(const Batch& batch) const override;
   std::vector<CacheSpec> cache_specs() const override;
+  std::vector<StateSpec> state_specs() const override;
   int64_t vocabulary() const override { return parts_.tokens.vocabulary; }
   int64_t trained_length() const override { return parts_.trained_length; }
 

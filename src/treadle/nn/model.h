@@ -9,13 +9,25 @@
 
 namespace treadle {
 
-/// What one layer keeps for each token.
+/// What one layer keeps for each token. A layer without attention, or one that reads another's cache, has no heads.
 struct CacheSpec {
   int64_t kv_heads = 0;
   int64_t key_width = 0;
-  int64_t value_width = 0;
-  int64_t window = 0;  // how many tokens back it looks, the newest included; 0 is all
+  int64_t value_width = 0;  // 0 leaves the pool of values undefined, for a latent cache whose keys serve as both
+  int64_t window = 0;       // how many tokens back it looks, the newest included; 0 is all
 };
+
+/// What one layer keeps for each sequence, however long: the shapes of its f32 tensors. Most layers have none.
+struct StateSpec {
+  std::vector<Shape> parts;
+};
+
+/// The pools of one layer. Those that it does not need are undefined.
+KvPages allocate_pages(const CacheSpec& spec, DType dtype, int64_t pages, Backend& backend);
+StatePools allocate_states(const StateSpec& spec, int64_t slots, Backend& backend);
+
+/// What the layers keep in one state slot.
+uint64_t state_bytes(const std::vector<StateSpec>& specs);
 
 /// What the layers keep for that many tokens.
 inline uint64_t cache_bytes(const std::vector<CacheSpec>& specs, DType dtype, int64_t tokens) {
@@ -32,7 +44,11 @@ class Model {
   /// f32 [logit rows, vocabulary]. Its steps are in the scopes `embed`, `layer` and `lm_head`, each observed.
   virtual Tensor forward(const Batch& batch) const = 0;
 
+  /// Both lists are indexed by layer, and may be empty where no layer keeps anything.
   virtual std::vector<CacheSpec> cache_specs() const = 0;
+  virtual std::vector<StateSpec> state_specs() const { return {}; }
+  /// False for an encoder, whose `forward` gives what it documents, and which the engine refuses.
+  virtual bool generates() const { return true; }
   /// The width of the logits, which may exceed the tokenizer's size.
   virtual int64_t vocabulary() const = 0;
   /// The longest sequence that it was made for, or 0 where it has no such limit.
