@@ -13,6 +13,7 @@ namespace treadle {
 
 struct ChatTemplate::Parts {
   std::string name;
+  std::string source;
   Json defaults;
   jinja::Block body;
   std::optional<Error> failure;
@@ -28,7 +29,7 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string name, Json defau
   defaults.object(name + ": the default variables");
   jinja::Block body = jinja::parse(text, name);
   parts_ = std::make_shared<const Parts>(
-      Parts{.name = std::move(name), .defaults = std::move(defaults), .body = std::move(body)});
+      Parts{.name = std::move(name), .source = text, .defaults = std::move(defaults), .body = std::move(body)});
 }
 
 ChatTemplate::ChatTemplate(const Error& error) : parts_(std::make_shared<const Parts>(Parts{.failure = error})) {}
@@ -44,5 +45,7 @@ Prompt ChatTemplate::render(const Json& variables, const jinja::Limits& limits) 
     fail(error.kind(), "{}, line {}: {}", parts_->name, evaluator.line(), error.what());
   }
 }
+
+std::string_view ChatTemplate::source() const { return parts_->source; }
 
 }  // namespace treadle

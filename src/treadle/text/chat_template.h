@@ -30,6 +30,9 @@ class ChatTemplate {
   /// role that is a plain word. A template's own `raise_exception` is an error of the kind `invalid_argument`.
   Prompt render(const Json& variables, const jinja::Limits& limits = {}) const;
 
+  /// Empty for a template that could not be read.
+  std::string_view source() const;
+
  private:
   struct Parts;
 

@@ -24,6 +24,12 @@ struct EncodeOptions {
   bool add_special = true;
 };
 
+/// The ids of one text or of a pair, as an encoder reads them.
+struct Segments {
+  std::vector<TokenId> ids;
+  std::vector<int32_t> types;  // for each id, the segment that the tokenizer declares: 0 or 1
+};
+
 /// Turns text into ids and back. Copies share one immutable vocabulary, and any thread may use them.
 class Tokenizer {
  public:
@@ -36,6 +42,10 @@ class Tokenizer {
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
   /// The same, except that control tokens are not recognized inside the prompt's literal spans.
   std::vector<TokenId> encode(const Prompt& prompt, const EncodeOptions& options = {}) const;
+  /// One text or a pair amid the tokens that the tokenizer declares for that. `most` cuts the longer text first, until
+  /// there are that many ids in all.
+  Segments encode_segments(std::string_view first, std::optional<std::string_view> second = {},
+                           std::optional<size_t> most = {}) const;
 
   /// The text of a whole sequence, without control tokens. Bytes that are not UTF-8 become U+FFFD.
   std::string decode(std::span<const TokenId> ids) const;
