@@ -41,6 +41,7 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
+  /// On an asynchronous backend this only queues the work.
   virtual void run() = 0;
   /// Runs, and returns the milliseconds of each step.
   virtual std::vector<double> run_timed() = 0;
@@ -80,6 +81,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual std::string description() const = 0;
   /// Bytes that can still be put to use.
   virtual uint64_t free_memory() const = 0;
+  /// The most bytes that it has held in memory of its own; 0 where it uses the host's.
+  virtual uint64_t peak_memory() const { return 0; }
   /// Takes about a second, on all the workers that programs get.
   virtual DeviceLimits measure_limits() = 0;
 
@@ -87,6 +90,14 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual std::shared_ptr<Buffer> allocate(size_t size) = 0;
   virtual void upload(Buffer& buffer, size_t offset, std::span<const std::byte> bytes) = 0;
   virtual void download(const Buffer& buffer, size_t offset, std::span<std::byte> bytes) = 0;
+  /// A download that is queued behind the work so far. The default copies at once.
+  virtual std::unique_ptr<Readback> download_later(const Buffer& buffer, size_t offset, size_t size);
+
+  /// Whether uploads and runs return before they are done. They still happen in order, and a kernel's error is then
+  /// thrown by the next call that waits.
+  virtual bool asynchronous() const { return false; }
+  /// Waits for all queued work.
+  virtual void synchronize() {}
 
   /// A frozen weight from contiguous host data, in the layout that suits its use. Repacking loses nothing.
   virtual Tensor load_weight(const Tensor& source, const WeightOptions& options) = 0;

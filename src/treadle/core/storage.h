@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 namespace treadle {
 
@@ -16,6 +17,10 @@ class Buffer {
   virtual ~Buffer() = default;
 
   size_t size() const { return size_; }
+
+  /// For a cache pool: programs will touch only its first `bytes`, until a later call names more. A device that cannot
+  /// find memory at the first touch finds it now; without any call, it finds it for the whole pool.
+  virtual void commit(size_t /*bytes*/) {}
 
  private:
   size_t size_;
@@ -35,6 +40,15 @@ class HostBuffer : public Buffer {
 
  private:
   std::byte* data_;
+};
+
+/// Bytes on their way from a device to the host.
+class Readback {
+ public:
+  virtual ~Readback() = default;
+
+  /// Waits for them, but not for work that was queued after them. They last as long as this object.
+  virtual std::span<const std::byte> wait() = 0;
 };
 
 /// How a storage's bytes are arranged. All but `plain` are private to a backend, and only its own kernels read them.

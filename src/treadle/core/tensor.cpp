@@ -125,6 +125,11 @@ void Tensor::read_bytes(std::span<std::byte> bytes) const {
   }
 }
 
+std::unique_ptr<Readback> Tensor::read_later() const {
+  require_transfer(bytes());
+  return backend().download_later(*storage_->buffer, storage_->offset + offset_, bytes());
+}
+
 void Tensor::write_bytes(std::span<const std::byte> bytes) const {
   require_transfer(bytes.size());
   const auto* host = dynamic_cast<const HostBuffer*>(storage_->buffer.get());

@@ -89,6 +89,8 @@ class Tensor {
   /// Copy all of a contiguous, plain tensor to or from the host, at once, and after the work that precedes.
   void read_bytes(std::span<std::byte> bytes) const;
   void write_bytes(std::span<const std::byte> bytes) const;
+  /// Like `read_bytes`, but does not wait: the result holds the values that the work queued so far leaves.
+  std::unique_ptr<Readback> read_later() const;
 
   template <class T>
   std::vector<T> read() const {

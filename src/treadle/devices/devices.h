@@ -8,8 +8,9 @@
 namespace treadle {
 
 struct DeviceOptions {
-  std::string device = "auto";  // auto, cpu, cuda or webgpu
+  std::string device = "auto";  // auto, cpu, cuda, cuda:N or webgpu
   int threads = 0;              // 0 takes every core that the process may use
+  uint64_t gpu_memory = 0;      // the most bytes to use on a GPU; 0 allows all that are free
 };
 
 struct DeviceChoice {
