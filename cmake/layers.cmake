@@ -2,7 +2,11 @@
 function(treadle_layer folder)
   cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
   string(REPLACE "/" "_" name ${folder})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cpp
+       ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cu)
+  if(folder STREQUAL backends/cuda AND NOT TREADLE_CUDA)
+    set(sources)
+  endif()
   if(NOT sources)
     file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)

@@ -8,9 +8,10 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 # Contraction would let the compiler round one expression differently in two kernels that must agree bit for bit.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wall;-Wextra;-Wno-missing-field-initializers>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_compile_options(-Wno-restrict)  # g++ 12 sees overlaps in std::string that are not there
+  # g++ 12 sees overlaps in std::string that are not there.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
 
 find_program(CCACHE ccache)

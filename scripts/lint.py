@@ -10,6 +10,7 @@ import tidy
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 CPP = (".cpp", ".h")
+CUDA = (".cu", ".cuh")
 
 
 def git_files(*arguments: str) -> list[str]:
@@ -42,10 +43,11 @@ def main() -> int:
     files += git_files("diff", "-z", "--name-only", "HEAD") if mode == "changed" else git_files("ls-files", "-z")
     cpp = [name for name in files if name.endswith(CPP)]
     python = [name for name in files if name.endswith(".py")]
+    cuda = [name for name in files if name.endswith(CUDA)]
 
     rewrite = mode == "format"
     results = {
-        "clang-format": passes(["clang-format-19", *(["-i"] if rewrite else ["--dry-run", "--Werror"])], cpp),
+        "clang-format": passes(["clang-format-19", *(["-i"] if rewrite else ["--dry-run", "--Werror"])], cpp + cuda),
         "ruff format": passes([TOOLS / "ruff", "format", "--quiet", *([] if rewrite else ["--diff"])], python),
     }
     if mode == "all":

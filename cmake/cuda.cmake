@@ -1,0 +1,42 @@
+# The CUDA backend is built where nvcc is found. Its runtime is linked statically, so that a machine needs only the
+# driver, and the binary still starts without one.
+find_program(TREADLE_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+if(TREADLE_NVCC AND NOT CMAKE_CROSSCOMPILING)
+  set(cuda_found ON)
+else()
+  set(cuda_found OFF)
+endif()
+option(TREADLE_CUDA "Build the CUDA backend" ${cuda_found})
+# Code for sm_80 also runs on sm_86 and sm_89. The driver compiles the PTX that comes with 90 for newer cards.
+set(TREADLE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The cards to build for; 90-real alone halves the time")
+
+if(TREADLE_CUDA)
+  if(NOT TREADLE_NVCC)
+    message(FATAL_ERROR "nvcc is missing. Install CUDA 12.4 or newer, or pass -DTREADLE_CUDA=OFF.")
+  endif()
+  set(CMAKE_CUDA_COMPILER ${TREADLE_NVCC})
+  set(CMAKE_CUDA_ARCHITECTURES ${TREADLE_CUDA_ARCHITECTURES})
+  set(CMAKE_CUDA_STANDARD 17) # for CMake's own checks: it knows nvcc's flag for 20 only from 3.25.2
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+  enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
+    message(FATAL_ERROR "CUDA ${CMAKE_CUDA_COMPILER_VERSION} is too old. Install 12.4, or pass -DTREADLE_CUDA=OFF.")
+  endif()
+  set(CMAKE_CUDA_FLAGS_RELEASE "-O2")
+  set(CMAKE_CUDA_STANDARD 20)
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+  endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+endif()
+
+# Called once the layers exist.
+function(treadle_finish_cuda)
+  if(TREADLE_CUDA)
+    target_include_directories(treadle_backends_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+    target_compile_definitions(treadle_devices PRIVATE TREADLE_HAS_CUDA)
+  endif()
+endfunction()
