@@ -15,7 +15,7 @@
 
 namespace treadle {
 
-class TokenConstraint;
+class Constraint;
 
 /// The model's own logits for consecutive positions of a prompt. They are valid during the callback.
 struct LogitRows {
@@ -47,8 +47,8 @@ struct GenerateOptions {
   std::vector<std::string> stop;  // strings that end the text, and are left out of it
   bool ignore_eos = false;        // goes on past the model's stop tokens
 
-  /// Allows only some tokens at each position. It is the state of this one request, and the engine advances it.
-  std::shared_ptr<TokenConstraint> constraint;
+  /// Allows only some tokens at each position. A stop token then ends the request even with `ignore_eos`.
+  std::shared_ptr<const Constraint> constraint;
 
   /// Asks for each generated token's log probability, and for that many of the likeliest tokens (0 to 20).
   std::optional<int32_t> logprobs;
@@ -58,9 +58,10 @@ struct GenerateOptions {
   /// From -100 to 100. The higher is served first and preempted last, but waiting raises a request: none starves.
   int32_t priority = 0;
 
-  /// Starts from the longest prefix of this prompt that is cached, and caches this request for others. It changes no
-  /// answer.
+  /// Starts from the longest prefix of this prompt that is cached. It changes no answer.
   bool reuse_cache = true;
+  /// With `reuse_cache`, also caches this request's tokens for others.
+  bool keep_cached = true;
 
   /// Receives the logits of every position of the prompt, in order, a few rows at a time. The whole prompt is then
   /// computed, whatever is cached. What it throws fails this request.
