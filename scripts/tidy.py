@@ -31,9 +31,9 @@ def text_of(path: Path) -> str:
 def read_units(root: Path) -> list[Unit]:
     units = []
     for entry in json.loads((root / "build" / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cu"):  # clang-tidy cannot read nvcc's flags or its newer headers
-            continue
         words = shlex.split(entry["command"])
+        if Path(words[0]).name == "nvcc":  # tests/emulator lists each of its files again, as C++
+            continue
         units.append(Unit(Path(entry["file"]), tuple(words[1 : words.index("-o")])))
     return units
 

@@ -4,6 +4,8 @@ find_package(rapidcheck REQUIRED)
 # Test code is compiled far more often than it is waited for.
 add_compile_options(-O0)
 
+add_subdirectory(emulator)
+
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

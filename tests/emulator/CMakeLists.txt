@@ -1,0 +1,25 @@
+# Compiles the CUDA backend as C++ against the stand-ins in include/. With TREADLE_CUDA_EMULATOR every program uses
+# that backend. Otherwise nothing here is built, and the targets only tell clang-tidy how to read the CUDA sources.
+add_library(cuda_emulator STATIC EXCLUDE_FROM_ALL fibers.cpp ptx.cpp runtime.cpp)
+target_include_directories(cuda_emulator PUBLIC include)
+target_compile_options(cuda_emulator PRIVATE -O2 PUBLIC -fno-strict-aliasing)
+
+set(folder ${PROJECT_SOURCE_DIR}/src/treadle/backends/cuda)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${folder}/*.cu)
+file(GLOB_RECURSE hosts CONFIGURE_DEPENDS ${folder}/*.cpp)
+set(options -O1 -Wno-unknown-pragmas -Wno-maybe-uninitialized -fsanitize=alignment -fno-sanitize-recover=alignment)
+
+if(TREADLE_CUDA_EMULATOR)
+  set(backend treadle_backends_cuda)
+  target_link_options(cuda_emulator INTERFACE -fsanitize=alignment)
+else()
+  set(backend cuda_as_cpp)
+  if(TREADLE_CUDA)
+    set(hosts)
+  endif()
+  add_library(${backend} OBJECT EXCLUDE_FROM_ALL runtime.cpp ${kernels} ${hosts})
+  target_link_libraries(${backend} PRIVATE treadle_ops)
+endif()
+set_source_files_properties(${kernels} TARGET_DIRECTORY ${backend} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+target_include_directories(${backend} BEFORE PRIVATE include)
+target_link_libraries(${backend} PRIVATE cuda_emulator)
