@@ -146,7 +146,8 @@ OP_TABLE(Where) {
 
 OP_TABLE(Activation) {
   const Array outliers = random.uniform({5, 37}, -6, 6).with(3, 70000).with(40, -70000).with(80, NAN).with(120, -100);
-  for (const Activation function : {Activation::silu, Activation::gelu, Activation::gelu_tanh, Activation::relu}) {
+  for (const Activation function :
+       {Activation::silu, Activation::gelu, Activation::gelu_tanh, Activation::relu, Activation::sigmoid}) {
     for (const Array& x :
          {random.uniform({13, 577}, -6, 6), random.uniform({7}, -2, 2), outliers, random.uniform({0, 8})}) {
       for (const bool gated : {false, true}) {

@@ -24,6 +24,7 @@ double value_at(const Array& x, const Shape& place) {
 
 double activate(double x, Activation function) {
   if (function == Activation::silu) return x / (1 + std::exp(-x));
+  if (function == Activation::sigmoid) return 1 / (1 + std::exp(-x));
   if (function == Activation::relu) return x < 0 ? 0 : x;
   if (function == Activation::gelu) return x * std::erfc(-x / std::sqrt(2.0)) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * std::pow(x, 3)))) / 2;

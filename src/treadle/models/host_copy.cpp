@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "treadle/base/format.h"
+#include "treadle/quant/codec.h"
 
 namespace treadle {
 namespace {
@@ -54,6 +55,15 @@ Tensor deinterleave_rows(const Tensor& stored, int64_t head_width) {
     const int64_t target = row - place + place / 2 + place % 2 * (head_width / 2);
     std::memcpy(copy.host_data() + target * row_bytes, stored.host_data() + row * row_bytes, row_bytes);
   }
+  return copy;
+}
+
+Tensor add_one(const Tensor& stored) {
+  std::vector<float> values(stored.count());
+  quant::decode(stored.dtype(), stored.host_data(), values);
+  for (float& value : values) value += 1;
+  Tensor copy = Tensor::on_host({stored.shape(), DType::f32});
+  copy.write(values);
   return copy;
 }
 

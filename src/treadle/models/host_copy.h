@@ -1,4 +1,4 @@
-// Rearrangements of host data on its way from a file to a backend. None changes a value or its format.
+// Rearrangements of host data on its way from a file to a backend.
 #pragma once
 
 #include "treadle/core/tensor.h"
@@ -10,6 +10,9 @@ Tensor copy_transposed(const Tensor& view);
 
 /// In each group of `head_width` rows (of a matrix) or values (of a vector), puts the even ones before the odd ones.
 Tensor deinterleave_rows(const Tensor& stored, int64_t head_width);
+
+/// The f32 values of 1 + x, for a norm whose checkpoint stores its weight's difference from 1.
+Tensor add_one(const Tensor& stored);
 
 /// Takes a file's tensor out of resident memory.
 void release_pages(const Tensor& stored);

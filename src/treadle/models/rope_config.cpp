@@ -78,27 +78,59 @@ RopeScaling read_scaling(const ModelConfig& config, const ModelConfig& rope, int
   rope.refuse(key, "It has the RoPE kinds default, linear, llama3 and yarn.");
 }
 
+/// The sections that hold a layer type's settings.
+struct RopeFields {
+  RopeFields(const ModelConfig& config, std::string_view layer_type)
+      : outer(config),
+        parameters(rope_section(config, "rope_parameters", layer_type)),
+        rope(rope_section(config, "rope_scaling", layer_type)) {
+    // `rope_scaling` comes first: people add it by hand to a configuration that has `rope_parameters`.
+    if (rope.fields().object().empty()) rope = parameters;
+  }
+
+  const ModelConfig& holder_of(std::string_view key) const {
+    if (rope.has(key)) return rope;
+    return parameters.has(key) ? parameters : outer;
+  }
+
+  const ModelConfig& outer;
+  ModelConfig parameters;
+  ModelConfig rope;
+};
+
+RopeOptions read_options(const RopeFields& fields, int64_t width) {
+  const ModelConfig& with_theta = fields.holder_of("rope_theta");
+  const double theta = with_theta.positive("rope_theta");
+  if (theta <= 1) with_theta.reject("rope_theta", "it must be above 1");
+  if (width % 2 != 0 || width == 0) {
+    fail(ErrorKind::invalid_data, "{}: a head is {} wide, but RoPE needs an even width.", fields.outer.source(), width);
+  }
+  RopeOptions options = {.width = width, .theta = theta, .scaling = read_scaling(fields.outer, fields.rope, width)};
+  fields.rope.refuse_unless("llama_4_scaling_beta", 0);
+  return options;
+}
+
 }  // namespace
 
 RopeOptions read_rope(const ModelConfig& config, int64_t head_width, std::string_view layer_type) {
-  // `rope_scaling` comes first: people add it by hand to a configuration that has `rope_parameters`.
-  const ModelConfig scaling = rope_section(config, "rope_scaling", layer_type);
-  const ModelConfig parameters = rope_section(config, "rope_parameters", layer_type);
-  const ModelConfig& rope = scaling.fields().object().empty() ? parameters : scaling;
-  const ModelConfig& with_theta = rope.has("rope_theta") ? rope : parameters.has("rope_theta") ? parameters : config;
-  const double theta = with_theta.positive("rope_theta");
-  if (theta <= 1) with_theta.reject("rope_theta", "it must be above 1");
-  if (head_width % 2 != 0) {
-    fail(ErrorKind::invalid_data, "{}: a head is {} wide, but RoPE needs an even width.", config.source(), head_width);
-  }
-
-  const RopeOptions options = {.width = head_width, .theta = theta, .scaling = read_scaling(config, rope, head_width)};
+  const RopeFields fields(config, layer_type);
+  RopeOptions options = read_options(fields, head_width);
   config.refuse_unless("rotary_dim", head_width);
-  config.refuse_unless("partial_rotary_factor", 1);
-  rope.refuse_unless("partial_rotary_factor", 1);
-  rope.refuse_unless("llama_4_scaling_beta", 0);
-  rope.refuse_unless("mrope_section");
+  fields.holder_of("partial_rotary_factor").refuse_unless("partial_rotary_factor", 1);
+  fields.rope.refuse_unless("mrope_section");
   return options;
+}
+
+RopeOptions read_partial_rope(const ModelConfig& config, int64_t head_width, std::string_view layer_type) {
+  const RopeFields fields(config, layer_type);
+  if (config.has("rotary_dim")) return read_options(fields, config.size("rotary_dim", head_width));
+  constexpr std::string_view key = "partial_rotary_factor";
+  const double share = fields.holder_of(key).positive(key, 1);
+  const auto width = static_cast<int64_t>(std::min(share, 2.0) * static_cast<double>(head_width));
+  if (share > 1 || (share < 1 && (width == 0 || width % 2 != 0))) {
+    fields.holder_of(key).reject(key, formatted("it must take whole pairs of a head's {} values", head_width));
+  }
+  return read_options(fields, width);
 }
 
 int64_t read_trained_length(const ModelConfig& config, const RopeOptions& rope) {

@@ -1,10 +1,11 @@
 #include "treadle/nn/attention.h"
 
+#include <bit>
 #include <cmath>
 
 #include "treadle/base/format.h"
-#include "treadle/ops/attention/paged_attention.h"
-#include "treadle/ops/cache/rope_write_cache.h"
+#include "treadle/ops/elementwise/activation.h"
+#include "treadle/ops/shape/copy.h"
 
 namespace treadle {
 namespace {
@@ -23,29 +24,60 @@ LinearOptions from_heads(const AttentionOptions& options) {
   return {.in = options.heads * options.head_width, .out = options.hidden, .bias = options.output_bias};
 }
 
-std::optional<Norm> head_norm(const Weights& weights, const AttentionOptions& options) {
-  if (!options.head_norm_epsilon) return std::nullopt;
-  return Norm::rms(weights, options.head_width, *options.head_norm_epsilon);
-}
-
 }  // namespace
+
+std::vector<float> alibi_slopes(int64_t heads, double most_bias) {
+  // The heads past the largest power of two take every other slope of twice as many heads.
+  const auto whole = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
+  std::vector<float> slopes;
+  for (int64_t head = 0; head < heads; ++head) {
+    const int64_t halves = head < whole ? 2 * (head + 1) : 2 * (head - whole) + 1;
+    slopes.push_back(
+        static_cast<float>(std::exp2(-most_bias * static_cast<double>(halves) / static_cast<double>(2 * whole))));
+  }
+  return slopes;
+}
 
 Attention::Attention(const Weights& weights, const AttentionOptions& options)
     : options_(options),
-      query_(weights / "q_proj", to_heads(options, options.heads)),
-      key_(weights / "k_proj", to_heads(options, options.kv_heads)),
-      value_(weights / "v_proj", to_heads(options, options.kv_heads)),
-      output_(weights / "o_proj", from_heads(options)),
-      query_norm_(head_norm(weights / "q_norm", options)),
-      key_norm_(head_norm(weights / "k_norm", options)) {}
+      query_(weights / "q_proj", to_heads(options, options.output_gate ? 2 * options.heads : options.heads)),
+      output_(weights / options.names.output, from_heads(options)) {
+  const int64_t width = options.head_width;
+  const std::optional<float> epsilon = options.head_norm_epsilon;
+  if (epsilon) query_norm_ = Norm::rms(weights / options.names.query_norm, width, *epsilon);
+  if (options.sinks)
+    terms_.sinks = weights.load({.name = "sinks", .shape = {options.heads}, .initial = Initial::zeros});
+  if (!options.slopes.empty()) terms_.slopes = weights.constant(options.slopes);
+  if (options.keys == KeySource::earlier_layer) return;
+
+  key_.emplace(weights / "k_proj", to_heads(options, options.kv_heads));
+  if (options.keys == KeySource::projections) value_.emplace(weights / "v_proj", to_heads(options, options.kv_heads));
+  if (epsilon) key_norm_ = Norm::rms(weights / options.names.key_norm, width, *epsilon);
+  if (options.value_norm_epsilon) value_norm_ = Norm::unweighted(weights, width, *options.value_norm_epsilon);
+}
 
 Attention::Attention(const Weights& fused, const Weights& output, const AttentionOptions& options)
     : options_(options),
       query_(fused, to_fused_heads(options, 0, options.heads)),
-      key_(fused, to_fused_heads(options, options.heads, options.kv_heads)),
-      value_(fused, to_fused_heads(options, options.heads + options.kv_heads, options.kv_heads)),
+      key_(Linear(fused, to_fused_heads(options, options.heads, options.kv_heads))),
+      value_(Linear(fused, to_fused_heads(options, options.heads + options.kv_heads, options.kv_heads))),
       output_(output, from_heads(options)) {
-  if (options.head_norm_epsilon) fail(ErrorKind::unsupported, "Attention with fused projections has no head norms.");
+  if (options.head_norm_epsilon || options.value_norm_epsilon || options.sinks || options.output_gate ||
+      options.keys != KeySource::projections) {
+    fail(ErrorKind::unsupported, "Attention with fused projections has no head norms, sinks, gate or shared keys.");
+  }
+  if (!options.slopes.empty()) terms_.slopes = fused.constant(options.slopes);
+}
+
+/// Returns the query after RoPE.
+Tensor Attention::store_keys(const QueryKeyValue& x, const Batch& batch) const {
+  const std::optional<Rope>& turn = options_.rope;
+  if (!key_) return turn ? rope(x.query, batch.positions, turn->frequencies, turn->attributes) : x.query;
+  const KvPages& cache = batch.cache[options_.cache];
+  const Tensor& slots = batch.write_slots_for(options_.window);
+  if (turn) return rope_write_cache(x, batch.positions, turn->frequencies, slots, cache, turn->attributes);
+  write_cache(x.key, x.value, slots, cache);
+  return x.query;
 }
 
 Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
@@ -54,30 +86,36 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
          "Attention uses cache {}, but the batch has {}. Give it one for each of the model's cache_specs().",
          options_.cache, batch.cache.size());
   }
-  const KvPages& cache = batch.cache[options_.cache];
-  const Tensor& slots = batch.write_slots_for(options_.window);
   const int64_t tokens = x.size(0);
   const int64_t width = options_.head_width;
 
-  Tensor query = query_(x).reshape({tokens, options_.heads, width});
-  Tensor key = key_(x).reshape({tokens, options_.kv_heads, width});
-  const Tensor value = value_(x).reshape({tokens, options_.kv_heads, width});
+  // The projections come first, side by side, so that they fuse.
+  Tensor query = query_(x).reshape({tokens, options_.heads, options_.output_gate ? 2 * width : width});
+  Tensor key = key_ ? (*key_)(x).reshape({tokens, options_.kv_heads, width}) : Tensor();
+  Tensor value = value_ ? (*value_)(x).reshape({tokens, options_.kv_heads, width}) : key;
+  Tensor gate;
+  if (options_.output_gate) {
+    gate = contiguous(query.slice(2, width, 2 * width));
+    query = contiguous(query.slice(2, 0, width));
+  }
   if (query_norm_) query = (*query_norm_)(query);
   if (key_norm_) key = (*key_norm_)(key);
+  if (value_norm_) value = (*value_norm_)(value);
 
-  if (const auto& rope = options_.rope) {
-    query = rope_write_cache({query, key, value}, batch.positions, rope->frequencies, slots, cache, rope->attributes);
-  } else {
-    write_cache(key, value, slots, cache);
-  }
-  const Tensor mixed = paged_attention(
-      query, cache,
+  Tensor mixed = paged_attention(
+      store_keys({query, key, value}, batch), batch.cache[options_.cache],
       {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table_for(options_.window)},
-      {.scale = options_.scale.value_or(1 / std::sqrt(static_cast<float>(width))), .window = options_.window});
+      {.scale = options_.scale.value_or(1 / std::sqrt(static_cast<float>(width))),
+       .window = options_.window,
+       .soft_cap = options_.soft_cap,
+       .causal = options_.causal},
+      terms_);
+  if (gate.defined()) mixed = activate(gate, Activation::sigmoid, mixed);
   return output_(mixed.reshape({tokens, options_.heads * width}));
 }
 
 CacheSpec Attention::cache_spec() const {
+  if (!key_) return {};
   return {.kv_heads = options_.kv_heads,
           .key_width = options_.head_width,
           .value_width = options_.head_width,

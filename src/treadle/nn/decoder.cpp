@@ -4,6 +4,7 @@
 
 #include "treadle/core/program.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/index/take.h"
 
 namespace treadle {
@@ -23,7 +24,8 @@ Decoder::Decoder(Parts parts) : parts_(std::move(parts)) {}
 
 Tensor Decoder::embed(const Batch& batch) const {
   const Scope scope("embed");
-  const Tensor x = parts_.tokens.embedding(batch.tokens);
+  Tensor x = parts_.tokens.embedding(batch.tokens);
+  if (parts_.scales.embedding != 1) x = x * parts_.scales.embedding;
   return observe(parts_.positions ? x + (*parts_.positions)(batch.positions) : x);
 }
 
@@ -33,8 +35,15 @@ Tensor Decoder::forward(const Batch& batch) const {
     const Scope scope("layer", layer);
     x = observe(parts_.blocks[layer]->forward(x, batch));
   }
+  return logits(x, batch);
+}
+
+Tensor Decoder::logits(const Tensor& x, const Batch& batch) const {
   const Scope scope("lm_head");
-  return observe(parts_.tokens.head(parts_.norm(take(x, batch.logit_rows))));
+  const EndScales& scales = parts_.scales;
+  const Tensor y = parts_.tokens.head(parts_.norm(take(x, batch.logit_rows)));
+  if (scales.logit_cap > 0) return observe(tanh(y * (scales.logits / scales.logit_cap)) * scales.logit_cap);
+  return observe(scales.logits == 1 ? y : y * scales.logits);
 }
 
 std::vector<CacheSpec> Decoder::cache_specs() const {

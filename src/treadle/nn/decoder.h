@@ -37,6 +37,13 @@ struct TokenLayers {
   int64_t vocabulary = 0;
 };
 
+/// The numbers by which some families scale a model's two ends.
+struct EndScales {
+  float embedding = 1;
+  float logits = 1;
+  float logit_cap = 0;  // a scaled logit x becomes logit_cap * tanh(x / logit_cap); 0 is none
+};
+
 /// The stack that language models share: an embedding, blocks, a norm and a head.
 class Decoder : public Model {
  public:
@@ -46,6 +53,7 @@ class Decoder : public Model {
     std::vector<std::unique_ptr<Block>> blocks;  // block i declares cache i and state i
     Norm norm;
     int64_t trained_length = 0;
+    EndScales scales;
   };
 
   explicit Decoder(Parts parts);
@@ -56,9 +64,12 @@ class Decoder : public Model {
   int64_t vocabulary() const override { return parts_.tokens.vocabulary; }
   int64_t trained_length() const override { return parts_.trained_length; }
 
- private:
+ protected:
+  /// The stream before the first block, and the logits of the stream after the last.
   Tensor embed(const Batch& batch) const;
+  Tensor logits(const Tensor& x, const Batch& batch) const;
 
+ private:
   Parts parts_;
 };
 

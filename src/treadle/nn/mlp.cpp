@@ -7,6 +7,12 @@ LinearOptions upward(const MlpOptions& options) {
   return {.in = options.hidden, .out = options.intermediate, .bias = options.bias};
 }
 
+LinearOptions fused_half(const MlpOptions& options, int64_t half) {
+  const int64_t rows = options.intermediate;
+  return {
+      .in = options.hidden, .out = 2 * rows, .bias = options.bias, .rows = RowRange{half * rows, (half + 1) * rows}};
+}
+
 LinearOptions downward(const MlpOptions& options) {
   return {.in = options.intermediate, .out = options.hidden, .bias = options.bias};
 }
@@ -19,9 +25,18 @@ Mlp::Mlp(const Weights& up, const Weights& down, const MlpOptions& options)
 Tensor Mlp::operator()(const Tensor& x) const { return down_(activate(up_(x), activation_)); }
 
 GatedMlp::GatedMlp(const Weights& weights, const MlpOptions& options)
-    : gate_(weights / "gate_proj", upward(options)),
-      up_(weights / "up_proj", upward(options)),
-      down_(weights / "down_proj", downward(options)),
+    : GatedMlp(weights / "gate_proj", weights / "up_proj", weights / "down_proj", options) {}
+
+GatedMlp::GatedMlp(const Weights& gate, const Weights& up, const Weights& down, const MlpOptions& options)
+    : gate_(gate, upward(options)),
+      up_(up, upward(options)),
+      down_(down, downward(options)),
+      activation_(options.activation) {}
+
+GatedMlp::GatedMlp(const Weights& fused, const Weights& down, const MlpOptions& options)
+    : gate_(fused, fused_half(options, 0)),
+      up_(fused, fused_half(options, 1)),
+      down_(down, downward(options)),
       activation_(options.activation) {}
 
 Tensor GatedMlp::operator()(const Tensor& x) const {

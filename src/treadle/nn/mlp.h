@@ -29,6 +29,9 @@ class Mlp {
 class GatedMlp {
  public:
   GatedMlp(const Weights& weights, const MlpOptions& options);
+  GatedMlp(const Weights& gate, const Weights& up, const Weights& down, const MlpOptions& options);
+  /// For a checkpoint that stacks the gate's rows and then the up projection's in one layer.
+  GatedMlp(const Weights& fused, const Weights& down, const MlpOptions& options);
 
   Tensor operator()(const Tensor& x) const;
 

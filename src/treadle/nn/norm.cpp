@@ -9,6 +9,13 @@ Norm::Norm(const Weights& weights, int64_t width, const NormAttributes& attribut
 
 Norm Norm::rms(const Weights& weights, int64_t width, float epsilon) { return {weights, width, {.epsilon = epsilon}}; }
 
+Norm Norm::unweighted(const Weights& weights, int64_t width, float epsilon) {
+  Norm norm;
+  norm.attributes_.epsilon = epsilon;
+  norm.weight_ = weights.constant(std::vector<float>(width, 1));
+  return norm;
+}
+
 Norm Norm::layer(const Weights& weights, int64_t width, float epsilon) {
   return {weights, width, {.epsilon = epsilon, .centered = true}};
 }

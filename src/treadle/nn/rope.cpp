@@ -53,6 +53,13 @@ void apply(const YarnScaling& scaling, const RopeOptions& options, std::vector<f
   }
 }
 
+void apply(const ProportionalScaling& scaling, const RopeOptions& options, std::vector<float>& frequencies) {
+  const auto turning = static_cast<size_t>(scaling.share * static_cast<double>(options.width) / 2);
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+    frequencies[pair] = pair < turning ? frequencies[pair] / static_cast<float>(scaling.factor) : 0;
+  }
+}
+
 }  // namespace
 
 double yarn_magnitude(double factor, double weight) { return factor <= 1 ? 1 : 1 + 0.1 * weight * std::log(factor); }
@@ -75,6 +82,8 @@ Rope::Rope(const Weights& weights, const RopeOptions& options)
     : frequencies(weights.constant(rope_frequencies(options))), attributes{.interleaved = options.interleaved} {
   if (const auto* yarn = std::get_if<YarnScaling>(&options.scaling)) {
     attributes.scale = static_cast<float>(yarn->magnitude.value_or(yarn_magnitude(yarn->factor)));
+  } else if (const auto* pairs = std::get_if<PairScaling>(&options.scaling)) {
+    attributes.scale = static_cast<float>(pairs->magnitude);
   }
 }
 

@@ -15,9 +15,10 @@ struct LinearScaling {
   double factor = 1;
 };
 
-/// Slows each pair by its own factor. GGUF files store Llama 3's scaling in this form.
+/// Slows each pair by its own factor. This is LongRoPE, and the form in which GGUF files store Llama 3's scaling.
 struct PairScaling {
   std::vector<float> factors;  // [width / 2]
+  double magnitude = 1;        // of the cosine and the sine
 };
 
 /// Slows the pairs that turn fewer than `low_turns` times in the original length, keeps those that turn more than
@@ -41,7 +42,13 @@ struct YarnScaling {
 
 double yarn_magnitude(double factor, double weight = 1);
 
-using RopeScaling = std::variant<LinearScaling, PairScaling, Llama3Scaling, YarnScaling>;
+/// Gemma 4's: the frequencies are those of the whole width, but only the first pairs turn.
+struct ProportionalScaling {
+  double share = 1;  // of the pairs
+  double factor = 1;
+};
+
+using RopeScaling = std::variant<LinearScaling, PairScaling, Llama3Scaling, YarnScaling, ProportionalScaling>;
 
 struct RopeOptions {
   int64_t width = 0;  // how many of a head's values turn

@@ -5,50 +5,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "treadle/base/format.h"
+#include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
-#include "treadle/nn/attention.h"
-#include "treadle/nn/decoder.h"
-#include "treadle/nn/mlp.h"
-#include "treadle/ops/elementwise/binary.h"
 
 namespace treadle::families {
 namespace {
-
-class LlamaBlock : public Block {
- public:
-  LlamaBlock(const Weights& weights, const AttentionOptions& attention, const MlpOptions& mlp, float epsilon)
-      : attention_norm_(Norm::rms(weights / "input_layernorm", attention.hidden, epsilon)),
-        attention_(weights / "self_attn", attention),
-        mlp_norm_(Norm::rms(weights / "post_attention_layernorm", mlp.hidden, epsilon)),
-        mlp_(weights / "mlp", mlp) {}
-
-  Tensor forward(const Tensor& x, const Batch& batch) const override {
-    const Tensor h = x + attention_(attention_norm_(x), batch);
-    return h + mlp_(mlp_norm_(h));
-  }
-
-  CacheSpec cache_spec() const override { return attention_.cache_spec(); }
-
- private:
-  Norm attention_norm_;
-  Attention attention_;
-  Norm mlp_norm_;
-  GatedMlp mlp_;
-};
-
-AttentionOptions read_heads(const ModelConfig& config) {
-  const int64_t hidden = config.size("hidden_size");
-  const int64_t heads = config.size("num_attention_heads", most_heads);
-  const int64_t kv_heads = config.has("num_key_value_heads") ? config.size("num_key_value_heads") : heads;
-  if (heads % kv_heads != 0) config.reject("num_key_value_heads", formatted("it must divide the {} heads", heads));
-  const int64_t width = config.has("head_dim") ? config.size("head_dim", most_head_width) : hidden / heads;
-  if (width < 1 || width > most_head_width) config.reject("hidden_size", formatted("it does not suit {} heads", heads));
-  config.refuse_unless("v_head_dim", width);
-  return {.hidden = hidden, .heads = heads, .kv_heads = kv_heads, .head_width = width};
-}
 
 std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) {
   const bool bias = config.flag("attention_bias");
@@ -59,53 +22,50 @@ std::unique_ptr<Model> build_mistral(const ModelConfig& config, const Weights& w
   return build_llama(config, weights, {.windows = read_windows(config)});
 }
 
-/// GGUF reorders the rows of Q and K for interleaved RoPE, and calls Mistral a Llama.
+/// GGUF calls Mistral a Llama.
 void adapt_gguf(Checkpoint& checkpoint) {
-  const int64_t head_width = read_heads(checkpoint.config).head_width;
-  for (auto& [name, tensor] : checkpoint.tensors) {
-    if (name.find(".q_proj.") == std::string::npos && name.find(".k_proj.") == std::string::npos) continue;
-    tensor.restore = [head_width](const Tensor& stored) { return deinterleave_rows(stored, head_width); };
-  }
+  restore_rotary_rows(checkpoint);
   if (checkpoint.config.number("sliding_window", 0) != 0) checkpoint.config.set("model_type", "mistral");
 }
 
 }  // namespace
 
-std::unique_ptr<Model> build_llama(const ModelConfig& config, const Weights& weights, const LlamaVariant& variant) {
-  require_plain_transformer(config);
-  const int64_t layers = config.size("num_hidden_layers", most_layers);
-  const auto epsilon = static_cast<float>(config.positive("rms_norm_eps"));
-  AttentionOptions attention = read_heads(config);
-  attention.qkv_bias = variant.qkv_bias;
-  attention.output_bias = variant.output_bias;
-  if (variant.head_norms) attention.head_norm_epsilon = epsilon;
-  const MlpOptions mlp = {.hidden = attention.hidden,
-                          .intermediate = config.size("intermediate_size"),
-                          .activation = read_activation(config, "hidden_act"),
-                          .bias = variant.mlp_bias};
-  TokenLayers tokens = TokenLayers::load(weights / "embed_tokens", weights / "lm_head",
-                                         {.vocabulary = config.size("vocab_size"),
-                                          .hidden = attention.hidden,
-                                          .tied = config.flag("tie_word_embeddings")});
-
-  std::vector<std::unique_ptr<Block>> blocks;
-  int64_t trained_length = 0;
-  for (int64_t layer = 0; layer < layers; ++layer) {
-    const int64_t window = variant.windows.empty() ? 0 : variant.windows.at(layer);
-    if (layer == 0 || window != attention.window) {
-      const RopeOptions rope =
-          read_rope(config, attention.head_width, window > 0 ? "sliding_attention" : "full_attention");
-      trained_length = std::max(trained_length, read_trained_length(config, rope));
-      attention.rope = Rope(weights, rope);
-    }
-    attention.window = window;
-    attention.cache = layer;
-    blocks.push_back(std::make_unique<LlamaBlock>(weights / "layers" / layer, attention, mlp, epsilon));
+void restore_rotary_rows(Checkpoint& checkpoint) {
+  const int64_t head_width = read_heads(checkpoint.config).head_width;
+  for (auto& [name, tensor] : checkpoint.tensors) {
+    if (name.find(".q_proj.") == std::string::npos && name.find(".k_proj.") == std::string::npos) continue;
+    tensor.restore = [head_width](const Tensor& stored) { return deinterleave_rows(stored, head_width); };
   }
-  return std::make_unique<Decoder>(Decoder::Parts{.tokens = std::move(tokens),
-                                                  .blocks = std::move(blocks),
-                                                  .norm = Norm::rms(weights / "norm", attention.hidden, epsilon),
-                                                  .trained_length = trained_length});
+}
+
+std::unique_ptr<Model> build_llama(const ModelConfig& config, const Weights& weights, const LlamaVariant& variant) {
+  require_plain_transformer(config, variant.implemented);
+  const auto epsilon = static_cast<float>(config.positive("rms_norm_eps"));
+  AttentionOptions heads = read_heads(config);
+  heads.qkv_bias = variant.qkv_bias;
+  heads.output_bias = variant.output_bias;
+  if (variant.head_norms) heads.head_norm_epsilon = epsilon;
+  const auto window_of = [&](int64_t layer) { return variant.windows.empty() ? 0 : variant.windows.at(layer); };
+  const auto rope_of = [&](int64_t layer) { return read_rope(config, heads.head_width, layer_type(window_of(layer))); };
+
+  const auto block = [&](const Weights& own, int64_t layer) -> ResidualBlock::Parts {
+    AttentionOptions attention = heads;
+    attention.window = window_of(layer);
+    attention.rope = Rope(own, rope_of(layer));
+    attention.cache = layer;
+    if (variant.adjust_attention) variant.adjust_attention(attention, layer);
+    FeedForward mlp = variant.mlp ? variant.mlp(own, layer) : nullptr;
+    if (!mlp) mlp = GatedMlp(own / "mlp", read_mlp(config, "hidden_act", variant.mlp_bias));
+    return {.mixer_norm = Norm::rms(own / "input_layernorm", heads.hidden, epsilon),
+            .mixer = Attention(own / "self_attn", attention),
+            .mlp_norm = Norm::rms(own / "post_attention_layernorm", heads.hidden, epsilon),
+            .mlp = std::move(mlp)};
+  };
+  int64_t trained_length = 0;
+  for (int64_t layer = 0; layer < std::max<int64_t>(std::ssize(variant.windows), 1); ++layer) {
+    trained_length = std::max(trained_length, read_trained_length(config, rope_of(layer)));
+  }
+  return build_decoder(config, weights, {.block = block, .trained_length = trained_length, .epsilon = epsilon});
 }
 
 Json::Object llama_defaults(const Json::Object& changes) {

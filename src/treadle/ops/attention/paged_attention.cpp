@@ -1,12 +1,14 @@
 #include "treadle/ops/attention/paged_attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/matmul.h"
@@ -18,6 +20,22 @@
 
 namespace treadle {
 namespace {
+
+void check_attributes(const AttentionAttributes& attributes, const KvPages& cache) {
+  if (attributes.window < 0) {
+    fail(ErrorKind::invalid_argument, "paged_attention: the window is {} but must be 0 or more.", attributes.window);
+  }
+  if (attributes.soft_cap < 0 || !std::isfinite(attributes.soft_cap)) {
+    fail(ErrorKind::invalid_argument, "paged_attention: the soft cap is {} but must be finite, and 0 or more.",
+         attributes.soft_cap);
+  }
+  const int64_t latent = attributes.latent_width;
+  if (cache.values.defined() ? latent != 0 : latent < 1 || latent > cache.keys.size(3)) {
+    fail(ErrorKind::invalid_argument,
+         "paged_attention: the latent width is {}, but must be 0 with a pool of values, and from 1 to {} without one.",
+         latent, cache.keys.size(3));
+  }
+}
 
 std::vector<TensorSpec> infer(const Node& node) {
   const Tensor query = input(node, 0, "query").is(DType::f32).has_rank(3);
@@ -37,18 +55,18 @@ std::vector<TensorSpec> infer(const Node& node) {
     fail(ErrorKind::invalid_argument, "paged_attention: pages is {}, but the tokens need at least one page.",
          to_string(pages.shape()));
   }
-  if (const int64_t window = node.get<AttentionAttributes>().window; window < 0) {
-    fail(ErrorKind::invalid_argument, "paged_attention: the window is {} but must be 0 or more.", window);
-  }
-  return {{{query.size(0), query.size(1), cache.values.size(3)}}};
+  optional_input(node, 6, "sinks").is(DType::f32).has_shape({query.size(1)});
+  optional_input(node, 7, "slopes").is(DType::f32).has_shape({query.size(1)});
+  const auto& attributes = node.get<AttentionAttributes>();
+  check_attributes(attributes, cache);
+  return {{{query.size(0), query.size(1), cache.values.defined() ? cache.values.size(3) : attributes.latent_width}}};
 }
 
-/// Each token's row of the page table: i32 [tokens, most pages].
-Tensor pages_of_tokens(const PagedSequences& sequences) {
+/// i32 [tokens].
+Tensor sequences_of_tokens(const PagedSequences& sequences) {
   const Tensor tokens = arange(sequences.positions.size(0), sequences.positions.backend()).unsqueeze(1);
   const Tensor ends = sequences.starts.slice(0, 1, sequences.starts.size(0));
-  const Tensor ended_before = sum(cast(less_equal(ends, tokens), DType::i32));
-  return take(sequences.pages, ended_before.reshape({tokens.size(0)}));
+  return sum(cast(less_equal(ends, tokens), DType::i32)).reshape({tokens.size(0)});
 }
 
 /// What each token's pages hold: f32 [tokens, kv_heads, length, width].
@@ -57,13 +75,17 @@ Tensor gather(const Tensor& pool, const Tensor& pages) {
       .reshape({pages.size(0), pool.size(1), pages.size(1) * page_tokens, pool.size(3)});
 }
 
-/// boolean [tokens, 1, 1, length].
-Tensor visible_keys(const Tensor& positions, int64_t length, int64_t window) {
-  const Tensor keys = arange(length, positions.backend());
-  // The lookup refuses a position that the page table does not reach.
-  const Tensor distance = take(keys, positions).reshape({positions.size(0), 1, 1, 1}) - keys;
-  const Tensor causal = greater_equal(distance, 0);
-  return window == 0 || window >= length ? causal : logical_and(causal, less(distance, static_cast<double>(window)));
+/// The position of the last key that each token sees, the window aside: i32 [tokens].
+Tensor last_keys(const PagedSequences& sequences, const Tensor& owners, bool causal) {
+  return causal ? sequences.positions : take(sequences.positions, take(sequences.starts, owners + 1) - 1);
+}
+
+/// The softmax of scores ([tokens, kv_heads, group, length]), of which each head's sink takes a share.
+Tensor weigh(const Tensor& scores, const Tensor& sinks) {
+  if (!sinks.defined()) return softmax(scores);
+  const Shape column = {scores.size(0), scores.size(1), scores.size(2), 1};
+  const Tensor sink = sinks.reshape({scores.size(1), scores.size(2), 1}).broadcast_to(column);
+  return softmax(concatenate({scores, sink}, 3)).slice(3, 0, scores.size(3));
 }
 
 // Every token gets a copy of its whole context, so this takes far more memory than a kernel does.
@@ -72,39 +94,57 @@ std::vector<Tensor> expand(const Node& node) {
   const auto& attributes = node.get<AttentionAttributes>();
   const Tensor& query = node.inputs[0];
   const PagedSequences sequences{.positions = node.inputs[3], .starts = node.inputs[4], .pages = node.inputs[5]};
+  const HeadTerms terms{.sinks = node.inputs[6], .slopes = node.inputs[7]};
+  const int64_t kv_heads = node.inputs[1].size(1);
+  const int64_t group = query.size(1) / kv_heads;
 
-  const Tensor pages = pages_of_tokens(sequences);
+  const Tensor owners = sequences_of_tokens(sequences);
+  const Tensor pages = take(sequences.pages, owners);
   const Tensor keys = gather(node.inputs[1], pages);
-  const Tensor visible = visible_keys(sequences.positions, keys.size(2), attributes.window);
-  // A slot that no query sees may hold anything, and a weight of 0 would not remove a NaN.
-  const Tensor values = where(visible.transpose(2, 3), gather(node.inputs[2], pages), 0);
+  const Tensor values =
+      node.inputs[2].defined() ? gather(node.inputs[2], pages) : keys.slice(3, 0, attributes.latent_width);
 
-  const int64_t kv_heads = keys.size(1);
-  const Tensor groups = contiguous(query).reshape({query.size(0), kv_heads, query.size(1) / kv_heads, query.size(2)});
-  const Tensor scores = matmul(groups, keys.transpose(2, 3)) * attributes.scale;
-  const Tensor weights = softmax(where(visible, scores, -std::numeric_limits<double>::infinity()));
-  return {matmul(weights, values).reshape(node.outputs[0].shape())};
+  const Tensor places = arange(keys.size(2), query.backend());
+  // The lookup refuses a position that the page table does not reach.
+  const auto column = [&](const Tensor& at) { return take(places, at).reshape({query.size(0), 1, 1, 1}); };
+  const Tensor offset = column(sequences.positions) - places;
+  const Tensor distance = maximum(offset, -offset);
+  Tensor visible = less_equal(places, column(last_keys(sequences, owners, attributes.causal)));
+  if (attributes.window > 0 && attributes.window < keys.size(2)) {
+    visible = logical_and(visible, less(distance, static_cast<double>(attributes.window)));
+  }
+
+  const Tensor groups = contiguous(query).reshape({query.size(0), kv_heads, group, query.size(2)});
+  Tensor scores = matmul(groups, keys.transpose(2, 3)) * attributes.scale;
+  if (attributes.soft_cap > 0) scores = tanh(scores / attributes.soft_cap) * attributes.soft_cap;
+  if (terms.slopes.defined()) scores = scores - terms.slopes.reshape({kv_heads, group, 1}) * cast(distance, DType::f32);
+  const Tensor weights = weigh(where(visible, scores, -std::numeric_limits<double>::infinity()), terms.sinks);
+  // A slot that no query sees may hold anything, and a weight of 0 would not remove a NaN.
+  return {matmul(weights, where(visible.transpose(2, 3), values, 0)).reshape(node.outputs[0].shape())};
 }
 
 Cost cost(const Node& node) {
   const std::vector<int32_t> positions = contiguous(node.inputs[3]).read<int32_t>();
   const std::vector<int32_t> starts = contiguous(node.inputs[4]).read<int32_t>();
-  const int64_t window = node.get<AttentionAttributes>().window;
+  const auto& attributes = node.get<AttentionAttributes>();
+  const int64_t window = attributes.window > 0 ? attributes.window : INT32_MAX;
   int64_t scores = 0;  // of one head
   int64_t keys = 0;    // each counted once, however many queries see it
-  int64_t counted_to = 0;
-  for (size_t token = 0; token < positions.size(); ++token) {
-    if (std::ranges::binary_search(starts, static_cast<int32_t>(token))) counted_to = 0;
-    const int64_t end = int64_t{positions[token]} + 1;
-    const int64_t begin = window == 0 ? 0 : std::max<int64_t>(end - window, 0);
-    scores += end - begin;
-    keys += std::max<int64_t>(end - std::max(begin, counted_to), 0);
-    counted_to = std::max(counted_to, end);
+  for (size_t sequence = 1; sequence < starts.size(); ++sequence) {
+    int64_t counted_to = 0;
+    for (int32_t token = starts[sequence - 1]; token < starts[sequence]; ++token) {
+      const int64_t position = positions[token];
+      const int64_t last = attributes.causal ? position : positions[starts[sequence] - 1];
+      const int64_t begin = std::max<int64_t>(position + 1 - window, 0);
+      const int64_t end = std::min(last + 1, position + window);
+      scores += end - begin;
+      keys += std::max<int64_t>(end - std::max(begin, counted_to), 0);
+      counted_to = std::max(counted_to, end);
+    }
   }
   const Tensor& query = node.inputs[0];
-  const KvPages cache{node.inputs[1], node.inputs[2]};
-  return {.bytes = operand_bytes(node) - untouched_bytes(cache, keys),
-          .operations = 2.0 * static_cast<double>(scores * query.size(1) * (query.size(2) + cache.values.size(3)))};
+  return {.bytes = operand_bytes(node) - untouched_bytes({node.inputs[1], node.inputs[2]}, keys),
+          .operations = 2.0 * static_cast<double>(scores * query.size(1) * (query.size(2) + node.outputs[0].size(2)))};
 }
 
 const Op& paged_attention_op = register_op({.name = "paged_attention", .infer = infer, .expand = expand, .cost = cost});
@@ -112,9 +152,10 @@ const Op& paged_attention_op = register_op({.name = "paged_attention", .infer = 
 }  // namespace
 
 Tensor paged_attention(const Tensor& query, const KvPages& cache, const PagedSequences& sequences,
-                       const AttentionAttributes& attributes) {
+                       const AttentionAttributes& attributes, const HeadTerms& terms) {
   return dispatch(paged_attention_op,
-                  {query, cache.keys, cache.values, sequences.positions, sequences.starts, sequences.pages},
+                  {query, cache.keys, cache.values, sequences.positions, sequences.starts, sequences.pages, terms.sinks,
+                   terms.slopes},
                   attributes)[0];
 }
 

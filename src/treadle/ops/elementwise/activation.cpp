@@ -24,6 +24,7 @@ Tensor apply(Activation function, const Tensor& x) {
     case Activation::gelu: return 0.5 * x * (1 + erf(x / std::numbers::sqrt2));
     case Activation::gelu_tanh: return 0.5 * x * (1 + tanh(root_of_two_over_pi * (x + 0.044715 * x * x * x)));
     case Activation::relu: return maximum(x, 0);
+    case Activation::sigmoid: return 1 / (1 + exp(-x));
   }
   fail(ErrorKind::invalid_argument, "activation: {} is no Activation.", static_cast<int>(function));
 }

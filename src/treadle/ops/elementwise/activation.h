@@ -4,7 +4,7 @@
 
 namespace treadle {
 
-enum class Activation { silu, gelu, gelu_tanh, relu };
+enum class Activation { silu, gelu, gelu_tanh, relu, sigmoid };
 
 /// function(x), times `up` where that is defined. Both are f32, of one shape.
 /// Op "activation": inputs (x, up), attributes Activation.

@@ -271,6 +271,9 @@ class AttentionKernel {
 bool paged_attention_kernel(const Node& node, Kernel& kernel) {
   const std::vector<Tensor>& in = node.inputs;
   if (!are_tiled(in[1], in[2]) || !is_dense(in[0]) || !std::all_of(in.begin() + 3, in.end(), is_dense)) return false;
+  const auto& attributes = node.get<AttentionAttributes>();
+  if (attributes.soft_cap > 0 || !attributes.causal || !in[2].defined() || in[6].defined() || in[7].defined())
+    return false;
   if (node.outputs[0].count() > 0) AttentionKernel::add_to(node, kernel);
   return true;
 }

@@ -48,7 +48,8 @@ size_t pool_bytes(const TensorSpec& spec) {
 }
 
 bool are_tiled(const Tensor& keys, const Tensor& values) {
-  return keys.layout() == Layout::keys && values.layout() == Layout::values && keys.dtype() == values.dtype();
+  if (keys.layout() != Layout::keys) return false;
+  return !values.defined() || (values.layout() == Layout::values && keys.dtype() == values.dtype());
 }
 
 PagedHead paged_head(const Tensor& pool, int64_t head) {

@@ -22,7 +22,7 @@ inline constexpr size_t q8_0_tile_bytes = size_t{tile_side} * (tile_side + 2);
 /// The size of a pool of [pages, heads, page_tokens, width]. Another shape or dtype is an error.
 size_t pool_bytes(const TensorSpec& spec);
 
-/// Whether both are in this layout, with one dtype.
+/// Whether both are in this layout, with one dtype. A latent cache has no values.
 bool are_tiled(const Tensor& keys, const Tensor& values);
 
 PagedHead paged_head(const Tensor& pool, int64_t head);

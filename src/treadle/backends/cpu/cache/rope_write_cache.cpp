@@ -28,7 +28,8 @@ void turn_and_store(const Node& node, const Routines& routines, Range items) {
     rotation.apply(data<float>(key) + item * width, width, turned);
     const int32_t slot = data<int32_t>(node.inputs[5])[token];
     store_head(routines, node.inputs[6], item % kv_heads, slot, turned);
-    store_head(routines, node.inputs[7], item % kv_heads, slot, data<float>(value) + item * value.size(2));
+    if (value.defined())
+      store_head(routines, node.inputs[7], item % kv_heads, slot, data<float>(value) + item * value.size(2));
   }
 }
 

@@ -13,7 +13,7 @@ bool write_cache_kernel(const Node& node, Kernel& kernel) {
     for (int64_t item = range.begin; item < range.end; ++item) {
       const int32_t slot = data<int32_t>(in[2])[item / heads];
       store_head(routines, in[3], item % heads, slot, data<float>(in[0]) + item * in[0].size(2));
-      store_head(routines, in[4], item % heads, slot, data<float>(in[1]) + item * in[1].size(2));
+      if (in[4].defined()) store_head(routines, in[4], item % heads, slot, data<float>(in[1]) + item * in[1].size(2));
     }
   });
   return true;

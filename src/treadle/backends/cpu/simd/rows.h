@@ -48,6 +48,7 @@ TREADLE_INLINE Floats activated(Activation function, Floats x) {
     case Activation::silu: return x / (1.0f + exponential(-x));
     case Activation::gelu: return x * normal_distribution(x);
     case Activation::gelu_tanh: return x / (1.0f + exponential(-1.59576912f * (x + 0.044715f * x * x * x)));
+    case Activation::sigmoid: return 1.0f / (1.0f + exponential(-x));
     case Activation::relu: break;
   }
   return x < 0.0f ? Floats{} : x;
