@@ -1,6 +1,7 @@
 #include "ops/array.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -28,6 +29,10 @@ std::vector<double> values_of(const std::vector<std::byte>& bytes) {
 /// Sets a block's f16 factors, so that its values stay within about `size`.
 void write_factors(DType dtype, double size, double minimum_size, std::byte* block) {
   const quant::BlockFormat& format = quant::block_format(dtype);
+  if (format.exponent_scale) {
+    block[0] = static_cast<std::byte>(128 + std::lround(std::log2(std::abs(size) / format.zero)));
+    return;
+  }
   const int greatest_scale = format.values == 32 ? 1 : 64;
   const auto write = [&](int offset, double factor) {
     const uint16_t bits = quant::to_f16(static_cast<float>(factor / greatest_scale));

@@ -41,8 +41,9 @@ Array array_from_bytes(TensorSpec spec, std::vector<std::byte> bytes);
 /// Zeros for a reference to fill.
 Array result_of(Shape shape, DType dtype = DType::f32);
 
-inline constexpr DType weight_formats[] = {DType::f32,  DType::f16,  DType::bf16, DType::q4_0, DType::q4_1, DType::q5_0,
-                                           DType::q5_1, DType::q8_0, DType::q4_k, DType::q5_k, DType::q6_k};
+inline constexpr DType weight_formats[] = {DType::f32,  DType::f16,  DType::bf16, DType::q4_0,
+                                           DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
+                                           DType::q4_k, DType::q5_k, DType::q6_k, DType::mxfp4};
 
 /// Four rows of blocks whose codes are the least and the greatest that the format has, under its greatest scales.
 Array extreme_blocks(int64_t width, DType dtype);

@@ -46,8 +46,8 @@ struct ChunkForm {
 struct PanelProduct {
   const std::byte* panel;
   int64_t width;
-  int zero;                 // of the weights' codes
-  const std::byte* chunks;  // of the first token; the other tokens follow each
+  const quant::BlockFormat* format;  // null for floats
+  const std::byte* chunks;           // of the first token; the other tokens follow each
   size_t chunk_stride;
   int tokens;
   float* sums;  // out: [tokens][panel rows], aligned to 64 bytes

@@ -36,7 +36,8 @@ struct Lane {
 /// Where the parts of one block lie in its panel.
 template <class Byte>
 struct BlockPlace {
-  BlockPlace(const BlockFormat& format, int64_t width, int lanes, Byte* panel, int64_t block) : lanes(lanes) {
+  BlockPlace(const BlockFormat& format, int64_t width, int lanes, Byte* panel, int64_t block)
+      : lanes(lanes), factor_bytes(format.exponent_scale ? 1 : 2) {
     const int64_t per_chunk = chunk_values / format.values;
     const int64_t first = block / per_chunk * per_chunk;
     const int64_t blocks = std::min(per_chunk, width / format.values - first);
@@ -48,10 +49,11 @@ struct BlockPlace {
   }
 
   /// `which` is 0 for the scale factor and 1 for the minimum factor.
-  Byte* factor(int which, int row) const { return header + 2 * (2 * lanes * which + row); }
+  Byte* factor(int which, int row) const { return header + factor_bytes * (2 * lanes * which + row); }
   Lane<Byte> lane_of(Byte* vectors, int lane) const { return {vectors + 4 * lane, 4 * lanes}; }
 
   int lanes;
+  int factor_bytes;
   Byte* header;
   Byte* scales;
   Byte* codes;
@@ -128,7 +130,7 @@ void pack_lane(const BlockFormat& format, const std::array<UnpackedBlock, 2>& ro
                int lane) {
   for (int half = 0; half < 2; ++half) {
     const int row = half * place.lanes + lane;
-    std::memcpy(place.factor(0, row), &rows[half].scale_factor, 2);
+    std::memcpy(place.factor(0, row), &rows[half].scale_factor, place.factor_bytes);
     if (format.affine) std::memcpy(place.factor(1, row), &rows[half].minimum_factor, 2);
     if (format.values == chunk_values) pack_scales(format, rows[half], half, place.lane_of(place.scales, lane));
   }
@@ -147,7 +149,8 @@ void pack_lane(const BlockFormat& format, const std::array<UnpackedBlock, 2>& ro
 UnpackedBlock unpack_row(const BlockFormat& format, const BlockPlace<const std::byte>& place, int row) {
   const int half = row / place.lanes;
   const int lane = row % place.lanes;
-  UnpackedBlock block{.scales = {1}, .minimums = {1}, .scale_factor = load<uint16_t>(place.factor(0, row))};
+  UnpackedBlock block{.scales = {1}, .minimums = {1}};
+  std::memcpy(&block.scale_factor, place.factor(0, row), place.factor_bytes);
   if (format.affine) block.minimum_factor = load<uint16_t>(place.factor(1, row));
   if (format.values == chunk_values) unpack_scales(format, place.lane_of(place.scales, lane), half, block);
   for (int quad = 0; quad < format.values / 4; ++quad) {

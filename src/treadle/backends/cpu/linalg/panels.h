@@ -9,7 +9,7 @@
 //     6 bits        then 2 vectors for each half: two bits for each of four quads
 //     8 bits        16 vectors: [quad][half]
 //   header of a format with blocks of 32, for each block
-//     f16 [rows] scale factors; if affine, f16 [rows] minimum factors
+//     f16 [rows] scale factors; if affine, f16 [rows] minimum factors; with an exponent scale, u8 [rows]
 //   header of a format with blocks of 256
 //     the factors as above, once; then for each half, vectors whose lanes hold four bytes:
 //     symmetric     4 vectors of scales

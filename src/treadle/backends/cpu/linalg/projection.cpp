@@ -133,7 +133,7 @@ class ProjectionKernel {
     const size_t chunk_bytes = matrix.multiplier.form->bytes;
     matrix.multiplier.multiply({.panel = matrix.packed.host_data() + panel * matrix.panels.bytes(),
                                 .width = width_,
-                                .zero = matrix.panels.format() != nullptr ? matrix.panels.format()->zero : 0,
+                                .format = matrix.panels.format(),
                                 .chunks = matrix.chunks.host_data() + first_token * chunk_bytes,
                                 .chunk_stride = tokens_ * chunk_bytes,
                                 .tokens = tokens,

@@ -35,6 +35,12 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   _mm_storeu_si64(to, _mm_unpacklo_epi32(_mm256_castsi256_si128(low_bytes), _mm256_extracti128_si256(low_bytes, 1)));
 }
 
+TREADLE_INLINE Ints load_table(const void* from) {
+  return ints(_mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+}
+
+TREADLE_INLINE Ints look_up(Ints table, Ints codes) { return ints(_mm256_shuffle_epi8(raw(table), raw(codes))); }
+
 TREADLE_INLINE Ints new_sum() { return Ints{}; }
 
 TREADLE_INLINE Ints dot(Ints sum, Ints codes, Ints x) {

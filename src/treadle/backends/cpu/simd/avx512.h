@@ -43,6 +43,12 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_maskz_cvtepi32_epi8(all_lanes, raw(values)));
 }
 
+TREADLE_INLINE Ints load_table(const void* from) {
+  return ints(_mm512_maskz_broadcast_i32x4(all_lanes, _mm_loadu_si128(static_cast<const __m128i*>(from))));
+}
+
+TREADLE_INLINE Ints look_up(Ints table, Ints codes) { return ints(_mm512_shuffle_epi8(raw(table), raw(codes))); }
+
 // Clearing a register takes no execution unit. Copying a shared zero, as the compiler would, may.
 TREADLE_INLINE Ints new_sum() {
   Ints sum;

@@ -25,6 +25,15 @@ struct PackedCodes {
   }
 };
 
+/// Codes of four bits that stand for levels below 32.
+struct TableCodes : PackedCodes<4> {
+  Ints levels;
+
+  TREADLE_INLINE Ints get(int group, int quad, int half) const {
+    return look_up(levels, PackedCodes::get(group, quad, half));
+  }
+};
+
 struct ExpandedCodes {
   Ints codes[8][8][2];
 

@@ -43,7 +43,8 @@ struct FloatWeights {
   Packed packed;
   int columns;
 
-  TREADLE_INLINE FloatWeights(const std::byte* chunk, int count, int /*zero*/) : packed{chunk}, columns(count) {}
+  TREADLE_INLINE FloatWeights(const std::byte* chunk, int count, const quant::BlockFormat* /*format*/)
+      : packed{chunk}, columns(count) {}
 
   TREADLE_INLINE Expanded expand() const { return {packed, columns}; }
 

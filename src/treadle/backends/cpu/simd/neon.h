@@ -37,6 +37,14 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   __builtin_memcpy(to, &word, sizeof word);
 }
 
+TREADLE_INLINE Ints load_table(const void* from) {
+  return vreinterpretq_s32_u8(vld1q_u8(static_cast<const uint8_t*>(from)));
+}
+
+TREADLE_INLINE Ints look_up(Ints table, Ints codes) {
+  return vreinterpretq_s32_u8(vqtbl1q_u8(vreinterpretq_u8_s32(table), vreinterpretq_u8_s32(codes)));
+}
+
 TREADLE_INLINE Ints new_sum() { return Ints{}; }
 
 TREADLE_INLINE Ints dot(Ints sum, Ints codes, Ints x) {

@@ -45,6 +45,19 @@ TREADLE_INLINE void store_i8(void* to, Ints values) {
   for (int i = 0; i < lanes; ++i) static_cast<int8_t*>(to)[i] = static_cast<int8_t>(values[i]);
 }
 
+TREADLE_INLINE Ints load_table(const void* from) {
+  Ints table;
+  __builtin_memcpy(&table, from, sizeof table);
+  return table;
+}
+
+TREADLE_INLINE Ints look_up(Ints table, Ints codes) {
+  using Bytes = uint8_t __attribute__((vector_size(16)));
+  auto bytes = __builtin_bit_cast(Bytes, codes);
+  for (int i = 0; i < 16; ++i) bytes[i] = __builtin_bit_cast(Bytes, table)[bytes[i]];
+  return __builtin_bit_cast(Ints, bytes);
+}
+
 TREADLE_INLINE UnsignedShorts low_bytes(Ints value) {
   return __builtin_bit_cast(UnsignedShorts,
                             __builtin_bit_cast(Shorts, __builtin_bit_cast(UnsignedShorts, value) << 8) >> 8);

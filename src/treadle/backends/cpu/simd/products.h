@@ -52,7 +52,7 @@ void multiply_panel(const PanelProduct& product) {
   for (int64_t index = 0; index * chunk_values < product.width; ++index) {
     const auto columns = static_cast<int>(smaller<int64_t>(chunk_values, product.width - index * chunk_values));
     const std::byte* chunk = product.panel + index * Family::chunk_bytes;
-    const Family family(chunk, columns, product.zero);
+    const Family family(chunk, columns, product.format);
     const auto* x = reinterpret_cast<const typename Family::Chunk*>(product.chunks + index * product.chunk_stride);
     if (tiles > 0) multiply_expanded(family, chunk, x, tiles, passes, out);
     for (int pass = tiles, t = tiled; pass < passes; ++pass, t += 4) {
@@ -84,6 +84,8 @@ constexpr Multiplier super_block_multiplier_of() {
 
 inline Multiplier small_block_multiplier(const quant::BlockFormat& format) {
   if (format.affine && format.zero != 0) return {};
+  if ((format.levels != nullptr) != format.exponent_scale) return {};
+  if (format.levels != nullptr) return multiplier_of<SmallBlocks<4, false, true>>(small_block_form);
   if (format.bits == 4 && format.affine) return multiplier_of<SmallBlocks<4, true>>(small_block_form);
   if (format.bits == 5 && format.affine) return multiplier_of<SmallBlocks<5, true>>(small_block_form);
   if (format.bits == 4) return multiplier_of<SmallBlocks<4, false>>(small_block_form);

@@ -1,37 +1,42 @@
 // Formats with blocks of 32, whose sums leave the integers after each block.
 #pragma once
 
+#include <type_traits>
+
 #include "treadle/backends/cpu/simd/codes.h"
 
 namespace treadle::cpu::TREADLE_SET {
 
-template <int bits, bool affine>
+/// With `table`, codes stand for levels, and a scale is one byte of exponent.
+template <int bits, bool affine, bool table = false>
 struct SmallBlocks {
   using Chunk = SmallBlockChunk;
   using Expanded = ExpandedCodes;
 
   static constexpr int tile_tokens = registers == 32 ? 6 : 4;
-  static constexpr int factor_bytes = (affine ? 2 : 1) * vector_bytes;  // of one block
+  static constexpr int factor_bytes = table ? panel_rows : (affine ? 2 : 1) * vector_bytes;  // of one block
   static constexpr int chunk_bytes = 8 * (factor_bytes + 2 * bits * vector_bytes);
-  static constexpr int runs = split_sums && bits == 5 ? 2 : 1;  // in a block, each with a sum that cannot overflow
+  static constexpr int runs = split_sums && (bits == 5 || table) ? 2 : 1;  // in a block, so that no sum overflows
   static constexpr bool centered = bits == 8 && byte_shift == 128;
 
   int blocks;
-  PackedCodes<bits> packed;
+  std::conditional_t<table, TableCodes, PackedCodes<bits>> packed;
   Floats scales[8][2];
   Floats offsets[8][2];  // the value of a code of 0
 
-  TREADLE_INLINE SmallBlocks(const std::byte* chunk, int columns, int zero)
-      : blocks(columns / 32), packed{chunk + blocks * factor_bytes} {
+  TREADLE_INLINE SmallBlocks(const std::byte* chunk, int columns, const quant::BlockFormat* format)
+      : blocks(columns / 32) {
+    packed.codes = chunk + blocks * factor_bytes;
+    if constexpr (table) packed.levels = load_table(format->levels);
     for (int block = 0; block < blocks; ++block) {
       TREADLE_UNROLL
       for (int half = 0; half < 2; ++half) {
-        const std::byte* factors = chunk + block * factor_bytes + 2 * lanes * half;
-        scales[block][half] = load_f16(factors);
+        const std::byte* factors = chunk + block * factor_bytes + (table ? 1 : 2) * lanes * half;
+        scales[block][half] = table ? as_floats(shift(load_i8(factors) & 255, 23)) * 0.5f : load_f16(factors);
         if constexpr (affine) {
           offsets[block][half] = -load_f16(factors + vector_bytes);
         } else if constexpr (!centered) {
-          offsets[block][half] = scales[block][half] * static_cast<float>(-zero);
+          offsets[block][half] = scales[block][half] * static_cast<float>(-format->zero);
         }
       }
     }

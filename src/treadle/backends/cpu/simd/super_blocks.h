@@ -23,7 +23,8 @@ struct SuperBlocks {
   Floats scale_factors[2];
   Floats minimum_factors[2];  // negated
 
-  TREADLE_INLINE SuperBlocks(const std::byte* chunk, int /*columns*/, int /*zero*/) : packed{chunk + header_bytes} {
+  TREADLE_INLINE SuperBlocks(const std::byte* chunk, int /*columns*/, const quant::BlockFormat* /*format*/)
+      : packed{chunk + header_bytes} {
     TREADLE_UNROLL
     for (int half = 0; half < 2; ++half) {
       scale_factors[half] = load_f16(chunk + 2 * lanes * half);

@@ -4,6 +4,8 @@
 //
 //   multiply_add(a, b, c)         a * b + c
 //   load_f16, store_f16, load_i8, store_i8
+//   load_table(bytes)             16 bytes, as `look_up` takes them
+//   look_up(table, codes)         the table's entry for each byte, which is below 16
 //   new_sum()                     zero, to start a running sum
 //   dot(sum, codes, x)            adds each lane's four products of codes below 64 and signed bytes to a running sum.
 //                                 With `split_sums` a running sum is two 16-bit halves, each of two products a step.
