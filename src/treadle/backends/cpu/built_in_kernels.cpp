@@ -11,6 +11,7 @@ Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
 Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
+Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory prepare_adjust_logits, prepare_philox, prepare_sample;
 
 void register_built_in_kernels() {
@@ -48,6 +49,10 @@ void register_built_in_kernels() {
   register_kernel("write_cache", write_cache_kernel);
   register_kernel("rope_write_cache", rope_write_cache_kernel);
   register_kernel("paged_attention", paged_attention_kernel);
+
+  register_kernel("route", route_kernel);
+  register_kernel("grouped_linear", grouped_linear_kernel);
+  register_kernel("expert_mlp", expert_mlp_kernel);
 
   register_kernel("adjust_logits", prepare_adjust_logits);
   register_kernel("philox", prepare_philox);
