@@ -3,6 +3,7 @@
 #include "treadle/base/format.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/architecture.h"
+#include "treadle/models/expert_tensors.h"
 
 namespace treadle {
 namespace {
@@ -55,6 +56,7 @@ Checkpoint hugging_face_checkpoint(const std::filesystem::path& config_file, con
   Checkpoint checkpoint = {.source = file.path().string(), .config = std::move(config)};
   for (const TensorEntry& entry : file.tensors()) checkpoint.add(without_prefixes(entry.name), entry);
   if (architecture.adapt_safetensors) architecture.adapt_safetensors(checkpoint);
+  stack_experts(checkpoint);
   return checkpoint;
 }
 

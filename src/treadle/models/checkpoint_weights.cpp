@@ -60,6 +60,7 @@ const StoredTensor& CheckpointWeights::find(const WeightRequest& request) const 
 
 DType CheckpointWeights::loaded_format(const WeightRequest& request, DType stored) const {
   if (request.use == WeightUse::values) return DType::f32;
+  if (request.keeps_format) return stored;
   const bool converts = quantize_ && request.use == WeightUse::matrix && is_smaller(*quantize_, stored) &&
                         request.shape.back() % block_values(*quantize_) == 0;
   return converts ? *quantize_ : stored;
@@ -87,7 +88,7 @@ Tensor WeightSurvey::load(const WeightRequest& request) {
   const DType stored = entry.tensor().dtype();
   const DType loaded = loaded_format(request, stored);
   any_quantized_ = any_quantized_ || is_quantized(loaded);
-  if (quantize_ && request.use == WeightUse::matrix && loaded != *quantize_) {
+  if (quantize_ && request.use == WeightUse::matrix && !request.keeps_format && loaded != *quantize_) {
     (is_smaller(*quantize_, stored) ? ragged_ : small_already_).insert(entry.name);
   }
 

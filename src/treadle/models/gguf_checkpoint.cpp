@@ -4,6 +4,7 @@
 #include "treadle/base/format.h"
 #include "treadle/io/gguf.h"
 #include "treadle/models/architecture.h"
+#include "treadle/models/expert_tensors.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle {
@@ -17,6 +18,8 @@ const std::vector<Rename>& common_keys() {
       {"feed_forward_length", "intermediate_size"},
       {"block_count", "num_hidden_layers"},
       {"expert_count", "num_local_experts"},
+      {"expert_used_count", "num_experts_per_tok"},
+      {"expert_feed_forward_length", "moe_intermediate_size"},
       {"attention.head_count", "num_attention_heads"},
       {"attention.head_count_kv", "num_key_value_heads"},
       {"attention.key_length", "head_dim"},
@@ -64,6 +67,14 @@ const std::vector<Rename>& common_tensors() {
       {"blk.*.ffn_gate", "layers.*.mlp.gate_proj"},
       {"blk.*.ffn_up", "layers.*.mlp.up_proj"},
       {"blk.*.ffn_down", "layers.*.mlp.down_proj"},
+      {"blk.*.ffn_gate_inp", "layers.*.mlp.gate"},
+      {"blk.*.ffn_gate_exps", "layers.*.mlp.experts.gate_proj"},
+      {"blk.*.ffn_up_exps", "layers.*.mlp.experts.up_proj"},
+      {"blk.*.ffn_gate_up_exps", "layers.*.mlp.experts.gate_up_proj"},
+      {"blk.*.ffn_down_exps", "layers.*.mlp.experts.down_proj"},
+      {"blk.*.ffn_gate_shexp", "layers.*.mlp.shared_experts.gate_proj"},
+      {"blk.*.ffn_up_shexp", "layers.*.mlp.shared_experts.up_proj"},
+      {"blk.*.ffn_down_shexp", "layers.*.mlp.shared_experts.down_proj"},
   };
   return tensors;
 }
@@ -181,6 +192,7 @@ Checkpoint gguf_checkpoint(const GgufFile& file) {
     if (entry.name != rope_factors) checkpoint.add(translate_name(entry.name, renames), entry);
   }
   if (architecture.gguf.adapt) architecture.gguf.adapt(checkpoint);
+  stack_experts(checkpoint);
   return checkpoint;
 }
 

@@ -24,6 +24,7 @@ struct WeightRequest {
   WeightUse use = WeightUse::values;
   Initial initial = Initial::random;
   std::optional<RowRange> rows;  // takes one part of a fused tensor
+  bool keeps_format = false;     // quantizing at load passes it by
 };
 
 /// A checkpoint in any format, or an initializer. A source that only checks and measures a model returns undefined

@@ -1,0 +1,64 @@
+#include "treadle/nn/experts.h"
+
+#include <utility>
+
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/linalg/linear.h"
+
+namespace treadle {
+namespace {
+
+Tensor load_bias(const Weights& weights, const std::string& name, int64_t size) {
+  return weights.load({.name = name, .shape = {size}, .initial = Initial::zeros});
+}
+
+StackedLinear load_stack(const Weights& weights, const MixtureOptions& options, int64_t in, int64_t out) {
+  const int64_t rows = options.experts * out;
+  return {.weight = weights.load({.name = "weight", .shape = {rows, in}, .use = WeightUse::matrix}),
+          .bias = options.bias ? load_bias(weights, "bias", rows) : Tensor()};
+}
+
+}  // namespace
+
+Router::Router(const Weights& weights, const MixtureOptions& options, Tensor choice_bias)
+    : weight_(weights.load({.name = "weight",
+                            .shape = {options.experts, options.hidden},
+                            .use = WeightUse::matrix,
+                            .keeps_format = true})),
+      bias_(options.bias ? load_bias(weights, "bias", options.experts) : Tensor()),
+      choice_bias_(std::move(choice_bias)),
+      routing_(options.routing) {}
+
+Routes Router::operator()(const Tensor& x) const { return route(linear(x, weight_, bias_), choice_bias_, routing_); }
+
+Experts::Experts(const Weights& weights, const MixtureOptions& options)
+    : layers_{.gate = load_stack(weights / "gate_proj", options, options.hidden, options.intermediate),
+              .up = load_stack(weights / "up_proj", options, options.hidden, options.intermediate),
+              .down = load_stack(weights / "down_proj", options, options.intermediate, options.hidden),
+              .attributes = {.count = options.experts, .activation = options.activation, .clamp = options.clamp}} {}
+
+Tensor Experts::operator()(const Tensor& x, const Routes& routes, const Tensor& residual) const {
+  return expert_mlp({.x = x, .routes = routes, .residual = residual, .layers = layers_});
+}
+
+MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureOptions& options)
+    : router_(weights / options.router, options,
+              options.choice_bias.empty() ? Tensor() : load_bias(weights, options.choice_bias, options.experts)),
+      experts_(weights / "experts", options) {
+  if (options.shared_intermediate == 0) return;
+  shared_.emplace(weights / options.shared, MlpOptions{.hidden = options.hidden,
+                                                       .intermediate = options.shared_intermediate,
+                                                       .activation = options.activation});
+  if (!options.shared_gate.empty()) {
+    shared_gate_.emplace(weights / options.shared_gate, LinearOptions{.in = options.hidden, .out = 1});
+  }
+}
+
+Tensor MixtureOfExperts::operator()(const Tensor& x) const {
+  Tensor shared = shared_ ? (*shared_)(x) : Tensor();
+  if (shared_gate_) shared = shared / (1 + exp(-(*shared_gate_)(x)));
+  return experts_(x, router_(x), shared);
+}
+
+}  // namespace treadle
