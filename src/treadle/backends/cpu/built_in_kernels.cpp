@@ -12,6 +12,7 @@ Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
 Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
+Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory prepare_adjust_logits, prepare_philox, prepare_sample;
 
 void register_built_in_kernels() {
@@ -53,6 +54,9 @@ void register_built_in_kernels() {
   register_kernel("route", route_kernel);
   register_kernel("grouped_linear", grouped_linear_kernel);
   register_kernel("expert_mlp", expert_mlp_kernel);
+  register_kernel("causal_convolution", causal_convolution_kernel);
+  register_kernel("selective_scan", selective_scan_kernel);
+  register_kernel("gated_delta", gated_delta_kernel);
 
   register_kernel("adjust_logits", prepare_adjust_logits);
   register_kernel("philox", prepare_philox);

@@ -103,6 +103,10 @@ struct AttentionSpan {
   float* weighted;  // out: [rows][value width, padded to whole tiles], of exp(score - maximum) * value
 };
 
+// In architecture/recurrent_routines.h.
+struct ConvolutionBlock;
+struct HeadScan;
+
 /// A loop of nothing but one kind of arithmetic.
 struct Exercise {
   const char* name;
@@ -125,6 +129,12 @@ struct Routines {
   void (*to_f16)(const float* values, int64_t count, uint16_t* out);
 
   void (*attend)(const AttentionSpan& span);
+
+  void (*convolve)(const ConvolutionBlock& block);
+  /// S = decay * S + strength * outer(key, value); out = query S.
+  void (*scan_selective)(const HeadScan& scan);
+  /// The same with unit queries and keys, where what the state recalls for the key is first taken from the value.
+  void (*scan_delta)(const HeadScan& scan);
 
   /// Reads memory as fast as it can, in `streams` interleaved parts. `size` is a multiple of 512 for each.
   void (*read_memory)(const std::byte* data, size_t size, int streams);
