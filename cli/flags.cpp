@@ -46,6 +46,22 @@ double parse_real(std::string_view text, Range<double> range, std::string_view w
   return parse_number(text, range, what, "a number");
 }
 
+uint64_t parse_size(std::string_view text, std::string_view what) {
+  double bytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), bytes, std::chars_format::fixed);
+  std::string unit = lower_case(std::string(end, text.data() + text.size()));
+  if (unit.starts_with(' ')) unit.erase(0, 1);
+  const size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
+  if (power != std::string_view::npos) {
+    bytes *= static_cast<double>(uint64_t{1024} << (10 * power));
+    unit.erase(0, unit.ends_with("ib") ? 2 : 1);
+  }
+  if (error != std::errc() || !(unit.empty() || unit == "b") || !(bytes >= 1 && bytes < 0x1p62)) {
+    throw UsageError(formatted("{} must be a size such as 512M or 4GiB, but is \"{}\".", what, text));
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
 void require_choice(std::string_view text, const std::vector<std::string>& choices, std::string_view what) {
   if (std::ranges::find(choices, text) != choices.end()) return;
   throw UsageError(formatted("{} must be one of {}, but is \"{}\".", what, joined(choices, ", "), text));
@@ -94,6 +110,17 @@ void Flags::text(const std::string& name, std::optional<std::string>& target, co
 
 void Flags::path(const std::string& name, std::string& target, const std::string& help) {
   add({.name = name, .value_name = "FILE", .help = help, .set = set_unless_empty(target, name)});
+}
+
+void Flags::size(const std::string& name, uint64_t& target, const std::string& help) {
+  const auto set = [&target, name](const std::string& value) { target = parse_size(value, name); };
+  add({.name = name, .value_name = "SIZE", .help = help, .set = set});
+}
+
+void Flags::list(const std::string& name, const std::string& value_name, std::vector<std::string>& target,
+                 const std::string& help) {
+  const auto set = [&target, name](const std::string& value) { set_unless_empty(target.emplace_back(), name)(value); };
+  add({.name = name, .value_name = value_name, .help = help + "; may be repeated", .set = set});
 }
 
 void Flags::choice(const std::string& name, std::string& target, const std::vector<std::string>& choices,

@@ -26,6 +26,8 @@ struct Range {
 /// Each takes the whole of `text` or throws a UsageError that begins with `what`.
 int64_t parse_integer(std::string_view text, Range<int64_t> range, std::string_view what);
 double parse_real(std::string_view text, Range<double> range, std::string_view what);
+/// Bytes, as in "512M", "1.5GiB" or "4096". K, M, G and T are powers of 1,024, however they are spelled.
+uint64_t parse_size(std::string_view text, std::string_view what);
 void require_choice(std::string_view text, const std::vector<std::string>& choices, std::string_view what);
 
 std::string lower_case(std::string text);
@@ -35,6 +37,7 @@ std::vector<std::string_view> split_list(std::string_view text);
 struct Flag {
   enum class Kind {
     positional,      // required
+    positionals,     // one or more
     toggle,          // --name
     value,           // --name VALUE
     optional_value,  // --name or --name=VALUE
@@ -60,6 +63,10 @@ class Flags {
   void toggle(const std::string& name, bool& target, const std::string& help);
   void text(const std::string& name, std::optional<std::string>& target, const std::string& help);
   void path(const std::string& name, std::string& target, const std::string& help);
+  void size(const std::string& name, uint64_t& target, const std::string& help);
+  /// A flag that may be repeated.
+  void list(const std::string& name, const std::string& value_name, std::vector<std::string>& target,
+            const std::string& help);
   void choice(const std::string& name, std::string& target, const std::vector<std::string>& choices,
               const std::string& help);
 

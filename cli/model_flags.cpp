@@ -7,6 +7,11 @@ namespace treadle::cli {
 
 void ModelFlags::declare(Flags& flags) {
   flags.model(name);
+  declare_loading(flags);
+  tracing.declare(flags);
+}
+
+void ModelFlags::declare_loading(Flags& flags) {
   flags.group("Model");
   flags.choice("--device", device, {"auto", "cpu", "cuda", "webgpu"}, "Where to compute (default: auto)");
   flags.integer("--threads", threads, {1, 1024}, "CPU threads (default: the cores that the process may use)");
@@ -16,17 +21,20 @@ void ModelFlags::declare(Flags& flags) {
                "The format of the KV cache (default: f16 with quantized weights, else f32)");
   flags.toggle("--deterministic", deterministic,
                "Give the same logits however tokens are batched (the CPU always does)");
-  tracing.declare(flags);
+}
+
+LoadOptions ModelFlags::options() const {
+  return {.device = {.device = device, .threads = threads},
+          .context = context,
+          .quantize = find_dtype(quantize),
+          .kv_type = find_dtype(kv_type),
+          .reporter = console_reporter()};
 }
 
 LoadedModel ModelFlags::load() {
   tracing.check_output();
   const double start_ms = now_ms();
-  LoadedModel model = load_model(name, {.device = {.device = device, .threads = threads},
-                                        .context = context,
-                                        .quantize = find_dtype(quantize),
-                                        .kv_type = find_dtype(kv_type),
-                                        .reporter = console_reporter()});
+  LoadedModel model = load_model(name, options());
   load_ms = now_ms() - start_ms;
   if (Trace* trace = tracing.trace()) trace->push_back({.step = "load", .start_ms = start_ms, .duration_ms = load_ms});
   return model;

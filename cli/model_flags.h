@@ -23,6 +23,9 @@ struct ModelFlags {
   double load_ms = 0;  // set by `load`
 
   void declare(Flags& flags);
+  /// Without MODEL and tracing.
+  void declare_loading(Flags& flags);
+  LoadOptions options() const;
   LoadedModel load();
   /// On the device of `model`, without --quantize and --kv-type.
   LoadedModel load_reference(const std::string& reference, const LoadedModel& model) const;
