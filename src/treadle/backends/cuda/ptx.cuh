@@ -52,6 +52,12 @@ __device__ __forceinline__ void mma_u8(int (&sums)[4], const uint32_t (&a)[4], u
   TREADLE_MMA("m16n8k32.row.col.s32.u8.s8.s32", "+r");
 }
 #undef TREADLE_MMA
+/// K = 16: the first half of mma_s8's operands.
+__device__ __forceinline__ void mma_s8_short(int (&sums)[4], uint32_t a0, uint32_t a1, uint32_t b0) {
+  asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a0), "r"(a1), "r"(b0));
+}
 
 /// Four 8 x 8 matrices of 16-bit values. Lane 8 * m + r points at the 16 bytes of row r of matrix m, in shared memory;
 /// to[m] becomes that matrix's (lane / 4, lane % 4 * 2) and the next column.

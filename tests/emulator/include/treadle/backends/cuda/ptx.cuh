@@ -14,6 +14,7 @@ void mma_f16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
 void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void mma_s8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void mma_u8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+inline void mma_s8_short(int (&sums)[4], uint32_t a0, uint32_t a1, uint32_t b0) { mma_s8(sums, {a0, a1, 0, 0}, b0, 0); }
 
 void load_matrices(uint32_t (&to)[4], const void* row);
 void load_matrices_transposed(uint32_t (&to)[4], const void* row);

@@ -1,0 +1,84 @@
+#include "treadle/backends/cuda/launch.cuh"
+#include "treadle/backends/cuda/linalg/epilogue.cuh"
+#include "treadle/backends/cuda/linalg/few_tokens.cuh"
+
+namespace treadle::cuda {
+namespace {
+
+constexpr int threads = few_token_warps * warp_size;
+
+/// Small vectors that a step reads once would come from main memory just when the kernel is waiting for them.
+__device__ __forceinline__ void prefetch_floats(const float* values, int count) {
+  if (values == nullptr) return;
+#pragma unroll 1
+  for (int at = threadIdx.x * 32; at < count; at += threads * 32) ptx::prefetch(values + at);
+}
+
+template <bool one_row, bool bulk>
+__global__ void __launch_bounds__(threads, 2) multiply_few_tokens(const __grid_constant__ Product product) {
+  ptx::let_next_kernel_start();
+  const ProductMatrix& matrix = matrix_of(product, blockIdx.x);
+  const int tiles = divide_up(matrix.rows, tile_rows);
+  const int index = blockIdx.x - matrix.first_block;
+  const int first_tile = tiles * index / matrix.blocks;
+  const int end_tile = tiles * (index + 1) / matrix.blocks;
+  const int64_t skipped = static_cast<int64_t>(first_tile) * matrix.columns * matrix.unit_bytes;
+  FewTokenBlock<one_row, bulk> block({.units = matrix.units + skipped,
+                                      .up_units = matrix.up_units != nullptr ? matrix.up_units + skipped : nullptr,
+                                      .tiles = end_tile - first_tile,
+                                      .columns = matrix.columns,
+                                      .unit_bytes = matrix.unit_bytes},
+                                     product.input.tokens);
+  if (one_row && blockIdx.x == 0) prefetch_floats(product.input.norm_weight, product.input.width);
+  if (index == 0) prefetch_floats(matrix.bias, matrix.rows);
+  ptx::wait_for_previous_kernel();
+
+  for (; block.has_pass(); block.next_pass()) {
+    with_unit(matrix.dtype, [&](auto unit) { block.template multiply<decltype(unit)>(product.input, matrix.chunks); });
+    const auto place = block.place();
+    const Epilogue epilogue(product, matrix, place.exists ? first_tile * tile_rows + place.row : matrix.rows,
+                            place.token);
+    LaneSums sums = {};
+    LaneSums up_sums = {};
+    block.read_sums(product.input, sums, up_sums);
+    epilogue.store(sums, up_sums);
+  }
+}
+
+/// Gives each further block to the matrix whose blocks have the most bytes to read.
+int share_blocks(Product& product, int available) {
+  const auto burden = [](const ProductMatrix& matrix) {
+    const int tiles = divide_up(matrix.rows, tile_rows);
+    return matrix.blocks >= tiles ? 0 : int64_t{divide_up(tiles, matrix.blocks)} * matrix.columns * matrix.unit_bytes;
+  };
+  for (int i = 0; i < product.matrix_count; ++i) product.matrices[i].blocks = 1;
+  for (int given = product.matrix_count; given < available; ++given) {
+    ProductMatrix* heaviest = product.matrices;
+    for (int i = 1; i < product.matrix_count; ++i) {
+      if (burden(product.matrices[i]) > burden(*heaviest)) heaviest = &product.matrices[i];
+    }
+    if (burden(*heaviest) > 0) ++heaviest->blocks;
+  }
+  int total = 0;
+  for (int i = 0; i < product.matrix_count; ++i) {
+    product.matrices[i].first_block = total;
+    total += product.matrices[i].blocks;
+  }
+  return total;
+}
+
+}  // namespace
+
+void multiply_few(Product product, const Stream& stream) {
+  const int blocks = share_blocks(product, stream.properties.multiprocessors);
+  const bool one_row = product.matrices[0].chunks == nullptr;
+  const auto kernel = stream.properties.hopper
+                          ? (one_row ? multiply_few_tokens<true, true> : multiply_few_tokens<false, true>)
+                          : (one_row ? multiply_few_tokens<true, false> : multiply_few_tokens<false, false>);
+  launch(
+      kernel,
+      {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = sizeof(FewTokenMemory), .overlap = product.frozen},
+      stream, product);
+}
+
+}  // namespace treadle::cuda
