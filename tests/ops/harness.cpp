@@ -7,6 +7,7 @@
 #include <set>
 
 #include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/base/format.h"
 #include "treadle/core/program.h"
 #include "treadle/ops/shape/copy.h"
@@ -28,7 +29,6 @@ Target cpu_target(std::string name, cpu::Options options) {
   return target;
 }
 
-/// A backend joins the harness here.
 std::vector<Target> make_targets() {
   std::vector<Target> targets = {cpu_target("composites", {.primitives_only = true})};
   for (const std::string& set : cpu::instruction_sets()) targets.push_back(cpu_target(set, {.instruction_set = set}));
@@ -175,6 +175,26 @@ void check(const Row& row, const Arrays& expected, const Target& target) {
   }
 }
 
+/// A GPU picks kernels by batch size and fuses with other rounding, so each way to run is held to the reference. Only
+/// the runs of one program, launched one by one and then as a graph, must agree bit for bit.
+void check_on_gpu(const Row& row, const Arrays& expected, Backend& backend) {
+  SCOPED_TRACE(formatted("{} ({}) on {}", row.op, row.label, backend.description()));
+  const double tolerance = std::max(row.tolerance, row.gpu_tolerance);
+  try {
+    const Tensors inputs = place(row.inputs, backend);
+    write_inputs(row.inputs, inputs);
+    EXPECT_EQ(compare(read(row.call(inputs)), expected, tolerance), "");
+    if (const int64_t last = expected.at(0).shape.empty() ? -1 : expected[0].size(0) - 1; row.alone && last >= 0) {
+      EXPECT_EQ(compare(read(row.alone(inputs, last)), slices_of(expected, last), tolerance), "") << "Alone";
+    }
+    const Arrays launched = run_captured(row, backend, 1);
+    EXPECT_EQ(compare(launched, expected, tolerance), "") << "Captured";
+    EXPECT_EQ(compare(run_captured(row, backend, 3), launched, 0), "") << "Replayed as a graph";
+  } catch (const Error& error) {
+    ADD_FAILURE() << error.what();
+  }
+}
+
 class Table {
  public:
   using Fill = void (*)(Rows&, Random&);
@@ -215,6 +235,22 @@ class TableTest : public ::testing::Test {
   size_t index_;
 };
 
+class CudaTableTest : public ::testing::Test {
+ public:
+  CudaTableTest(size_t index, std::string instruction_set)
+      : index_(index), instruction_set_(std::move(instruction_set)) {}
+
+  void TestBody() override {
+    if (const auto reason = cuda::why_unusable()) GTEST_SKIP() << *reason;
+    const auto backend = cuda::make_backend({.threads = 2, .instruction_set = instruction_set_});
+    for (const Row& row : tables()[index_].rows()) check_on_gpu(row, row.reference(row.inputs), *backend);
+  }
+
+ private:
+  size_t index_;
+  std::string instruction_set_;
+};
+
 TEST(Harness, EveryRegisteredOpHasARow) {
   std::set<std::string> tested;
   for (Table& table : tables()) {
@@ -240,6 +276,10 @@ bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), 
   const size_t index = tables().size();
   tables().emplace_back(fill);
   ::testing::RegisterTest("Ops", name, nullptr, nullptr, file, line, [index] { return new TableTest(index); });
+  for (const auto& [suite, set] : {std::pair("CudaOps", ""), std::pair("CudaSm80Ops", "sm80")}) {
+    ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line,
+                            [index, set = set] { return new CudaTableTest(index, set); });
+  }
   return true;
 }
 

@@ -31,13 +31,16 @@ struct Row {
   /// The relative L2 error of each slice along the first dimension; of the whole, for one dimension. 0 asks for
   /// equality. NaN and infinities must be where the reference has them.
   double tolerance = 0;
-  /// Optional: one token's outputs, computed by itself after `call`. They must be its slices of `call`'s, bit for bit.
+  /// Optional: one token's outputs, computed by itself after `call`. On the CPU they must be its slices of `call`'s,
+  /// bit for bit; on a GPU, within the tolerance.
   std::function<Tensors(const Tensors& inputs, int64_t token)> alone;
+  /// Where a GPU's kernel rounds more, as tensor cores do. The larger of the two tolerances holds there.
+  double gpu_tolerance = 0;
 };
 
 using Rows = std::vector<Row>;
 
-/// Makes a test of the rows that `fill` adds.
+/// Makes the tests Ops.NAME, CudaOps.NAME and CudaSm80Ops.NAME of the rows that `fill` adds.
 bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line);
 
 }  // namespace treadle::testing

@@ -8,19 +8,11 @@
 #include "treadle/base/format.h"
 #include "treadle/base/pages.h"
 #include "treadle/core/host_buffer.h"
+#include "treadle/core/weight_source.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle::cpu {
 namespace {
-
-void require_host_data(const Tensor& source) {
-  const bool on_host = source.defined() && dynamic_cast<const HostBuffer*>(source.storage()->buffer.get()) != nullptr;
-  if (!on_host || source.layout() != Layout::plain || !source.is_contiguous() || source.rank() == 0 ||
-      !(is_float(source.dtype()) || is_quantized(source.dtype()))) {
-    fail(ErrorKind::invalid_argument, "load_weight: {} is not contiguous host data in a float or block format.",
-         to_string(source));
-  }
-}
 
 /// Calls `use(first row, row count, bytes in dtype)` for runs of `unit` rows, on all workers.
 void for_each_run(ThreadPool& pool, const Tensor& source, DType dtype, int64_t unit,
@@ -83,7 +75,7 @@ std::shared_ptr<Storage> WeightLoader::allocate(size_t size, Layout layout) {
 }
 
 Tensor WeightLoader::in_place(const Tensor& source) {
-  require_host_data(source);
+  require_weight_source(source);
   const auto alignment = static_cast<uintptr_t>(is_float(source.dtype()) ? block_bytes(source.dtype()) : 1);
   if (reinterpret_cast<uintptr_t>(source.host_data()) % alignment != 0) return plain(source, source.dtype());
   return {std::make_shared<Storage>(Storage{.backend = backend_.shared_from_this(),
@@ -94,7 +86,7 @@ Tensor WeightLoader::in_place(const Tensor& source) {
 }
 
 Tensor WeightLoader::plain(const Tensor& source, DType dtype) {
-  require_host_data(source);
+  require_weight_source(source);
   Tensor weight(allocate(byte_size(dtype, source.count()), Layout::plain), {source.shape(), dtype});
   const int64_t row_bytes = byte_size(dtype, source.size(-1));
   for_each_run(pool_, source, dtype, 1, [&](int64_t row, int64_t /*count*/, const std::byte* bytes) {
@@ -104,7 +96,7 @@ Tensor WeightLoader::plain(const Tensor& source, DType dtype) {
 }
 
 Tensor WeightLoader::packed(const Tensor& source, DType dtype, int panel_rows) {
-  require_host_data(source);
+  require_weight_source(source);
   if (source.rank() != 2) fail(ErrorKind::invalid_argument, "load_weight: {} is no matrix.", to_string(source));
   const Panels panels(dtype, source.size(1), panel_rows);
   Tensor weight(allocate(panels.count(source.size(0)) * panels.bytes(), Layout::matrix), {source.shape(), dtype});

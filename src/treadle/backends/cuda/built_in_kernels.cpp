@@ -7,6 +7,10 @@ namespace treadle::cuda {
 // Each is defined in the file that has its op's name and folder.
 using Factory = bool(const Node&, Kernel&);
 Factory cast_blocks_kernel, embedding_kernel, projection_kernel;
+Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
+Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
+Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel, activation_kernel, norm_kernel;
+Factory adjust_logits_kernel, philox_kernel, sample_kernel;
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -19,6 +23,31 @@ void register_built_in_kernels() {
   register_kernel("embedding", embedding_kernel);
   register_kernel("linear", projection_kernel);
   register_kernel("projection", projection_kernel);
+  for (const char* op : {"exp", "log", "sqrt", "tanh", "erf", "sin", "cos"}) register_kernel(op, unary_kernel);
+  for (const char* op : {"add", "subtract", "multiply", "maximum", "minimum", "divide", "floor_divide", "remainder",
+                         "equal", "less", "less_equal", "logical_and", "logical_or"}) {
+    register_kernel(op, binary_kernel);
+  }
+  register_kernel("where", where_kernel);
+  register_kernel("copy", copy_kernel);
+  register_kernel("concatenate", concatenate_kernel);
+  register_kernel("matmul", matmul_kernel);
+  register_kernel("sum", sum_kernel);
+  register_kernel("max", max_kernel);
+  register_kernel("argmax", argmax_kernel);
+  register_kernel("cumsum", cumsum_kernel);
+  register_kernel("argsort", argsort_kernel);
+  register_kernel("take", take_kernel);
+  register_kernel("take_along", take_along_kernel);
+  register_kernel("put", put_kernel);
+  register_kernel("put_along", put_along_kernel);
+
+  register_kernel("activation", activation_kernel);
+  register_kernel("norm", norm_kernel);
+
+  register_kernel("adjust_logits", adjust_logits_kernel);
+  register_kernel("philox", philox_kernel);
+  register_kernel("sample", sample_kernel);
 }
 
 }  // namespace treadle::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace treadle {
+
+/// A backend's kernel factories, by the name of their op.
+template <class Factory>
+class KernelTable {
+ public:
+  void add(std::string_view op, Factory factory) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Factory>& factories = factories_[std::string(op)];
+    factories.insert(factories.begin(), factory);
+  }
+
+  /// From the newest to the oldest.
+  std::vector<Factory> find(std::string_view op) const {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = factories_.find(op);
+    return entry == factories_.end() ? std::vector<Factory>() : entry->second;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string, std::vector<Factory>, std::less<>> factories_;
+};
+
+}  // namespace treadle
