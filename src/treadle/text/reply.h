@@ -28,6 +28,7 @@ struct ReplyOptions {
   /// Reasoning that reaches this length is closed, and the answer follows. 0 allows none.
   std::optional<int64_t> max_reasoning_tokens;
   std::vector<std::string> stop;  // the request's stop strings, which the parser leaves out
+  bool continues = false;         // the prompt ends inside the reply's content, which the user has begun
 };
 
 struct ToolCall {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "treadle/text/constraint.h"
@@ -33,8 +34,9 @@ std::string_view name(ToolFormat format);
 /// (`invalid_argument`), has a keyword that cannot be enforced (`unsupported`) or is too large (`limit`).
 class ReplyFormat {
  public:
-  /// It needs the tokenizer. Without a template a reply is all content.
-  explicit ReplyFormat(const TextConfig& text);
+  /// It needs the tokenizer. Without a template a reply is all content. `tools` replaces the template's format, for a
+  /// caller that describes the tools to the model itself.
+  explicit ReplyFormat(const TextConfig& text, std::optional<ToolFormat> tools = {});
 
   ToolFormat tool_format() const;
   /// Whether the model has markers for reasoning.
