@@ -68,9 +68,18 @@ struct Scene {
   bool stale_nan = false;  // in the slots that no sequence has reached
   DType kv_type = DType::f16;
   std::optional<DType> plain_pools;
+  float soft_cap = 0;
+  bool causal = true;
+  bool latent = false;  // the values are the start of the keys
+  bool sinks = false;
+  bool slopes = false;
 
   AttentionAttributes attributes() const {
-    return {.scale = 1 / std::sqrt(static_cast<float>(width)), .window = window};
+    return {.scale = 1 / std::sqrt(static_cast<float>(width)),
+            .window = window,
+            .soft_cap = soft_cap,
+            .causal = causal,
+            .latent_width = latent ? value_width : 0};
   }
 };
 
@@ -88,6 +97,8 @@ enum Input {
   slots,
   key,
   value,
+  sinks,
+  slopes,
   frequencies
 };
 
@@ -148,18 +159,22 @@ Arrays inputs_of(Random& random, const Scene& scene) {
     if (scene.plain_pools) return random.uniform(shape, 0, 0, *scene.plain_pools);
     return Array{.shape = shape, .dtype = scene.kv_type, .placement = placement};
   };
-  return {random.uniform({tokens, scene.heads, scene.width}, -scene.query_size, scene.query_size),
-          indices_of(paging.positions),
-          indices_of(paging.starts),
-          array_of({std::ssize(scene.sequences), paging.most_pages}, paging.pages, DType::i32),
-          order,
-          old_contents(scene.width),
-          old_contents(scene.value_width),
-          pool(scene.width, Placement::keys),
-          pool(scene.value_width, Placement::values),
-          indices_of(paging.slots),
-          random.uniform({tokens, scene.kv_heads, scene.width}),
-          random.uniform({tokens, scene.kv_heads, scene.value_width})};
+  Arrays inputs = {random.uniform({tokens, scene.heads, scene.width}, -scene.query_size, scene.query_size),
+                   indices_of(paging.positions),
+                   indices_of(paging.starts),
+                   array_of({std::ssize(scene.sequences), paging.most_pages}, paging.pages, DType::i32),
+                   order,
+                   old_contents(scene.width),
+                   old_contents(scene.value_width),
+                   pool(scene.width, Placement::keys),
+                   pool(scene.value_width, Placement::values),
+                   indices_of(paging.slots),
+                   random.uniform({tokens, scene.kv_heads, scene.width}),
+                   random.uniform({tokens, scene.kv_heads, scene.value_width}),
+                   scene.sinks ? random.uniform({scene.heads}, -2, 5) : Array(),
+                   scene.slopes ? random.uniform({scene.heads}, 0, 0.1) : Array()};
+  if (scene.latent) inputs[old_value] = inputs[value_pool] = inputs[value] = Array();
+  return inputs;
 }
 
 KvPages cache_of(const Tensors& in) { return {in[key_pool], in[value_pool]}; }
@@ -167,7 +182,8 @@ KvPages cache_of(const Tensors& in) { return {in[key_pool], in[value_pool]}; }
 void write_old_contents(const Tensors& in) { write_cache(in[old_key], in[old_value], in[old_slots], cache_of(in)); }
 
 Tensor attend(const Scene& scene, const Tensors& in, const Tensor& queries) {
-  return paged_attention(queries, cache_of(in), {in[positions], in[starts], in[pages]}, scene.attributes());
+  return paged_attention(queries, cache_of(in), {in[positions], in[starts], in[pages]}, scene.attributes(),
+                         {in[sinks], in[slopes]});
 }
 
 Tensor attend_alone(const Scene& scene, const Tensors& in, int64_t token) {
@@ -176,7 +192,8 @@ Tensor attend_alone(const Scene& scene, const Tensors& in, int64_t token) {
   const PagedSequences alone{.positions = in[positions].slice(0, token, token + 1),
                              .starts = Tensor::from<int32_t>({0, 1}, {2}, in[query].backend()),
                              .pages = in[pages].slice(0, sequence, sequence + 1)};
-  return paged_attention(in[query].slice(0, token, token + 1), cache_of(in), alone, scene.attributes());
+  return paged_attention(in[query].slice(0, token, token + 1), cache_of(in), alone, scene.attributes(),
+                         {in[sinks], in[slopes]});
 }
 
 Array attend_in_float64(const Scene& scene, const Arrays& in, const Array& queries, const Array& added_keys) {
@@ -184,11 +201,14 @@ Array attend_in_float64(const Scene& scene, const Arrays& in, const Array& queri
     const Array all = reference::put(reference::put(old, in[old_slots], old), in[slots], added);
     return array_of(all.shape, all.values, in[key_pool].dtype);
   };
-  const reference::Context context{.keys = contents(in[old_key], added_keys),
-                                   .values = contents(in[old_value], in[value]),
-                                   .positions = in[positions],
-                                   .starts = in[starts],
-                                   .pages = in[pages]};
+  const reference::Context context{
+      .keys = contents(in[old_key], added_keys),
+      .values = scene.latent ? contents(in[old_key], added_keys) : contents(in[old_value], in[value]),
+      .positions = in[positions],
+      .starts = in[starts],
+      .pages = in[pages],
+      .sinks = in[sinks],
+      .slopes = in[slopes]};
   return reference::attend(queries, context, scene.attributes());
 }
 
@@ -246,6 +266,36 @@ OP_TABLE(WriteCache) {
   rows.back().tolerance = 0;
   add("plain f16 pools", {.sequences = {{30, 5}}, .plain_pools = DType::f16});
   add("plain q8_0 pools", {.sequences = {{30, 5}}, .width = 64, .plain_pools = DType::q8_0});
+}
+
+OP_TABLE(PagedAttentionVariants) {
+  const auto add = [&](std::string label, const Scene& scene) {
+    rows.push_back(attention_row(random, std::move(label), scene));
+    if (!scene.causal) rows.back().alone = nullptr;
+  };
+  const std::vector<Sequence> mixed = {{0, 19}, {253, 6}, {40, 1}};
+  add("a soft cap", {.sequences = mixed, .query_size = 9, .stale_nan = true, .soft_cap = 2});
+  add("a cap of 50, width 256", {.sequences = {{35, 3}}, .width = 256, .query_size = 40, .soft_cap = 50});
+  rows.back().tolerance = 3e-5;
+  add("sinks", {.sequences = mixed, .heads = 6, .sinks = true});
+  add("sinks in a window", {.sequences = {{260, 1}}, .window = 8, .heads = 16, .width = 64, .sinks = true});
+  add("ALiBi", {.sequences = mixed, .heads = 6, .slopes = true});
+  add("not causal", {.sequences = {{0, 40}, {0, 1}, {250, 9}}, .stale_nan = true, .causal = false});
+  add("not causal, in a window across spans", {.sequences = {{250, 12}}, .window = 4, .kv_heads = 1, .causal = false});
+  add("all at once", {.sequences = mixed, .window = 9, .soft_cap = 3, .causal = false, .sinks = true, .slopes = true});
+  add("width 512", {.sequences = {{33, 2}}, .heads = 2, .kv_heads = 1, .width = 512});
+  add("DeepSeek's latent cache",
+      {.sequences = {{35, 2}}, .heads = 16, .kv_heads = 1, .width = 576, .value_width = 512, .latent = true});
+  for (const DType format : {DType::f32, DType::f16, DType::q8_0}) {
+    add(formatted("a latent {} cache", name(format)), {.sequences = mixed,
+                                                       .heads = 3,
+                                                       .kv_heads = 1,
+                                                       .width = 64,
+                                                       .value_width = 40,
+                                                       .stale_nan = format != DType::q8_0,
+                                                       .kv_type = format,
+                                                       .latent = true});
+  }
 }
 
 Row rope_write_row(Random& random, const RopeCase& turn, const Scene& scene) {

@@ -35,16 +35,23 @@ double dot(const Array& a, int64_t a_line, const Array& b, int64_t b_line) {
   return std::inner_product(first, first + a.size(-1), b.values.begin() + b_line * b.size(-1), 0.0);
 }
 
-std::vector<int64_t> visible_slots(const Context& context, int64_t token, int64_t window) {
+struct SeenKey {
+  int64_t slot;
+  int64_t distance;
+};
+
+std::vector<SeenKey> visible_keys(const Context& context, int64_t token, const AttentionAttributes& attributes) {
   int64_t sequence = 0;
   while (context.starts[sequence + 1] <= static_cast<double>(token)) ++sequence;
-  std::vector<int64_t> slots;
-  for (auto at = static_cast<int64_t>(context.positions[token]); at >= 0; --at) {
+  const int64_t last_token = attributes.causal ? token : static_cast<int64_t>(context.starts[sequence + 1]) - 1;
+  std::vector<SeenKey> keys;
+  for (auto at = static_cast<int64_t>(context.positions[last_token]); at >= 0; --at) {
+    const int64_t distance = std::abs(at - static_cast<int64_t>(context.positions[token]));
+    if (attributes.window > 0 && distance >= attributes.window) continue;
     const auto page = static_cast<int64_t>(context.pages[sequence * context.pages.size(1) + at / page_tokens]);
-    slots.push_back(page * page_tokens + at % page_tokens);
-    if (std::ssize(slots) == window) break;
+    keys.push_back({page * page_tokens + at % page_tokens, distance});
   }
-  return slots;
+  return keys;
 }
 
 }  // namespace
@@ -141,19 +148,27 @@ Array rope(const Array& x, const Array& positions, const Array& frequencies, con
 Array attend(const Array& query, const Context& context, const AttentionAttributes& attributes) {
   const int64_t heads = query.size(1);
   const int64_t kv_heads = context.keys.size(1);
-  const int64_t width = context.values.size(2);
+  const int64_t stride = context.values.size(2);
+  const int64_t width = attributes.latent_width > 0 ? attributes.latent_width : stride;
   Array y = result_of({query.size(0), heads, width});
   for (int64_t line = 0; line < query.size(0) * heads; ++line) {
-    std::vector<int64_t> seen = visible_slots(context, line / heads, attributes.window);
-    for (int64_t& slot : seen) slot = slot * kv_heads + line % heads / (heads / kv_heads);
+    const int64_t head = line % heads;
+    std::vector<int64_t> seen;
     std::vector<double> weights;
-    for (const int64_t key : seen) weights.push_back(attributes.scale * dot(query, line, context.keys, key));
+    for (const auto& [slot, distance] : visible_keys(context, line / heads, attributes)) {
+      seen.push_back(slot * kv_heads + head / (heads / kv_heads));
+      double score = attributes.scale * dot(query, line, context.keys, seen.back());
+      if (attributes.soft_cap > 0) score = attributes.soft_cap * std::tanh(score / attributes.soft_cap);
+      weights.push_back(context.slopes.defined() ? score - context.slopes[head] * static_cast<double>(distance)
+                                                 : score);
+    }
+    if (context.sinks.defined()) weights.push_back(context.sinks[head]);
     const double greatest = std::ranges::max(weights);
     for (double& weight : weights) weight = std::exp(weight - greatest);
     const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
     for (size_t k = 0; k < seen.size(); ++k) {
       for (int64_t i = 0; i < width; ++i)
-        y.values[line * width + i] += weights[k] / total * context.values[seen[k] * width + i];
+        y.values[line * width + i] += weights[k] / total * context.values[seen[k] * stride + i];
     }
   }
   return y;

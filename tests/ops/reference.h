@@ -32,6 +32,8 @@ struct Context {
   Array positions;
   Array starts;
   Array pages;
+  Array sinks;  // these two may be absent
+  Array slopes;
 };
 
 Array attend(const Array& query, const Context& context, const AttentionAttributes& attributes);

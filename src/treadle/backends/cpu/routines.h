@@ -85,6 +85,7 @@ struct PagedHead {
   const std::byte* tiles;  // of page 0
   size_t page_stride;      // bytes
   int width;
+  const int32_t* pages = nullptr;  // from the span's first
 };
 
 /// Some queries against one span of one KV head.
@@ -92,15 +93,17 @@ struct AttentionSpan {
   DType dtype;  // of the cache
   PagedHead keys;
   PagedHead values;
-  const int32_t* pages;  // from the span's first
-  int page_count;        // to the last that any row sees, also past this span
+  int page_count;  // to the last that any row sees, also past this span
   int rows;
   const float* queries;   // [rows][key width], already scaled
   const int32_t* begins;  // [rows]: each row sees the keys from begin to end within the span, which may be none
   const int32_t* ends;
-  float* maxima;    // out: [rows]
-  float* totals;    // out: [rows], of exp(score - maximum)
-  float* weighted;  // out: [rows][value width, padded to whole tiles], of exp(score - maximum) * value
+  float soft_cap;         // of the scores; 0 is none
+  const float* slopes;    // [rows], or null: what a score loses for each position between the key and the query
+  const int32_t* places;  // [rows]: each query's position, counted from the span's first
+  float* maxima;          // out: [rows]
+  float* totals;          // out: [rows], of exp(score - maximum)
+  float* weighted;        // out: [rows][value width, padded to whole tiles], of exp(score - maximum) * value
 };
 
 // In architecture/recurrent_routines.h.

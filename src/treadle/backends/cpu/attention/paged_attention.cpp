@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <memory>
 
+#include "treadle/backends/cpu/attention/running_softmax.h"
 #include "treadle/backends/cpu/cache/kv_layout.h"
 #include "treadle/backends/cpu/kernel.h"
 #include "treadle/backends/cpu/scratch.h"
@@ -14,32 +14,6 @@
 
 namespace treadle::cpu {
 namespace {
-
-/// The softmax of the spans that one query has seen so far.
-struct Running {
-  float maximum = 0;
-  float total = 0;
-  bool started = false;
-
-  void add(float span_maximum, float span_total, const float* weighted, int64_t width, float* out) {
-    if (!started) {
-      *this = {span_maximum, span_total, true};
-      std::copy_n(weighted, width, out);
-      return;
-    }
-    const float smaller = std::exp(-std::abs(maximum - span_maximum));
-    const float old_share = span_maximum > maximum ? smaller : 1;
-    const float new_share = span_maximum > maximum ? 1 : smaller;
-    maximum = std::max(maximum, span_maximum);
-    total = total * old_share + span_total * new_share;
-    for (int64_t i = 0; i < width; ++i) out[i] = out[i] * old_share + weighted[i] * new_share;
-  }
-
-  void finish(int64_t width, float* out) const {
-    const float inverse = 1 / total;
-    for (int64_t i = 0; i < width; ++i) out[i] *= inverse;
-  }
-};
 
 /// Queries of one sequence that share a KV head. Rows count (token, head of the group) from the batch's start.
 struct Block {
@@ -58,6 +32,7 @@ class AttentionKernel {
       : query_(node.inputs[0]),
         cache_{node.inputs[1], node.inputs[2]},
         sequences_{node.inputs[3], node.inputs[4], node.inputs[5]},
+        terms_{node.inputs[6], node.inputs[7]},
         out_(node.outputs[0]),
         attributes_(node.get<AttentionAttributes>()),
         attend_(routines.attend),
@@ -78,7 +53,8 @@ class AttentionKernel {
     if (splits) {
       self->most_spans_ = spans_of({0, self->most_pages_ * page_tokens}).end;
       if (const int64_t window = self->attributes_.window; window > 0) {
-        self->most_spans_ = std::min(self->most_spans_, (window - 1) / span_tokens + 2);
+        const int64_t sides = self->attributes_.causal ? 1 : 2;
+        self->most_spans_ = std::min(self->most_spans_, (window - 1) / span_tokens * sides + sides + 1);
       }
       self->partials_ = kernel.add_workspace(node, 4 * self->most_spans_ * queries * (self->value_width_ + 2));
     }
@@ -88,9 +64,15 @@ class AttentionKernel {
   }
 
  private:
+  int64_t position_of(int64_t token) const { return data<int32_t>(sequences_.positions)[token]; }
+
   Range keys_of(int64_t token) const {
-    const int64_t end = data<int32_t>(sequences_.positions)[token] + int64_t{1};
-    return {attributes_.window > 0 ? std::max<int64_t>(0, end - attributes_.window) : 0, end};
+    const int64_t position = position_of(token);
+    const int64_t window = attributes_.window > 0 ? std::min<int64_t>(attributes_.window, INT32_MAX) : INT32_MAX;
+    const int64_t begin = std::max<int64_t>(0, position + 1 - window);
+    if (attributes_.causal) return {begin, position + 1};
+    const std::span starts(data<int32_t>(sequences_.starts), sequence_count_ + 1);
+    return {begin, std::min(position_of(*std::ranges::upper_bound(starts, token) - 1) + 1, position + window)};
   }
 
   /// The index into [tokens, heads].
@@ -116,9 +98,13 @@ class AttentionKernel {
     Block block{sequence, kv_head, first_row, rows, {INT64_MAX, 0}};
     for (int64_t token = first_row / group_, last = (first_row + rows - 1) / group_; token <= last; ++token) {
       const Range keys = keys_of(token);
-      if (keys.end <= 0 || keys.end > most_pages_ * page_tokens) {
-        fail(ErrorKind::invalid_argument, "paged_attention: position {} is outside a table of {} pages.", keys.end - 1,
-             most_pages_);
+      const int64_t position = position_of(token);
+      if (position < 0 || keys.end > most_pages_ * page_tokens) {
+        fail(ErrorKind::invalid_argument, "paged_attention: position {} is outside a table of {} pages.",
+             position < 0 ? position : keys.end - 1, most_pages_);
+      }
+      if (position >= keys.end) {
+        fail(ErrorKind::invalid_argument, "paged_attention: position {} is past its sequence's last.", position);
       }
       block.keys = {std::min(block.keys.begin, keys.begin), std::max(block.keys.end, keys.end)};
     }
@@ -182,15 +168,31 @@ class AttentionKernel {
     return pages;
   }
 
+  /// Those of the span that starts at the position `first`.
+  PagedHead values_of(const Block& block, const PagedHead& keys, int64_t first) const {
+    if (cache_.values.defined()) return paged_head(cache_.values, block.kv_head, keys.pages);
+    const auto begin = static_cast<int>(std::max<int64_t>(block.keys.begin - first, 0));
+    const auto end = static_cast<int>(std::min<int64_t>(block.keys.end - first, span_tokens));
+    return values_from_keys(keys, cache_.keys.dtype(), static_cast<int>(value_width_), begin / tile_side,
+                            (end + tile_side - 1) / tile_side);
+  }
+
+  void finish(RunningSoftmax running, int64_t query) const {
+    if (terms_.sinks.defined()) running.add_sink(data<float>(terms_.sinks)[query % heads_]);
+    running.finish(value_width_, data<float>(out_) + query * value_width_);
+  }
+
   void attend_block(const Block& block, Range spans) const {
     const int64_t stride = (value_width_ + tile_side - 1) / tile_side * tile_side;
     float* weighted = scratch<AttentionKernel>(block.rows * (stride + width_));
     float* scaled = weighted + block.rows * stride;
     std::array<int64_t, most_span_rows> queries;
     std::array<Range, most_span_rows> keys;
+    std::array<float, most_span_rows> slopes;
     for (int row = 0; row < block.rows; ++row) {
       queries[row] = query_of(block, row);
       keys[row] = keys_of(queries[row] / heads_);
+      if (terms_.slopes.defined()) slopes[row] = data<float>(terms_.slopes)[queries[row] % heads_];
       const float* query = data<float>(query_) + queries[row] * width_;
       std::transform(query, query + width_, scaled + row * width_,
                      [scale = attributes_.scale](float x) { return x * scale; });
@@ -198,9 +200,10 @@ class AttentionKernel {
 
     std::array<int32_t, most_span_rows> begins;
     std::array<int32_t, most_span_rows> ends;
+    std::array<int32_t, most_span_rows> places;
     std::array<float, most_span_rows> maxima;
     std::array<float, most_span_rows> totals;
-    std::array<Running, most_span_rows> running;
+    std::array<RunningSoftmax, most_span_rows> running;
     const int32_t* pages = pages_of(block, spans);
     const auto out = [&](int row) { return data<float>(out_) + queries[row] * value_width_; };
     for (int64_t span = spans.begin; span < spans.end; ++span) {
@@ -208,16 +211,20 @@ class AttentionKernel {
       for (int row = 0; row < block.rows; ++row) {
         begins[row] = static_cast<int32_t>(std::clamp<int64_t>(keys[row].begin - first, 0, span_tokens));
         ends[row] = static_cast<int32_t>(std::clamp<int64_t>(keys[row].end - first, 0, span_tokens));
+        if (terms_.slopes.defined()) places[row] = static_cast<int32_t>(position_of(queries[row] / heads_) - first);
       }
+      const PagedHead span_keys = paged_head(cache_.keys, block.kv_head, pages + first / page_tokens);
       attend_({.dtype = cache_.keys.dtype(),
-               .keys = paged_head(cache_.keys, block.kv_head),
-               .values = paged_head(cache_.values, block.kv_head),
-               .pages = pages + first / page_tokens,
+               .keys = span_keys,
+               .values = values_of(block, span_keys, first),
                .page_count = static_cast<int>((block.keys.end - first + page_tokens - 1) / page_tokens),
                .rows = block.rows,
                .queries = scaled,
                .begins = begins.data(),
                .ends = ends.data(),
+               .soft_cap = attributes_.soft_cap,
+               .slopes = terms_.slopes.defined() ? slopes.data() : nullptr,
+               .places = places.data(),
                .maxima = maxima.data(),
                .totals = totals.data(),
                .weighted = weighted});
@@ -233,25 +240,26 @@ class AttentionKernel {
         }
       }
     }
-    for (int row = 0; row < block.rows && !partials_.defined(); ++row) running[row].finish(value_width_, out(row));
+    for (int row = 0; row < block.rows && !partials_.defined(); ++row) finish(running[row], queries[row]);
   }
 
   void merge(Range queries) const {
     for (int64_t query = queries.begin; query < queries.end; ++query) {
       const Range spans = spans_of(keys_of(query / heads_));
       float* out = data<float>(out_) + query * value_width_;
-      Running running;
+      RunningSoftmax running;
       for (int64_t span = spans.begin; span < spans.end; ++span) {
         const float* saved = partial(span, query);
         running.add(saved[0], saved[1], saved + 2, value_width_, out);
       }
-      running.finish(value_width_, out);
+      finish(running, query);
     }
   }
 
   Tensor query_;
   KvPages cache_;
   PagedSequences sequences_;
+  HeadTerms terms_;
   Tensor out_;
   Tensor partials_;  // where spans are shared out
   AttentionAttributes attributes_;
@@ -271,9 +279,6 @@ class AttentionKernel {
 bool paged_attention_kernel(const Node& node, Kernel& kernel) {
   const std::vector<Tensor>& in = node.inputs;
   if (!are_tiled(in[1], in[2]) || !is_dense(in[0]) || !std::all_of(in.begin() + 3, in.end(), is_dense)) return false;
-  const auto& attributes = node.get<AttentionAttributes>();
-  if (attributes.soft_cap > 0 || !attributes.causal || !in[2].defined() || in[6].defined() || in[7].defined())
-    return false;
   if (node.outputs[0].count() > 0) AttentionKernel::add_to(node, kernel);
   return true;
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
+#include "treadle/backends/cpu/scratch.h"
 #include "treadle/base/format.h"
 #include "treadle/ops/cache/write_cache.h"
 #include "treadle/quant/codec.h"
@@ -30,6 +32,43 @@ void store_codes(const Code* codes, int64_t count, Layout layout, int token, std
   }
 }
 
+/// The lanes of one half of `a` and of `b`, in turns.
+template <size_t half, class Vector, size_t... lane>
+Vector interleaved(Vector a, Vector b, std::index_sequence<lane...> /*lanes*/) {
+  constexpr size_t count = sizeof...(lane);
+  return __builtin_shufflevector(a, b, (half * count / 2 + lane / 2 + lane % 2 * count)...);
+}
+
+/// In squares of one 16-byte vector a side, which log2(side) perfect shuffles transpose.
+template <class Code>
+void transpose_tile(const std::byte* from, std::byte* to) {
+  typedef Code Vector
+      __attribute__((vector_size(16)));  // NOLINT(modernize-use-using): an alias would lose the attribute
+  constexpr size_t side = 16 / sizeof(Code);
+  constexpr std::make_index_sequence<side> lanes;
+  for (size_t top = 0; top < tile_side; top += side) {
+    for (size_t left = 0; left < tile_side; left += side) {
+      Vector lines[side];
+#pragma GCC unroll 16
+      for (size_t i = 0; i < side; ++i)
+        std::memcpy(&lines[i], from + ((top + i) * tile_side + left) * sizeof(Code), 16);
+#pragma GCC unroll 4
+      for (size_t round = 1; round < side; round *= 2) {
+        Vector next[side];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < side / 2; ++i) {
+          next[2 * i] = interleaved<0>(lines[i], lines[i + side / 2], lanes);
+          next[2 * i + 1] = interleaved<1>(lines[i], lines[i + side / 2], lanes);
+        }
+#pragma GCC unroll 16
+        for (size_t i = 0; i < side; ++i) lines[i] = next[i];
+      }
+#pragma GCC unroll 16
+      for (size_t i = 0; i < side; ++i) std::memcpy(to + ((left + i) * tile_side + top) * sizeof(Code), &lines[i], 16);
+    }
+  }
+}
+
 }  // namespace
 
 size_t pool_bytes(const TensorSpec& spec) {
@@ -52,11 +91,36 @@ bool are_tiled(const Tensor& keys, const Tensor& values) {
   return !values.defined() || (values.layout() == Layout::values && keys.dtype() == values.dtype());
 }
 
-PagedHead paged_head(const Tensor& pool, int64_t head) {
+PagedHead paged_head(const Tensor& pool, int64_t head, const int32_t* pages) {
   const Shape& shape = pool.shape();
   const size_t bytes = head_bytes(pool.dtype(), shape[3]);
-  return {
-      .tiles = pool.host_data() + head * bytes, .page_stride = shape[1] * bytes, .width = static_cast<int>(shape[3])};
+  return {.tiles = pool.host_data() + head * bytes,
+          .page_stride = shape[1] * bytes,
+          .width = static_cast<int>(shape[3]),
+          .pages = pages};
+}
+
+PagedHead values_from_keys(const PagedHead& keys, DType dtype, int width, int begin, int end) {
+  static constexpr std::array<int32_t, span_tokens / tile_side> in_order = {0, 1, 2, 3, 4, 5, 6, 7};
+  const size_t bytes = head_bytes(dtype, width);
+  auto* tiles =
+      reinterpret_cast<std::byte*>(scratch<struct LatentValues>(static_cast<int64_t>(in_order.size() * bytes / 4)));
+  for (int page = begin; page < end; ++page) {
+    for (size_t at = 0; at < bytes; at += tile_bytes(dtype)) {
+      const std::byte* from = keys.tiles + keys.pages[page] * keys.page_stride + at;
+      std::byte* to = tiles + page * bytes + at;
+      if (dtype == DType::f32) {
+        transpose_tile<uint32_t>(from, to);
+      } else if (dtype == DType::f16) {
+        transpose_tile<uint16_t>(from, to);
+      } else {
+        constexpr size_t codes = size_t{tile_side} * tile_side;
+        transpose_tile<uint8_t>(from, to);
+        std::memcpy(to + codes, from + codes, q8_0_tile_bytes - codes);
+      }
+    }
+  }
+  return {.tiles = tiles, .page_stride = bytes, .width = width, .pages = in_order.data()};
 }
 
 void store_head(const Routines& routines, const Tensor& pool, int64_t head, int32_t slot, const float* values) {

@@ -25,7 +25,12 @@ size_t pool_bytes(const TensorSpec& spec);
 /// Whether both are in this layout, with one dtype. A latent cache has no values.
 bool are_tiled(const Tensor& keys, const Tensor& values);
 
-PagedHead paged_head(const Tensor& pool, int64_t head);
+/// `pages` is a part of a sequence's page table, from the first page of a span.
+PagedHead paged_head(const Tensor& pool, int64_t head, const int32_t* pages);
+
+/// For a latent cache: the first `width` numbers of the keys in a span's pages from `begin` to `end`, as tiles of
+/// values. They are in this thread's scratch memory until its next call.
+PagedHead values_from_keys(const PagedHead& keys, DType dtype, int width, int begin, int end);
 
 /// Stores one head of one token. A slot outside the pool is an error.
 void store_head(const Routines& routines, const Tensor& pool, int64_t head, int32_t slot, const float* values);

@@ -58,13 +58,14 @@ class RowTile {
   TREADLE_INLINE void attend() {
     if (begin_ >= end_) return;
     for (int key = begin_ / panel_rows * panel_rows; key < end_; key += panel_rows) score(key);
+    for (int row = 0; row < rows && (span_.soft_cap > 0 || span_.slopes != nullptr); ++row) adjust(row);
     for (int row = 0; row < rows; ++row) soften(row);
     for (int column = 0; column < span_.values.width; column += panel_rows) weigh(column);
   }
 
  private:
   TREADLE_INLINE const std::byte* tile_at(const PagedHead& head, int page, int value) const {
-    return head.tiles + span_.pages[page] * head.page_stride + value / tile_side * Tiles::bytes;
+    return head.tiles + head.pages[page] * head.page_stride + value / tile_side * Tiles::bytes;
   }
 
   /// sums += factors[row][line] * tile[line][column ...], over the lines from `begin` to `end`.
@@ -105,6 +106,20 @@ class RowTile {
                               first_ == 0 ? tile_at(span_.values, page, value) : tile, sums);
     }
     store_sums(sums, weights_[0] + key, span_tokens);
+  }
+
+  /// Caps a row's scores, and then lowers them by their distance.
+  TREADLE_INLINE void adjust(int row) {
+    const float cap = span_.soft_cap;
+    for (int key = begin_ / lanes * lanes; key < end_; key += lanes) {
+      auto scores = load<Floats>(weights_[row] + key);
+      if (cap > 0) scores = cap - 2 * cap / (exponential(scores * (2 / cap)) + 1.0f);
+      if (span_.slopes != nullptr) {
+        const Floats offsets = to_floats(lane_numbers() + (key - span_.places[first_ + row]));
+        scores -= larger(offsets, -offsets) * span_.slopes[first_ + row];
+      }
+      store(weights_[row] + key, scores);
+    }
   }
 
   /// Turns a row's scores into exp(score - maximum).
