@@ -31,6 +31,10 @@ void copy_tiles(const Tensor& view, std::byte* target) {
   }
 }
 
+std::span<float> floats_in(const Tensor& copy) {
+  return {reinterpret_cast<float*>(copy.host_data()), static_cast<size_t>(copy.count())};
+}
+
 }  // namespace
 
 Tensor copy_transposed(const Tensor& view) {
@@ -58,12 +62,15 @@ Tensor deinterleave_rows(const Tensor& stored, int64_t head_width) {
   return copy;
 }
 
-Tensor add_one(const Tensor& stored) {
-  std::vector<float> values(stored.count());
-  quant::decode(stored.dtype(), stored.host_data(), values);
-  for (float& value : values) value += 1;
+Tensor as_floats(const Tensor& stored) {
   Tensor copy = Tensor::on_host({stored.shape(), DType::f32});
-  copy.write(values);
+  quant::decode(stored.dtype(), stored.host_data(), floats_in(copy));
+  return copy;
+}
+
+Tensor add_one(const Tensor& stored) {
+  Tensor copy = as_floats(stored);
+  for (float& value : floats_in(copy)) value += 1;
   return copy;
 }
 

@@ -11,6 +11,9 @@ Tensor copy_transposed(const Tensor& view);
 /// In each group of `head_width` rows (of a matrix) or values (of a vector), puts the even ones before the odd ones.
 Tensor deinterleave_rows(const Tensor& stored, int64_t head_width);
 
+/// A contiguous tensor in any float or block format, as f32.
+Tensor as_floats(const Tensor& stored);
+
 /// The f32 values of 1 + x, for a norm whose checkpoint stores its weight's difference from 1.
 Tensor add_one(const Tensor& stored);
 

@@ -1,0 +1,82 @@
+#include "treadle/nn/latent_attention.h"
+
+#include "treadle/base/format.h"
+#include "treadle/ops/architecture/grouped_linear.h"
+#include "treadle/ops/attention/paged_attention.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/shape/constant.h"
+#include "treadle/ops/shape/copy.h"
+
+namespace treadle {
+namespace {
+
+int64_t query_width(const LatentAttentionOptions& options) {
+  return options.heads * (options.plain_width + options.rope_width);
+}
+
+Linear first_query_layer(const Weights& weights, const LatentAttentionOptions& options) {
+  if (options.query_rank == 0) return {weights / "q_proj", {.in = options.hidden, .out = query_width(options)}};
+  return {weights / "q_a_proj", {.in = options.hidden, .out = options.query_rank, .bias = options.bias}};
+}
+
+Linear compression(const Weights& weights, const LatentAttentionOptions& options, int64_t first, int64_t rows) {
+  return {weights / "kv_a_proj_with_mqa",
+          {.in = options.hidden,
+           .out = options.latent_width + options.rope_width,
+           .bias = options.bias,
+           .rows = RowRange{first, first + rows}}};
+}
+
+}  // namespace
+
+LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionOptions& options)
+    : options_(options),
+      rope_(weights, options.rope),
+      query_(first_query_layer(weights, options)),
+      latent_(compression(weights, options, 0, options.latent_width)),
+      rope_key_(compression(weights, options, options.latent_width, options.rope_width)),
+      latent_norm_(Norm::rms(weights / "kv_a_layernorm", options.latent_width, options.epsilon)),
+      into_latent_(weights / "k_b_proj", {.in = options.plain_width, .out = options.heads * options.latent_width}),
+      out_of_latent_(weights / "v_b_proj", {.in = options.latent_width, .out = options.heads * options.value_width}),
+      output_(weights / "o_proj",
+              {.in = options.heads * options.value_width, .out = options.hidden, .bias = options.bias}) {
+  if (options.query_rank == 0) return;
+  query_norm_ = Norm::rms(weights / "q_a_layernorm", options.query_rank, options.epsilon);
+  query_up_ = Linear(weights / "q_b_proj", {.in = options.query_rank, .out = query_width(options)});
+}
+
+Tensor LatentAttention::operator()(const Tensor& x, const Batch& batch) const {
+  if (options_.cache >= std::ssize(batch.cache)) {
+    fail(ErrorKind::invalid_argument, "Latent attention uses cache {}, but the batch has {}.", options_.cache,
+         batch.cache.size());
+  }
+  const KvPages& cache = batch.cache[options_.cache];
+  const int64_t tokens = x.size(0);
+  const int64_t heads = options_.heads;
+  const int64_t plain = options_.plain_width;
+  const auto turn = [&](const Tensor& part) {
+    return rope(part, batch.positions, rope_.frequencies, rope_.attributes);
+  };
+
+  // The projections come first, side by side, so that they fuse.
+  Tensor query = query_(x);
+  const Tensor latent = latent_(x).reshape({tokens, 1, options_.latent_width});
+  const Tensor rope_key = rope_key_(x).reshape({tokens, 1, options_.rope_width});
+  if (query_norm_ && query_up_) query = (*query_up_)((*query_norm_)(query));
+  query = query.reshape({tokens, heads, plain + options_.rope_width});
+  write_cache(concatenate({latent_norm_(latent), turn(rope_key)}, 2), {}, batch.write_slots, cache);
+
+  const Tensor head_of_row = remainder(arange(tokens * heads, x.backend()), static_cast<double>(heads));
+  const auto by_head = [&](const Tensor& part, const Linear& stack) {
+    const Tensor rows = contiguous(part).reshape({tokens * heads, part.size(2)});
+    const Tensor y = grouped_linear(rows, head_of_row, {.weight = stack.weight()}, heads);
+    return y.reshape({tokens, heads, y.size(1)});
+  };
+  query = concatenate({by_head(query.slice(2, 0, plain), into_latent_), turn(query.slice(2, plain, query.size(2)))}, 2);
+  const Tensor mixed = paged_attention(
+      query, cache, {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table},
+      {.scale = options_.scale, .latent_width = options_.latent_width});
+  return output_(by_head(mixed, out_of_latent_).reshape({tokens, heads * options_.value_width}));
+}
+
+}  // namespace treadle
