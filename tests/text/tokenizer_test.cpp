@@ -63,7 +63,8 @@ void expect_cases(const Tokenizer& tokenizer, const Json& cases) {
 class TokenizerFamily : public ::testing::TestWithParam<std::string> {};
 
 INSTANTIATE_TEST_SUITE_P(, TokenizerFamily,
-                         ::testing::Values("gpt2", "smollm", "qwen2", "llama3", "tekken", "llama2", "phi3", "mistral"),
+                         ::testing::Values("gpt2", "smollm", "qwen2", "llama3", "tekken", "qwen35", "gpt4o",
+                                           "deepseek3", "gemma4", "llama2", "phi3", "mistral"),
                          [](const auto& row) { return row.param; });
 
 TEST_P(TokenizerFamily, EqualsTokenizersFromEitherFormat) {

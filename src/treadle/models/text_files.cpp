@@ -154,8 +154,10 @@ Json gguf_token_variables(const GgufFile& file, const ModelConfig& settings) {
 
 /// Conversion to GGUF keeps one of a checkpoint's stop tokens, so the usual others are found by their spelling.
 void add_end_of_turn_tokens(TextConfig& text) {
-  for (const char* spelling :
-       {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<end_of_turn>"}) {
+  // <|end|> ends Phi's turn, but only one message of gpt-oss's, whose turn ends with <|return|>.
+  const char* last = text.tokenizer->find_added("<|return|>") ? "<|return|>" : "<|end|>";
+  for (const char* spelling : {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>",
+                               "<end_of_turn>", "<eos>", "<turn|>", "<|tool_response>", "<|call|>", last}) {
     const std::optional<TokenId> id = text.tokenizer->find_added(spelling);
     if (id && text.tokenizer->is_control(*id)) add_stop_token(text, *id);
   }

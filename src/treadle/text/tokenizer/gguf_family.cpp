@@ -17,32 +17,56 @@ constexpr std::string_view tekken_words =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view qwen35_words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                                          R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view gpt4o_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr std::string_view deepseek3_words = R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)"
+                                             R"(| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+// The letters that have a case, but for some scripts.
+constexpr std::string_view deepseek2_letters =
+    R"(\s?(?:(?![\x{560}-\x{588}\x{10c7}-\x{10ff}\x{1c80}-\x{1c8f}\x{2d00}-\x{2d2d}\x{a790}-\x{ab68}\x{10570}-\x{105bc})"
+    R"(\x{16e40}-\x{1dfff}])[\p{Lu}\p{Ll}\p{Lt}])+)";
 
 struct ByteLevelFamily {
-  std::array<std::string_view, 4> names;  // the first is the usual one
-  std::string_view pattern;               // split on first, if there is one
-  bool gpt2_words = false;                // then split as GPT-2 does
+  std::array<std::string_view, 4> names;     // the first is the usual one
+  std::array<std::string_view, 6> patterns;  // each splits what the one before it left
+  bool gpt2_words = false;                   // then split as GPT-2 does
   bool nfc = false;
   bool ignore_merges = false;
   bool adds_bos = false;
 };
 
-constexpr std::array<ByteLevelFamily, 5> byte_level_families{{
+constexpr std::array<ByteLevelFamily, 12> byte_level_families{{
     {.names = {"gpt-2", "phi-2"}, .gpt2_words = true},
     {.names = {"llama-bpe", "llama3", "llama-v3", "pixtral"},
-     .pattern = llama3_words,
+     .patterns = {llama3_words},
      .ignore_merges = true,
      .adds_bos = true},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .pattern = qwen2_words, .nfc = true},
-    {.names = {"smollm", "starcoder", "refact"}, .pattern = R"(\p{N})", .gpt2_words = true},
-    {.names = {"tekken"}, .pattern = tekken_words, .ignore_merges = true, .adds_bos = true},
+    {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {qwen2_words}, .nfc = true},
+    {.names = {"smollm", "starcoder", "refact"}, .patterns = {R"(\p{N})"}, .gpt2_words = true},
+    {.names = {"tekken"}, .patterns = {tekken_words}, .ignore_merges = true, .adds_bos = true},
+    {.names = {"lfm2"}, .patterns = {llama3_words}, .ignore_merges = true, .adds_bos = true},
+    {.names = {"smaug-bpe"}, .patterns = {llama3_words}, .ignore_merges = true},
+    {.names = {"dbrx"}, .patterns = {llama3_words}},
+    {.names = {"qwen35"}, .patterns = {qwen35_words}, .nfc = true},
+    {.names = {"gpt-4o"}, .patterns = {gpt4o_words}, .ignore_merges = true},
+    {.names = {"deepseek-v3"},
+     .patterns = {R"(\p{N}{1,3})", R"([\x{4e00}-\x{9fa5}\x{3040}-\x{30ff}]+)", deepseek3_words}},
+    {.names = {"deepseek-llm"},
+     .patterns = {R"([\r\n])", deepseek2_letters,
+                  R"(\s?[!-/:-~\x{ff01}-\x{ff0f}\x{ff1a}-\x{ff5e}\x{2018}-\x{201f}\x{3000}-\x{3002}]+)", R"(\s+$)",
+                  R"([\x{800}-\x{9fa5}\x{ac00}-\x{d7ff}]+)", R"(\p{N})"}},
 }};
 
 Json byte_level_stages(const ByteLevelFamily& family) {
   Json::Array steps;
-  if (!family.pattern.empty()) {
-    steps.emplace_back(Json::Object{
-        {"type", "Split"}, {"pattern", Json::Object{{"Regex", family.pattern}}}, {"behavior", "Isolated"}});
+  for (const std::string_view pattern : family.patterns) {
+    if (pattern.empty()) break;
+    steps.emplace_back(
+        Json::Object{{"type", "Split"}, {"pattern", Json::Object{{"Regex", pattern}}}, {"behavior", "Isolated"}});
   }
   steps.emplace_back(
       Json::Object{{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", family.gpt2_words}});
@@ -76,9 +100,11 @@ GgufFamily find_gguf_family(const Json& metadata) {
     }
     return {.stages = sentencepiece_stages(read_flag(metadata, "tokenizer.ggml.add_space_prefix", true)),
             .sentencepiece = true,
+            .byte_fallback = true,
             .adds_bos = true};
   }
-  if (model != "gpt2") refuse("model", model, "llama and gpt2");
+  if (model == "gemma4") return {.stages = sentencepiece_stages(false), .byte_fallback = true, .adds_bos = true};
+  if (model != "gpt2") refuse("model", model, "llama, gemma4 and gpt2");
 
   const std::string_view name = read_string(metadata, "tokenizer.ggml.pre", "");
   if (name.empty()) {

@@ -7,7 +7,8 @@ namespace treadle::tokenization {
 /// What a GGUF file leaves unsaid when it only names its kind of tokenizer.
 struct GgufFamily {
   Json stages;                 // the "normalizer", "pre_tokenizer" and "decoder" of the family's tokenizer.json
-  bool sentencepiece = false;  // scores and byte fallback, in place of merges and the byte alphabet
+  bool sentencepiece = false;  // scores in place of merges
+  bool byte_fallback = false;  // in place of the byte alphabet
   bool ignore_merges = false;
   bool adds_bos = false;  // unless the file says otherwise
 };

@@ -70,6 +70,16 @@ void restore_phi3_stripping(std::vector<AddedToken>& added) {
   }
 }
 
+/// The converter marks these control tokens as text, which would let a user's message make them.
+void restore_gemma4_controls(std::vector<AddedToken>& added) {
+  for (AddedToken& token : added) {
+    for (const char* marker : {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>",
+                               "<tool_response|>", "<|\"|>"}) {
+      if (token.text == marker) token.control = true;
+    }
+  }
+}
+
 std::vector<double> read_scores(const Json& metadata) {
   constexpr std::string_view key = "tokenizer.ggml.scores";
   std::vector<double> scores;
@@ -103,11 +113,14 @@ Pipeline read_gguf(const Json& metadata) {
   const GgufFamily family = find_gguf_family(metadata);
   Tokens tokens = read_tokens(metadata);
   Vocabulary vocabulary(tokens.spellings);
+  if (read_string(metadata, "tokenizer.ggml.model") == "gemma4") restore_gemma4_controls(tokens.added);
   BpeOptions options{.control = control_flags(vocabulary, tokens.added), .ignore_merges = family.ignore_merges};
-  if (family.sentencepiece) {
-    options.merges = merges_from_scores(read_scores(metadata), vocabulary);
+  if (family.byte_fallback) {
     options.unknown = tokens.unknown;
     options.fuse_unknown = options.byte_fallback = true;
+  }
+  if (family.sentencepiece) {
+    options.merges = merges_from_scores(read_scores(metadata), vocabulary);
     if (read_string(metadata, "general.architecture", "") == "phi3") restore_phi3_stripping(tokens.added);
   } else {
     options.merges = read_merges(read_list(metadata, "tokenizer.ggml.merges"), vocabulary);
