@@ -30,7 +30,7 @@ TEST(Load, RefusesABadConfigByName) {
            {"llama", R"({"model_type": null})", "model_type is missing"},
            {"llama", R"({"hidden_act": "relu2"})", R"(hidden_act is "relu2")"},
            {"llama", R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", R"(rope_scaling.type is "dynamic")"},
-           {"llama", R"({"rope_parameters": {"rope_type": "longrope"}})", R"(rope_type is "longrope")"},
+           {"llama", R"({"rope_parameters": {"rope_type": "longrope"}})", "rope_parameters.short_factor is missing"},
            {"llama", R"({"rope_parameters": {"sliding_attention": {}}})", "needs an entry for full_attention"},
            {"llama", R"({"rope_scaling": {"factor": 2}})", "no rope_type"},
            {"llama", R"({"rope_scaling": {"type": "linear"}})", "rope_scaling.factor is missing"},

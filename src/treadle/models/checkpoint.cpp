@@ -54,6 +54,7 @@ Checkpoint hugging_face_checkpoint(const std::filesystem::path& config_file, con
 
   const SafetensorsFile file(weights);
   Checkpoint checkpoint = {.source = file.path().string(), .config = std::move(config)};
+  checkpoint.multimodal = Json::read(config_file).find("text_config") != nullptr;
   for (const TensorEntry& entry : file.tensors()) checkpoint.add(without_prefixes(entry.name), entry);
   if (architecture.adapt_safetensors) architecture.adapt_safetensors(checkpoint);
   stack_experts(checkpoint);

@@ -24,6 +24,7 @@ struct Checkpoint {
   ModelConfig config;  // with its family's defaults
   /// By name, without a prefix such as "model." or "transformer.".
   std::map<std::string, StoredTensor, std::less<>> tensors;
+  bool multimodal = false;  // the text model is only a part of it
 
   /// A repeated name is an error.
   void add(const std::string& name, const TensorEntry& entry);

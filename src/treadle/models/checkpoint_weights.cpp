@@ -9,14 +9,14 @@ namespace {
 bool is_smaller(DType a, DType b) { return block_bytes(a) * block_values(b) < block_bytes(b) * block_values(a); }
 
 /// "5 tensors (a, b, c, ...)"
-std::string counted(const std::set<std::string>& names) {
+std::string counted(const std::set<std::string>& names, std::string_view noun = "tensor") {
   constexpr int most = 3;
   std::string examples;
   int shown = 0;
   for (auto name = names.begin(); name != names.end() && shown <= most; ++name, ++shown) {
     examples += formatted("{}{:.100}", shown == 0 ? "" : ", ", shown == most ? "..." : *name);
   }
-  return formatted("{} tensor{} ({})", names.size(), names.size() == 1 ? "" : "s", examples);
+  return formatted("{} {}{} ({})", names.size(), noun, names.size() == 1 ? "" : "s", examples);
 }
 
 /// The contiguous host data that a request asks for. Where that is a copy, the file's pages are let go.
@@ -101,10 +101,23 @@ Tensor WeightSurvey::load(const WeightRequest& request) {
 }
 
 void WeightSurvey::report(const Reporter& reporter) const {
+  const auto part_of = [](const std::string& name) { return name.substr(0, name.find('.')); };
+  std::set<std::string> text_parts;
+  for (const std::string& name : used_) text_parts.insert(part_of(name));
   std::set<std::string> unused;
+  std::set<std::string> other_parts;
   for (const auto& [name, stored] : checkpoint_.tensors) {
     // Old checkpoints store RoPE's frequencies, which follow from the configuration.
-    if (!used_.contains(name) && !name.ends_with("rotary_emb.inv_freq")) unused.insert(stored.entry.name);
+    if (used_.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+    if (checkpoint_.multimodal && !text_parts.contains(part_of(name))) {
+      other_parts.insert(part_of(name));
+    } else {
+      unused.insert(stored.entry.name);
+    }
+  }
+  if (!other_parts.empty()) {
+    reporter.note(formatted("{} is multimodal. Treadle loads its text model, and leaves {}.", checkpoint_.source,
+                            counted(other_parts, "other part")));
   }
   if (!unused.empty()) reporter.note(formatted("{}: the model leaves {} unused.", checkpoint_.source, counted(unused)));
   if (!ragged_.empty()) {

@@ -51,6 +51,10 @@ class ModelConfig {
   /// Throws "FILE: FIELD is VALUE, but RULE."
   [[noreturn]] void reject(std::string_view key, std::string_view rule) const;
 
+  /// The most tokens that a sequence will have, which chooses LongRoPE's factors. 0 is not known yet.
+  int64_t context() const { return context_; }
+  void set_context(int64_t tokens) { context_ = tokens; }
+
   void set(std::string_view key, Json value) { fields_.set(key, std::move(value)); }
   /// Adds the fields that are not mentioned. One that is null stays so.
   void add_defaults(const Json::Object& defaults);
@@ -64,6 +68,7 @@ class ModelConfig {
   std::string source_;
   Spellings spellings_;
   std::string path_;  // of a section, with a final dot
+  int64_t context_ = 0;
 };
 
 }  // namespace treadle

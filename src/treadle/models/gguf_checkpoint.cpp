@@ -80,7 +80,14 @@ const std::vector<Rename>& common_tensors() {
 }
 
 constexpr std::string_view rope_path = "rope_parameters.";
-constexpr std::string_view rope_factors = "rope_freqs.weight";
+
+/// The tensors that stand for lists among RoPE's parameters.
+const std::vector<Rename>& rope_lists() {
+  static const std::vector<Rename> lists = {{"rope_freqs.weight", "pair_factors"},
+                                            {"rope_factors_long.weight", "long_factor"},
+                                            {"rope_factors_short.weight", "short_factor"}};
+  return lists;
+}
 
 /// A family's own renames, and then the common ones that they do not replace.
 std::vector<Rename> with_common(std::vector<Rename> renames, const std::vector<Rename>& common) {
@@ -145,10 +152,11 @@ ModelConfig translate_config(const GgufFile& file, const ModelConfig& stored, co
   const std::vector<Rename> renames = with_common(architecture.gguf.keys, common_keys());
   Json fields = Json::Object{{"model_type", architecture.name}};
   Json rope = Json::Object{};
-  ModelConfig::Spellings spellings = {{formatted("{}pair_factors", rope_path), std::string(rope_factors)}};
+  ModelConfig::Spellings spellings;
   for (const auto& [key, field] : renames) {
     // A key that is absent becomes null, so that no default of the family stands in for it.
     const Json* found = stored.fields().find(prefix + key);
+    if (found == nullptr && spellings.contains(field)) continue;  // the family has another key for it
     const Json value = found != nullptr ? *found : Json();
     if (field.starts_with(rope_path)) {
       rope.set(field.substr(rope_path.size()), value);
@@ -163,7 +171,11 @@ ModelConfig translate_config(const GgufFile& file, const ModelConfig& stored, co
   }
 
   settle_rope_type(rope, stored, prefix);
-  if (const TensorEntry* factors = file.find(rope_factors)) rope.set("pair_factors", read_rope_factors(*factors));
+  for (const auto& [tensor, field] : rope_lists()) {
+    if (const TensorEntry* factors = file.find(tensor)) rope.set(field, read_rope_factors(*factors));
+    spellings[std::string(rope_path) + field] = tensor;
+  }
+  if (rope.find("long_factor") != nullptr) rope.set("rope_type", "longrope");
   fields.set("rope_parameters", std::move(rope));
 
   const TensorEntry* embedding = file.find("token_embd.weight");
@@ -189,7 +201,8 @@ Checkpoint gguf_checkpoint(const GgufFile& file) {
 
   const std::vector<Rename> renames = with_common(architecture.gguf.tensors, common_tensors());
   for (const TensorEntry& entry : file.tensors()) {
-    if (entry.name != rope_factors) checkpoint.add(translate_name(entry.name, renames), entry);
+    if (std::ranges::find(rope_lists(), entry.name, &Rename::gguf) != rope_lists().end()) continue;
+    checkpoint.add(translate_name(entry.name, renames), entry);
   }
   if (architecture.gguf.adapt) architecture.gguf.adapt(checkpoint);
   stack_experts(checkpoint);

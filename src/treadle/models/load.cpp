@@ -112,6 +112,7 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   const int64_t context = plan.choose_context(options.context, options.reporter);
   if (!reason.empty()) options.reporter.note(formatted("Using {}, because {}.", backend->description(), reason));
 
+  checkpoint.config.set_context(context);
   CheckpointWeights weights(checkpoint, *backend, options.quantize);
   std::shared_ptr<const Model> model = build_model(checkpoint.config, weights);
   if (text.tokenizer && text.tokenizer->size() > model->vocabulary()) {

@@ -53,14 +53,35 @@ YarnScaling read_yarn(const ModelConfig& config, const ModelConfig& rope) {
   return yarn;
 }
 
-PairScaling read_pair_factors(const ModelConfig& rope, int64_t pairs) {
-  PairScaling scaling;
-  for (const Json& factor : rope.list("pair_factors")) {
+std::vector<float> read_factors(const ModelConfig& rope, std::string_view key, int64_t pairs) {
+  std::vector<float> factors;
+  for (const Json& factor : rope.list(key)) {
     const float value = factor.is_number() ? static_cast<float>(factor.number()) : 0;
-    if (!std::isnormal(value) || value < 0) rope.reject("pair_factors", "each must be finite and above 0");
-    scaling.factors.push_back(value);
+    if (!std::isnormal(value) || value < 0) rope.reject(key, "each must be finite and above 0");
+    factors.push_back(value);
   }
-  if (std::ssize(scaling.factors) != pairs) rope.reject("pair_factors", formatted("a head has {} pairs", pairs));
+  if (std::ssize(factors) != pairs) rope.reject(key, formatted("a head has {} pairs", pairs));
+  return factors;
+}
+
+/// transformers changes the factors when a sequence passes the original length, which spoils the keys in its cache.
+/// Here the context chooses them once.
+PairScaling read_longrope(const ModelConfig& config, const ModelConfig& rope, int64_t pairs) {
+  const int64_t original = original_length(config, rope);
+  const std::vector<float> near = read_factors(rope, "short_factor", pairs);
+  const std::vector<float> far = read_factors(rope, "long_factor", pairs);
+  const auto length = static_cast<double>(config.size("max_position_embeddings", most_positions));
+  const double stretch = rope.positive("factor", length / static_cast<double>(original));
+  const double magnitude =
+      stretch > 1 ? std::sqrt(1 + std::log(stretch) / std::log(std::max<int64_t>(original, 2))) : 1;
+  return {.factors = config.context() > 0 && config.context() <= original ? near : far,
+          .magnitude = rope.positive("attention_factor", magnitude)};
+}
+
+ProportionalScaling read_proportional(const ModelConfig& rope) {
+  const ProportionalScaling scaling = {.share = rope.positive("partial_rotary_factor", 1),
+                                       .factor = rope.positive("factor", 1)};
+  if (scaling.share > 1) rope.reject("partial_rotary_factor", "it must not be above 1");
   return scaling;
 }
 
@@ -69,13 +90,19 @@ RopeScaling read_scaling(const ModelConfig& config, const ModelConfig& rope, int
   if (!rope.has(key) && rope.number("factor", 1) != 1) rope.reject("factor", "no rope_type says how to use it");
   const std::string type = rope.has(key) ? rope.text(key) : "default";
   if (type == "default") {
-    return rope.has("pair_factors") ? RopeScaling(read_pair_factors(rope, width / 2)) : LinearScaling{};
+    if (!rope.has("pair_factors")) return LinearScaling{};
+    return PairScaling{.factors = read_factors(rope, "pair_factors", width / 2)};
   }
   if (rope.has("pair_factors")) rope.refuse(key, "It cannot be combined with a factor for each pair.");
   if (type == "linear") return LinearScaling{rope.positive("factor")};
   if (type == "llama3") return read_llama3(config, rope);
+  if (type == "proportional") return read_proportional(rope);
+  // Early Phi-3 checkpoints call LongRoPE su or yarn.
+  if (type == "longrope" || type == "su" || (type == "yarn" && rope.has("long_factor"))) {
+    return read_longrope(config, rope, width / 2);
+  }
   if (type == "yarn") return read_yarn(config, rope);
-  rope.refuse(key, "It has the RoPE kinds default, linear, llama3 and yarn.");
+  rope.refuse(key, "It has the RoPE kinds default, linear, llama3, yarn, longrope and proportional.");
 }
 
 /// The sections that hold a layer type's settings.
@@ -116,7 +143,9 @@ RopeOptions read_rope(const ModelConfig& config, int64_t head_width, std::string
   const RopeFields fields(config, layer_type);
   RopeOptions options = read_options(fields, head_width);
   config.refuse_unless("rotary_dim", head_width);
-  fields.holder_of("partial_rotary_factor").refuse_unless("partial_rotary_factor", 1);
+  if (!std::holds_alternative<ProportionalScaling>(options.scaling)) {
+    fields.holder_of("partial_rotary_factor").refuse_unless("partial_rotary_factor", 1);
+  }
   fields.rope.refuse_unless("mrope_section");
   return options;
 }
@@ -130,7 +159,9 @@ RopeOptions read_partial_rope(const ModelConfig& config, int64_t head_width, std
   if (share > 1 || (share < 1 && (width == 0 || width % 2 != 0))) {
     fields.holder_of(key).reject(key, formatted("it must take whole pairs of a head's {} values", head_width));
   }
-  return read_options(fields, width);
+  RopeOptions options = read_options(fields, width);
+  if (std::holds_alternative<ProportionalScaling>(options.scaling)) options.width = head_width;
+  return options;
 }
 
 int64_t read_trained_length(const ModelConfig& config, const RopeOptions& rope) {

@@ -65,6 +65,7 @@ class Decoder : public Model {
   int64_t trained_length() const override { return parts_.trained_length; }
 
  protected:
+  const Block& block(int layer) const { return *parts_.blocks[layer]; }
   /// The stream before the first block, and the logits of the stream after the last.
   Tensor embed(const Batch& batch) const;
   Tensor logits(const Tensor& x, const Batch& batch) const;

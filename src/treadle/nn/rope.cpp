@@ -26,7 +26,11 @@ void apply(const PairScaling& scaling, const RopeOptions& options, std::vector<f
     fail(ErrorKind::invalid_argument, "RoPE of width {} needs {} factors, but has {}.", options.width,
          frequencies.size(), scaling.factors.size());
   }
-  for (size_t pair = 0; pair < frequencies.size(); ++pair) frequencies[pair] /= scaling.factors[pair];
+  // GGUF stops a pair with a factor of 1e30, whose sines would make slow, subnormal products.
+  constexpr float stopping = 1e20f;
+  for (size_t pair = 0; pair < frequencies.size(); ++pair) {
+    frequencies[pair] = scaling.factors[pair] < stopping ? frequencies[pair] / scaling.factors[pair] : 0;
+  }
 }
 
 void apply(const Llama3Scaling& scaling, const RopeOptions& /*options*/, std::vector<float>& frequencies) {

@@ -6,14 +6,25 @@
 
 namespace treadle::families {
 
+Architecture gemma2();
+Architecture gemma3();
+Architecture gemma4();
+Architecture gemma4_unified();
 Architecture gpt2();
 Architecture llama();
 Architecture ministral();
 Architecture mistral();
+Architecture phi3();
 Architecture qwen2();
 Architecture qwen3();
+Architecture smollm3();
 
 /// What the registry starts with.
-inline std::vector<Architecture> built_in() { return {gpt2(), llama(), ministral(), mistral(), qwen2(), qwen3()}; }
+inline std::vector<Architecture> built_in() {
+  return {
+      gpt2(),   llama(),  ministral(), mistral(),        phi3(), qwen2(), qwen3(), smollm3(),  // dense
+      gemma2(), gemma3(), gemma4(),    gemma4_unified(),                                       // Gemma
+  };
+}
 
 }  // namespace treadle::families
