@@ -1,0 +1,50 @@
+// One row of the family suite: a folder of tests/fixtures/families, which make.py there describes.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+#include "treadle/engine/options.h"
+#include "treadle/models/load.h"
+
+namespace treadle::testing {
+
+using Tokens = std::vector<TokenId>;
+
+/// The `text_config` of a configuration that has one.
+const Json& text_part(const Json& config);
+
+class FamilyCase {
+ public:
+  static std::vector<std::string> names();
+
+  explicit FamilyCase(const std::string& name);
+
+  /// From safetensors, with these members set in the row's configuration.
+  LoadedModel load(const Json& edits = Json::Object{}, LoadOptions options = {});
+  /// From safetensors, with another configuration.
+  LoadedModel load_with(const Json& whole_config, LoadOptions options = {});
+  LoadedModel load_file(const std::filesystem::path& path, LoadOptions options = {});
+
+  /// The relative error of the worst position's logits against transformers'.
+  double error(const LoadedModel& model, const EngineOptions& options = {}) const;
+
+  std::filesystem::path folder;
+  Json row;  // case.json
+  Json config;
+  Json saved_config;  // as transformers writes it
+  Tokens tokens;
+  std::vector<float> expected;  // [tokens, vocabulary]
+  std::string notes;            // of the last load
+
+ private:
+  TemporaryFolder copy_;
+};
+
+/// The logits of every position of each prompt, when one engine gets all of them at once.
+std::vector<std::vector<float>> prompt_logits(const LoadedModel& model, const std::vector<Tokens>& prompts,
+                                              const EngineOptions& options = {});
+
+}  // namespace treadle::testing
