@@ -64,7 +64,7 @@ class TokenizerFamily : public ::testing::TestWithParam<std::string> {};
 
 INSTANTIATE_TEST_SUITE_P(, TokenizerFamily,
                          ::testing::Values("gpt2", "smollm", "qwen2", "llama3", "tekken", "qwen35", "gpt4o",
-                                           "deepseek3", "gemma4", "llama2", "phi3", "mistral"),
+                                           "deepseek3", "gemma4", "llama2", "phi3", "mistral", "neox", "granite"),
                          [](const auto& row) { return row.param; });
 
 TEST_P(TokenizerFamily, EqualsTokenizersFromEitherFormat) {

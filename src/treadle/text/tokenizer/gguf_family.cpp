@@ -39,8 +39,9 @@ struct ByteLevelFamily {
   bool adds_bos = false;
 };
 
-constexpr std::array<ByteLevelFamily, 12> byte_level_families{{
-    {.names = {"gpt-2", "phi-2"}, .gpt2_words = true},
+constexpr std::array<ByteLevelFamily, 13> byte_level_families{{
+    {.names = {"gpt-2", "phi-2", "granite-docling"}, .gpt2_words = true},
+    {.names = {"olmo", "mpt"}, .gpt2_words = true, .nfc = true},
     {.names = {"llama-bpe", "llama3", "llama-v3", "pixtral"},
      .patterns = {llama3_words},
      .ignore_merges = true,
