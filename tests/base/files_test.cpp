@@ -143,6 +143,14 @@ TEST(Json, NullCountsAsAbsent) {
   EXPECT_EQ(value.object().size(), 1U);
 }
 
+TEST(Json, AFileMayHoldPythonsInfinity) {
+  const TemporaryFolder folder;
+  folder.write("config.json", R"({"a \" Infinity": [0.0, Infinity, -Infinity, -1], "b\\": Infinity})");
+  EXPECT_EQ(Json::read(folder.path() / "config.json").dump(),
+            R"({"a \" Infinity":[0.0,{"__float__":"Infinity"},{"__float__":"-Infinity"},-1],)"
+            R"("b\\":{"__float__":"Infinity"}})");
+}
+
 TEST(Json, ErrorsSayWhereAndWhat) {
   EXPECT_ERROR(Json::parse("{\n  \"a\": 1,\n}", "config.json"), "config.json is not valid JSON", "line 3");
   EXPECT_ERROR(Json::parse(std::string(100000, '['), "deep.json"), "deep.json", "128 levels");

@@ -116,6 +116,25 @@ nlohmann::ordered_json convert(const Json& value) {
   return nullptr;
 }
 
+/// Python writes an infinite number as a bare word, as in a Mamba-2's configuration. This gives each the spelling of
+/// transformers 5, which is JSON.
+std::string with_spelled_infinities(std::string text) {
+  constexpr std::string_view word = "Infinity";
+  if (text.find(word) == std::string::npos) return text;
+  std::string spelled;
+  bool quoted = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t sign = rest[0] == '-' ? 1 : 0;
+    const bool infinite = !quoted && rest.substr(sign).starts_with(word);
+    const size_t character = rest[0] == '\\' ? 2 : 1;
+    const std::string_view piece = rest.substr(0, infinite ? sign + word.size() : character);
+    if (piece == "\"") quoted = !quoted;
+    spelled += infinite ? formatted(R"({{"__float__": "{}"}})", piece) : piece;
+    rest.remove_prefix(piece.size());
+  }
+  return spelled;
+}
+
 }  // namespace
 
 Json Json::parse(std::string_view text, std::string_view source) {
@@ -124,7 +143,9 @@ Json Json::parse(std::string_view text, std::string_view source) {
   return builder.take();
 }
 
-Json Json::read(const std::filesystem::path& path) { return parse(read_text(path), path.string()); }
+Json Json::read(const std::filesystem::path& path) {
+  return parse(with_spelled_infinities(read_text(path)), path.string());
+}
 
 std::string Json::dump(bool indented) const {
   return convert(*this).dump(indented ? 2 : -1, ' ', false, nlohmann::json::error_handler_t::replace);
