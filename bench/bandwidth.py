@@ -18,17 +18,6 @@ from programs import BUILD, json_of, output_of
 MIX = shape_model.MIXES["q4_k_m"]
 
 
-def model_file(folder: Path, shape: str) -> Path:
-    path = folder / f"{shape}-q4_k_m.gguf"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            shape_model.write(file, shape, MIX)
-        partial.rename(path)
-    return path
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shapes", nargs="+", choices=shape_model.SHAPES)
@@ -42,7 +31,7 @@ def main() -> None:
     arguments = parser.parse_args()
     options = ["--device", "cpu", "--threads", arguments.threads, "--repeat", 1, "--json"]
     options += ["--prompt-tokens", arguments.prompt_tokens, "--decode-tokens", arguments.decode_tokens]
-    files = {shape: model_file(arguments.folder, shape) for shape in arguments.shapes}
+    files = {shape: shape_model.model_file(arguments.folder, shape) for shape in arguments.shapes}
 
     limits = []  # bytes a second
     rounds = []
