@@ -5,7 +5,7 @@
 #include "ops/harness.h"
 #include "ops/reference.h"
 #include "treadle/base/format.h"
-#include "treadle/ops/cache/rope_write_cache.h"
+#include "treadle/ops/attention/write_and_attend.h"
 
 namespace treadle::testing {
 namespace {
@@ -212,6 +212,8 @@ Array attend_in_float64(const Scene& scene, const Arrays& in, const Array& queri
   return reference::attend(queries, context, scene.attributes());
 }
 
+constexpr double f16_tolerance = 1e-3;  // tensor cores take queries and weights in f16
+
 Row attention_row(Random& random, std::string label, const Scene& scene) {
   return {.op = "paged_attention",
           .label = std::move(label),
@@ -223,7 +225,8 @@ Row attention_row(Random& random, std::string label, const Scene& scene) {
           },
           .reference = [=](const Arrays& in) -> Arrays { return {attend_in_float64(scene, in, in[query], in[key])}; },
           .tolerance = 1e-5,
-          .alone = [=](const Tensors& in, int64_t token) -> Tensors { return {attend_alone(scene, in, token)}; }};
+          .alone = [=](const Tensors& in, int64_t token) -> Tensors { return {attend_alone(scene, in, token)}; },
+          .gpu_tolerance = scene.kv_type == DType::f32 ? 0 : f16_tolerance};
 }
 
 OP_TABLE(PagedAttention) {
@@ -248,6 +251,7 @@ OP_TABLE(PagedAttention) {
   add("a q8_0 cache", {.sequences = {{250, 9}, {0, 3}}, .heads = 10, .width = 64, .kv_type = DType::q8_0});
   add("scores that overflow exp", {.sequences = {{290, 2}}, .query_size = 200});
   rows.back().tolerance = 1e-4;
+  rows.back().gpu_tolerance = 2e-2;
   add("NaN left in reused pages", {.sequences = {{3, 2}, {40, 1}}, .stale_nan = true});
   add("a NaN query", {.sequences = {{35, 3}}});
   rows.back().inputs[query] = rows.back().inputs[query].with(100, NAN);
@@ -257,13 +261,32 @@ OP_TABLE(PagedAttention) {
   rows.back().inputs[key] = rows.back().inputs[key].with(50, NAN);
 }
 
+// Shapes that take each of a GPU's kernels, and each way to share out their work.
+OP_TABLE(PagedAttentionTiles) {
+  const auto add = [&](std::string label, const Scene& scene) {
+    rows.push_back(attention_row(random, std::move(label), scene));
+    rows.back().alone = nullptr;
+  };
+  for (const int64_t width : {96, 256, 512}) {
+    add(formatted("a prompt beside a step, width {}", width),
+        {.sequences = {{50, 18}, {70, 1}}, .heads = 8, .kv_heads = 1, .width = width});
+  }
+  add("many tiles of rows", {.sequences = {{0, 97}}, .heads = 16, .width = 128, .stale_nan = true});
+  add("prompts in a window", {.sequences = {{90, 60}, {0, 0}, {3, 41}}, .window = 70, .heads = 14, .width = 64});
+  add("a q8_0 prompt", {.sequences = {{20, 50}}, .kv_heads = 1, .width = 96, .kv_type = DType::q8_0});
+  add("keys split between blocks", {.sequences = {{1100, 1}}, .kv_heads = 1, .width = 128, .stale_nan = true});
+  add("40 sequences", {.sequences = std::vector<Sequence>(40, {17, 1}), .kv_heads = 1});
+  add("an infinite value in a prompt", {.sequences = {{2, 40}}, .window = 9, .kv_heads = 1});
+  rows.back().inputs[value] = rows.back().inputs[value].with(500, INFINITY);
+}
+
 OP_TABLE(WriteCache) {
   const auto add = [&](std::string label, const Scene& scene) {
     rows.push_back(attention_row(random, std::move(label), scene));
     rows.back().op = "write_cache";
   };
   add("a window of 1 reads back each value", {.sequences = {{30, 36}, {0, 2}}, .window = 1, .heads = 3, .kv_heads = 3});
-  rows.back().tolerance = 0;
+  rows.back().tolerance = rows.back().gpu_tolerance = 0;
   add("plain f16 pools", {.sequences = {{30, 5}}, .plain_pools = DType::f16});
   add("plain q8_0 pools", {.sequences = {{30, 5}}, .width = 64, .plain_pools = DType::q8_0});
 }
@@ -316,7 +339,8 @@ Row rope_write_row(Random& random, const RopeCase& turn, const Scene& scene) {
             };
             return {turned(in[query]), attend_in_float64(scene, in, turned(in[query]), turned(in[key]))};
           },
-          .tolerance = 2e-4};  // a turned key may round to the neighbouring f16
+          .tolerance = 2e-4,  // a turned key may round to the neighbouring f16
+          .gpu_tolerance = f16_tolerance};
 }
 
 OP_TABLE(RopeWriteCache) {
@@ -326,6 +350,57 @@ OP_TABLE(RopeWriteCache) {
   }
   rows.push_back(rope_write_row(random, rope_cases[2], {.sequences = {{4, 0}}}));
   rows.push_back(rope_write_row(random, rope_cases[2], {.sequences = {{4, 1}}, .value_width = 16}));
+}
+
+/// With `apart`, it calls the separate ops, which a capture may join.
+Row layer_row(Random& random, std::string label, const RopeCase& turn, Scene scene, int norms, bool apart = false) {
+  constexpr size_t first_norm = frequencies + 1;
+  constexpr float epsilon = 0.05f;
+  scene.width = scene.value_width = turn.width;
+  Arrays inputs = inputs_of(random, scene);
+  inputs.push_back(frequencies_of(turn.pairs));
+  for (int i = 0; i < norms; ++i) inputs.push_back(random.uniform({turn.width}, 0.5, 1.5));
+  const auto call = [=](const Tensors& in) -> Tensors {
+    write_old_contents(in);
+    WriteAndAttend parts = {.x = {in[query], in[key], in[value]},
+                            .frequencies = turn.pairs > 0 ? in[frequencies] : Tensor(),
+                            .rope = turn.attributes,
+                            .slots = in[slots],
+                            .cache = cache_of(in),
+                            .sequences = {in[positions], in[starts], in[pages]},
+                            .attention = scene.attributes()};
+    for (int i = 0; i < norms; ++i) parts.norms.at(i) = {in[first_norm + i], epsilon};
+    const Tensor mixed = apart ? parts.node().op->expand(parts.node())[0] : write_and_attend(parts);
+    return {mixed, attend(scene, in, in[query])};  // the second shows what reached the cache
+  };
+  const auto expected = [=](Arrays in) -> Arrays {
+    const Array plain_query = in[query];
+    const std::array heads = {query, key, value};
+    for (int i = 0; i < norms; ++i) {
+      in[heads.at(i)] = reference::normalize(in[heads.at(i)], in[first_norm + i], {}, {.epsilon = epsilon});
+    }
+    for (const Input x : {query, key}) in[x] = reference::rope(in[x], in[positions], in[frequencies], turn.attributes);
+    return {attend_in_float64(scene, in, in[query], in[key]), attend_in_float64(scene, in, plain_query, in[key])};
+  };
+  return {.op = "write_and_attend",
+          .label = std::move(label),
+          .inputs = std::move(inputs),
+          .call = call,
+          .reference = expected,
+          .tolerance = 2e-4,
+          .gpu_tolerance = f16_tolerance};
+}
+
+OP_TABLE(WriteAndAttend) {
+  const auto add = [&](const auto&... arguments) { rows.push_back(layer_row(random, arguments...)); };
+  for (const RopeCase& turn : rope_cases) add(describe(turn), turn, Scene{.sequences = {{30, 3}, {0, 1}}}, 0);
+  add("no RoPE", RopeCase{64, 0}, Scene{.sequences = {{16, 1}}}, 0);
+  add("two norms", rope_cases[1], Scene{.sequences = {{140, 1}}, .heads = 20}, 2);
+  add("three norms, apart", RopeCase{256, 32}, Scene{.sequences = {{5, 2}}}, 3, true);
+  add("new keys in two blocks' shares", rope_cases[0], Scene{.sequences = {{508, 8}}, .heads = 2, .kv_heads = 1}, 0);
+  add("16 tokens in a window", rope_cases[0], Scene{.sequences = {{25, 16}}, .window = 5, .heads = 10}, 2);
+  add("a q8_0 cache", RopeCase{96, 48}, Scene{.sequences = {{40, 2}}, .kv_type = DType::q8_0}, 0);
+  add("a prompt", rope_cases[2], Scene{.sequences = {{0, 20}}}, 2);
 }
 
 }  // namespace

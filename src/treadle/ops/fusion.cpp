@@ -1,17 +1,13 @@
 #include "treadle/ops/fusion.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "treadle/ops/linalg/projection.h"
+#include "treadle/ops/step_index.h"
 
 namespace treadle {
 namespace {
-
-bool same_view(const Tensor& a, const Tensor& b) {
-  return a.storage() == b.storage() && a.offset() == b.offset() && a.shape() == b.shape() && a.strides() == b.strides();
-}
 
 /// Neighbouring steps, and the projection that does their work. Only neighbours are joined, so nothing is reordered.
 struct Match {
@@ -20,21 +16,16 @@ struct Match {
   std::vector<Tensor> outputs;
 };
 
-class Matcher {
+class Matcher : StepIndex {
  public:
-  Matcher(const std::vector<Step>& steps, std::span<const Tensor> kept) : steps_(steps) {
-    for (const Step& step : steps) {
-      for (const Tensor& input : step.node.inputs) ++uses_[input.storage().get()];
-    }
-    for (const Tensor& tensor : kept) ++uses_[tensor.storage().get()];
-  }
+  using StepIndex::StepIndex;
 
   /// The longest match that starts at `begin`.
   std::optional<Match> match(size_t begin) const {
     const Node* norm = node_at(begin, "norm");
     const size_t first = norm != nullptr ? begin + 1 : begin;
     if (node_at(first, "linear") == nullptr) return std::nullopt;
-    Match match{.end = first, .projection = {.x = steps_[first].node.inputs[0]}};
+    Match match{.end = first, .projection = {.x = node_at(first, "linear")->inputs[0]}};
     take_linears(match);
     if (norm != nullptr && !take_norm(match, *norm)) return std::nullopt;
     take_activation(match);
@@ -43,15 +34,6 @@ class Matcher {
   }
 
  private:
-  const Node* node_at(size_t index, std::string_view op) const {
-    return index < steps_.size() && steps_[index].node.op->name == op ? &steps_[index].node : nullptr;
-  }
-
-  /// Whether `input` is all of `output`, which has exactly `uses` readers.
-  bool consumes(const Tensor& input, const Tensor& output, size_t uses = 1) const {
-    return same_view(input, output) && uses_.at(output.storage().get()) == uses;
-  }
-
   static bool reads_result(const Match& match, const Node& node) {
     return std::ranges::any_of(node.inputs, [&](const Tensor& input) {
       return std::ranges::find(match.outputs, input.storage(), &Tensor::storage) != match.outputs.end();
@@ -99,9 +81,6 @@ class Matcher {
       }
     }
   }
-
-  const std::vector<Step>& steps_;
-  std::unordered_map<const Storage*, size_t> uses_;
 };
 
 }  // namespace

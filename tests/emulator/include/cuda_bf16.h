@@ -23,3 +23,5 @@ inline nv_bfloat16 __ushort_as_bfloat16(unsigned short bits) { return emulator::
 inline unsigned short __bfloat16_as_ushort(nv_bfloat16 x) { return x.bits; }
 inline nv_bfloat162 __floats2bfloat162_rn(float x, float y) { return {x, y}; }
 inline float2 __bfloat1622float2(nv_bfloat162 v) { return {v.x, v.y}; }
+inline float __low2float(nv_bfloat162 v) { return v.x; }
+inline float __high2float(nv_bfloat162 v) { return v.y; }

@@ -10,6 +10,7 @@ Factory cast_blocks_kernel, embedding_kernel, projection_kernel;
 Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
 Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel, activation_kernel, norm_kernel;
+Factory rope_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel, write_and_attend_kernel;
 Factory adjust_logits_kernel, philox_kernel, sample_kernel;
 
 void register_built_in_kernels() {
@@ -44,6 +45,12 @@ void register_built_in_kernels() {
 
   register_kernel("activation", activation_kernel);
   register_kernel("norm", norm_kernel);
+
+  register_kernel("rope", rope_kernel);
+  register_kernel("write_cache", write_cache_kernel);
+  register_kernel("rope_write_cache", rope_write_cache_kernel);
+  register_kernel("paged_attention", paged_attention_kernel);
+  register_kernel("write_and_attend", write_and_attend_kernel);
 
   register_kernel("adjust_logits", adjust_logits_kernel);
   register_kernel("philox", philox_kernel);

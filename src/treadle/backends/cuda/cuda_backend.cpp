@@ -10,6 +10,7 @@
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/weight_source.h"
+#include "treadle/ops/attention_fusion.h"
 #include "treadle/ops/fusion.h"
 #include "treadle/quant/codec.h"
 
@@ -113,7 +114,10 @@ class CudaBackend final : public Device {
 
   std::unique_ptr<treadle::Kernel> prepare(const Node& node) override { return find_kernel(node, *this); }
 
-  void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override { fuse_projections(steps, kept, *this); }
+  void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
+    fuse_projections(steps, kept, *this);
+    fuse_attention(steps, kept, *this);
+  }
 
   std::unique_ptr<Executable> compile(std::span<const Step> steps) override {
     for (const Step& step : steps) {

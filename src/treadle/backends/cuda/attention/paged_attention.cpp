@@ -1,0 +1,182 @@
+// Chooses among the attention kernels by shapes alone: how long a sequence is, and how many tokens it adds, are data.
+#include <algorithm>
+#include <optional>
+
+#include "treadle/backends/cuda/attention/problem.h"
+#include "treadle/backends/cuda/kernel.h"
+#include "treadle/ops/attention/write_and_attend.h"
+
+namespace treadle::cuda {
+namespace {
+
+int size_of(const Tensor& tensor, int dimension) { return static_cast<int>(tensor.size(dimension)); }
+
+/// All but its pointers and pools, which `bind` adds.
+AttentionProblem describe(const WriteAndAttend& parts, const Node& node, const Kernel& kernel) {
+  const AttentionAttributes& attributes = parts.attention;
+  return {
+      .keys = {.heads = size_of(parts.cache.keys, 1), .width = size_of(parts.cache.keys, 3)},
+      .value_width = size_of(node.outputs[0], 2),
+      .group = size_of(parts.x.query, 1) / size_of(parts.cache.keys, 1),
+      .tokens = size_of(parts.x.query, 0),
+      .sequences = size_of(parts.sequences.pages, 0),
+      .table_width = size_of(parts.sequences.pages, 1),
+      .scale = attributes.scale * log2_e,
+      .soft_cap = attributes.soft_cap * log2_e,
+      .window = attributes.window == 0 ? no_window : static_cast<int>(std::min<int64_t>(attributes.window, no_window)),
+      .causal = attributes.causal,
+      .bad_start = kernel.fault("paged_attention: the starts must rise from 0 to the {1} tokens; one is {0}."),
+      .bad_position = kernel.fault("paged_attention: position {0} is outside a table of {1} pages."),
+      .bad_page = kernel.fault("paged_attention: page {0} is outside a pool of {1}.")};
+}
+
+Heads heads_of(const Tensor& x, const WriteAndAttend::HeadNorm& norm) {
+  return {data<float>(x), data<float>(norm.weight), norm.epsilon};
+}
+
+AttentionProblem bind(AttentionProblem problem, const WriteAndAttend& parts, const Tensor& result) {
+  problem.query = heads_of(parts.x.query, parts.norms[0]);
+  problem.result = data<float>(result);
+  problem.keys = Pool::of(parts.cache.keys);
+  problem.values = parts.cache.values.defined() ? Pool::of(parts.cache.values) : problem.keys;
+  problem.positions = data<int>(parts.sequences.positions);
+  problem.starts = data<int>(parts.sequences.starts);
+  problem.pages = data<int>(parts.sequences.pages);
+  problem.sinks = data<float>(parts.terms.sinks);
+  problem.slopes = data<float>(parts.terms.slopes);
+  return problem;
+}
+
+/// The most tiles of so many rows that the batch can have, however its tokens are shared out.
+int most_row_tiles(const AttentionProblem& problem, int rows) {
+  const int64_t tokens = std::min<int64_t>(problem.tokens, int64_t{problem.sequences} * problem.most_tokens);
+  const int64_t sequences = std::min(problem.sequences, problem.tokens / problem.fewest_tokens);
+  return static_cast<int>(
+      std::min(tokens * divide_up(problem.group, rows), (tokens * problem.group + sequences * (rows - 1)) / rows));
+}
+
+/// None where only the exact kernel will do.
+std::optional<TileWidths> widths_for(const AttentionProblem& problem, const WriteAndAttend& parts) {
+  constexpr int copy_bytes = 16;
+  const bool aligned = std::ranges::all_of(std::array{parts.x.query, parts.cache.keys, parts.cache.values},
+                                           [](const Tensor& x) { return x.offset() % copy_bytes == 0; });
+  if (parts.cache.keys.dtype() == DType::f32 || !aligned || problem.keys.width % 8 != 0 ||
+      problem.value_width % 8 != 0) {
+    return std::nullopt;
+  }
+  for (const TileWidths& widths : tile_widths) {
+    if (problem.keys.width <= widths.key && (problem.value_width <= widths.value || widths.value == 256)) return widths;
+  }
+  return std::nullopt;
+}
+
+int blocks_for_each_tile(const AttentionProblem& problem, const TileWidths& widths) {
+  return problem.keys.heads * divide_up(problem.value_width, widths.value);
+}
+
+int pairs_of(const WriteAndAttend& parts) { return parts.frequencies.defined() ? size_of(parts.frequencies, 0) : 0; }
+
+DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
+                       const Properties& properties) {
+  DecodePlan plan = {
+      .widths = widths, .warps = DecodePlan::most_warps(widths.value), .row_tiles = most_row_tiles(problem, mma_side)};
+  const int new_tokens = parts.x.key.defined() ? problem.tokens : 0;
+  while (plan.warps > 1 && plan.shared_bytes(new_tokens, pairs_of(parts)) > properties.shared_bytes_per_block) {
+    plan.warps /= 2;
+  }
+  // Where the device has room, one block for each multiprocessor. Where the sequences fill it, splits only keep a long
+  // one from holding up the rest.
+  const int blocks = plan.row_tiles * blocks_for_each_tile(problem, widths);
+  const bool roomy = 2 * blocks <= properties.multiprocessors;
+  plan.split_keys = roomy ? plan.warps * mma_side : 1024;
+  plan.splits = roomy ? properties.multiprocessors / blocks : divide_up(4 * properties.multiprocessors, blocks);
+  const int64_t most_keys = std::min<int64_t>(int64_t{problem.table_width} * page_rows, int64_t{2} * problem.window);
+  plan.splits = static_cast<int>(std::min<int64_t>(plan.splits, divide_up<int64_t>(most_keys, plan.split_keys)));
+  return plan;
+}
+
+void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
+                const Node& node, Kernel& kernel) {
+  const DecodePlan plan = plan_decode(problem, parts, widths, kernel.properties());
+  const int64_t teams = int64_t{plan.row_tiles} * blocks_for_each_tile(problem, widths);
+  const bool splits = plan.splits > 1;
+  const Tensor partials = splits ? kernel.add_workspace(teams * plan.splits * plan.partial_floats() * 4) : Tensor();
+  const Tensor arrivals = splits ? kernel.make_counters(teams) : Tensor();
+  const Fault outside = kernel.fault(slot_outside);
+  const Fault gap =
+      kernel.fault("write_and_attend: a sequence's positions must be consecutive, but {0} stands for {1}.");
+  kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
+    DecodePlan placed = plan;
+    placed.partials = data<float>(partials);
+    placed.arrivals = data<unsigned>(arrivals);
+    const NewTokens fresh = {
+        .key = heads_of(parts.x.key, parts.norms[1]),
+        .value = heads_of(parts.x.value, parts.norms[2]),
+        .rotation = {data<float>(parts.frequencies), pairs_of(parts), parts.rope.interleaved, parts.rope.scale},
+        .slots = {data<int>(parts.slots), outside},
+        .gap = gap,
+        .settled = parts.settled};
+    launch_decode_attention(bind(problem, parts, result), fresh, placed, stream);
+  });
+}
+
+PromptPlan plan_prompt(const AttentionProblem& problem, const TileWidths& widths, const Properties& properties) {
+  // Taller tiles read shared memory half as often, but a short prompt has too few of them to fill the device evenly.
+  PromptPlan plan = {.widths = widths, .rows = 128};
+  const int tall_blocks = most_row_tiles(problem, plan.rows) * blocks_for_each_tile(problem, widths);
+  if (widths.key > 128 || tall_blocks < 3 * properties.multiprocessors) plan.rows = 64;
+  plan.row_tiles = most_row_tiles(problem, plan.rows);
+  return plan;
+}
+
+/// Gives the sequences that add many tokens to the prompt kernel, and the rest to the decode kernel.
+void add_tiled(AttentionProblem problem, const WriteAndAttend& parts, const TileWidths& widths, const Node& node,
+               Kernel& kernel) {
+  const int few_tokens = std::max(8, 128 / problem.group);
+  AttentionProblem many = problem;
+  many.fewest_tokens = few_tokens + 1;
+  const PromptPlan plan = plan_prompt(many, widths, kernel.properties());
+  if (problem.tokens > problem.sequences - 1 + few_tokens &&
+      plan.shared_bytes() <= kernel.properties().shared_bytes_per_block) {
+    kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
+      launch_prompt_attention(bind(many, parts, result), plan, stream);
+    });
+    if (problem.sequences == 1) return;
+    problem.most_tokens = few_tokens;
+  }
+  add_decode(problem, parts, widths, node, kernel);
+}
+
+}  // namespace
+
+bool paged_attention_kernel(const Node& node, Kernel& kernel) {
+  if (!std::ranges::all_of(node.inputs, is_dense)) return false;
+  if (node.outputs[0].count() == 0) return true;
+  const WriteAndAttend parts = WriteAndAttend::of(node);
+  const AttentionProblem problem = describe(parts, node, kernel);
+  if (const auto widths = widths_for(problem, parts)) {
+    kernel.arithmetic = "f16";
+    add_tiled(problem, parts, *widths, node, kernel);
+    return true;
+  }
+  kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
+    launch_exact_attention(bind(problem, parts, result), most_row_tiles(problem, exact_tile_rows), stream);
+  });
+  return true;
+}
+
+bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
+  if (!std::ranges::all_of(node.inputs, is_dense) || node.outputs[0].count() == 0) return false;
+  const WriteAndAttend parts = WriteAndAttend::of(node);
+  const AttentionProblem problem = describe(parts, node, kernel);
+  const auto widths = widths_for(problem, parts);
+  if (!widths || widths->key > DecodePlan::widest_new_key || problem.value_width > widths->value ||
+      problem.tokens > DecodePlan::most_new_tokens) {
+    return false;
+  }
+  kernel.arithmetic = "f16";
+  add_decode(problem, parts, *widths, node, kernel);
+  return true;
+}
+
+}  // namespace treadle::cuda

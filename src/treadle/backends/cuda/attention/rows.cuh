@@ -1,0 +1,120 @@
+// Which rows a block has, and which keys they see. Bad indices are reported, and replaced by ones that are in bounds.
+#pragma once
+
+#include "treadle/backends/cuda/attention/problem.h"
+#include "treadle/backends/cuda/launch.cuh"
+#include "treadle/backends/cuda/ptx.cuh"
+#include "treadle/backends/cuda/warp.cuh"
+
+namespace treadle::cuda {
+
+/// Below any score, but finite, so that differences from it are too.
+inline constexpr float lowest_score = -1e30f;
+
+struct RowTile {
+  int sequence;
+  int first_token, end_token;  // of the sequence
+  int first_row;
+  int rows;  // 0 where the batch has no such tile
+};
+
+/// The tile with this index, counted through the batch. A whole warp calls it.
+__device__ inline RowTile find_tile(const AttentionProblem& problem, int index, int tile_rows) {
+  const auto tile_of = [&](int sequence, int begin, int end, int tile) {
+    return RowTile{sequence, begin, end, tile * tile_rows,
+                   min((end - begin) * problem.group - tile * tile_rows, tile_rows)};
+  };
+  if (problem.sequences == 1) return tile_of(0, 0, problem.tokens, index);  // a load less before the first copy
+  const int lane = threadIdx.x % warp_size;
+  for (int first = 0; first < problem.sequences; first += warp_size) {
+    const int begin = problem.starts[min(first + lane, problem.sequences)];
+    const int end = problem.starts[min(first + lane + 1, problem.sequences)];
+    const bool valid = begin >= 0 && begin <= end && end <= problem.tokens;
+    if (!valid) report(problem.bad_start, begin, problem.tokens);
+    const bool taken = valid && end - begin >= problem.fewest_tokens && end - begin <= problem.most_tokens;
+    const int tiles = taken ? divide_up((end - begin) * problem.group, tile_rows) : 0;
+    int through = tiles;
+    for (int step = 1; step < warp_size; step *= 2) {
+      const int below = __shfl_up_sync(all_lanes, through, step);
+      if (lane >= step) through += below;
+    }
+    if (const unsigned past = __ballot_sync(all_lanes, index < through); past != 0) {
+      const int owner = __ffs(past) - 1;
+      const auto owners = [&](int value) { return __shfl_sync(all_lanes, value, owner); };
+      return tile_of(first + owner, owners(begin), owners(end), index - owners(through - tiles));
+    }
+    index -= __shfl_sync(all_lanes, through, warp_size - 1);
+  }
+  return {};
+}
+
+__device__ inline int position_of(const AttentionProblem& problem, int token) {
+  const int position = problem.positions[token];
+  if (position >= 0 && position / page_rows < problem.table_width) return position;
+  report(problem.bad_position, position, problem.table_width);
+  return 0;
+}
+
+/// The slot that holds a sequence's key.
+__device__ inline int slot_of(const AttentionProblem& problem, int sequence, int key) {
+  const int page = problem.pages[int64_t{sequence} * problem.table_width + key / page_rows];
+  if (page >= 0 && page < problem.keys.pages) return page * page_rows + key % page_rows;
+  report(problem.bad_page, page, problem.keys.pages);
+  return key % page_rows;
+}
+
+/// Rows past the tile's last repeat it.
+__device__ inline Row describe_row(const AttentionProblem& problem, const RowTile& tile, int kv_head, int row) {
+  const int place = tile.first_row + min(row, tile.rows - 1);
+  const int token = tile.first_token + place / problem.group;
+  const int position = position_of(problem, token);
+  const int last = problem.causal ? position : position_of(problem, tile.end_token - 1);
+  return {.first_key = max(position - problem.window + 1, 0),
+          .last_key = min(last, position + problem.window - 1),
+          .position = position,
+          .index = (token * problem.keys.heads + kv_head) * problem.group + place % problem.group};
+}
+
+__device__ inline int head_of(const AttentionProblem& problem, const Row& row) {
+  return row.index % (problem.keys.heads * problem.group);
+}
+
+struct KeyRange {
+  int begin, end;
+
+  __device__ bool holds(int key) const { return key >= begin && key < end; }
+};
+
+struct Sight {
+  KeyRange some;  // what any row sees
+  KeyRange all;   // what every row sees
+};
+
+/// A whole warp calls it.
+__device__ inline Sight sight_of(const Row* rows, int count) {
+  Sight own = {{INT_MAX, 0}, {0, INT_MAX}};
+  for (int i = threadIdx.x % warp_size; i < count; i += warp_size) {
+    const KeyRange keys = {rows[i].first_key, rows[i].last_key + 1};
+    own = {{min(own.some.begin, keys.begin), max(own.some.end, keys.end)},
+           {max(own.all.begin, keys.begin), min(own.all.end, keys.end)}};
+  }
+  return {{__reduce_min_sync(all_lanes, own.some.begin), __reduce_max_sync(all_lanes, own.some.end)},
+          {__reduce_max_sync(all_lanes, own.all.begin), __reduce_min_sync(all_lanes, own.all.end)}};
+}
+
+/// The soft cap of a scaled score.
+__device__ inline float capped(float score, float cap) {
+  return cap - __fdividef(2 * cap, ptx::exp2(score * __fdividef(2 * log2_e, cap)) + 1);
+}
+
+__device__ inline float slope_of(const AttentionProblem& problem, const Row& row) {
+  return problem.slopes != nullptr ? problem.slopes[head_of(problem, row)] * log2_e : 0;
+}
+
+/// What turns a row's weighted sum into its result, where the weights are exp2(score - top) and add up to `total`.
+__device__ inline float normalizer(const AttentionProblem& problem, const Row& row, float top, float total) {
+  if (problem.sinks != nullptr) total += ptx::exp2(problem.sinks[head_of(problem, row)] * log2_e - top);
+  return 1 / total;
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,86 @@
+#include "treadle/ops/attention_fusion.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "treadle/ops/attention/write_and_attend.h"
+#include "treadle/ops/reduce/norm.h"
+#include "treadle/ops/step_index.h"
+
+namespace treadle {
+namespace {
+
+/// Whether `node` writes the cache that `parts` attends to. If so, `parts` takes over its work.
+bool take_write(WriteAndAttend& parts, const Node& node, const StepIndex& index) {
+  const std::vector<Tensor>& in = node.inputs;
+  if (node.op->name == "rope_write_cache") {
+    if (!index.consumes(parts.x.query, node.outputs[0]) || !same_view(in[3], parts.sequences.positions)) return false;
+    parts.x = {in[0], in[1], in[2]};
+    parts.frequencies = in[4];
+    parts.rope = node.get<RopeAttributes>();
+  } else if (node.op->name == "write_cache") {
+    parts.x = {parts.x.query, in[0], in[1]};
+  } else {
+    return false;
+  }
+  parts.slots = in.end()[-3];
+  return parts.cache.values.defined() && same_view(in.end()[-2], parts.cache.keys) &&
+         same_view(in.back(), parts.cache.values) && parts.slots.size(0) == parts.x.query.size(0);
+}
+
+bool take_norm(WriteAndAttend& parts, const Node* norm, const StepIndex& index) {
+  if (norm == nullptr || norm->get<NormAttributes>().centered || norm->inputs[2].defined()) return false;
+  const std::array heads = {&parts.x.query, &parts.x.key, &parts.x.value};
+  for (size_t i = 0; i < heads.size(); ++i) {
+    if (parts.norms[i].weight.defined() || !index.consumes(*heads[i], norm->outputs[0])) continue;
+    *heads[i] = norm->inputs[0];
+    parts.norms[i] = {norm->inputs[1], norm->get<NormAttributes>().epsilon};
+    return true;
+  }
+  return false;
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  if (!a.defined() || a.storage() != b.storage()) return false;
+  if (!a.is_contiguous() || !b.is_contiguous()) return true;
+  return a.offset() < b.offset() + b.bytes() && b.offset() < a.offset() + a.bytes();
+}
+
+bool writes(const Node& node, const Tensor& tensor) {
+  return std::ranges::any_of(node.outputs, [&](const Tensor& output) { return may_overlap(tensor, output); }) ||
+         std::ranges::any_of(node.op->writes, [&](int input) { return may_overlap(tensor, node.inputs[input]); });
+}
+
+bool is_settled(const WriteAndAttend& parts, std::span<const Step> before) {
+  const auto& [positions, starts, pages] = parts.sequences;
+  const auto is_written = [&](const Tensor& tensor) {
+    return std::ranges::any_of(before, [&](const Step& step) { return writes(step.node, tensor); });
+  };
+  return std::ranges::none_of(
+      std::array{parts.cache.keys, parts.cache.values, positions, starts, pages, parts.frequencies}, is_written);
+}
+
+}  // namespace
+
+void fuse_attention(std::vector<Step>& steps, std::span<const Tensor> kept, Backend& backend) {
+  const StepIndex index(steps, kept);
+  for (size_t last = 1; last < steps.size(); ++last) {
+    const Node* attention = index.node_at(last, "paged_attention");
+    if (attention == nullptr) continue;
+    WriteAndAttend parts = WriteAndAttend::of(*attention);
+    size_t first = last - 1;
+    if (!take_write(parts, steps[first].node, index)) continue;
+    while (first > 0 && take_norm(parts, index.node_at(first - 1, "norm"), index)) --first;
+    parts.settled = is_settled(parts, std::span(steps).first(first));
+
+    Step joined = {.node = parts.node(), .scope = steps[last].scope};
+    joined.node.outputs = attention->outputs;
+    joined.kernel = backend.prepare(joined.node);
+    if (!joined.kernel) continue;
+    steps[last] = std::move(joined);
+    steps.erase(steps.begin() + static_cast<ptrdiff_t>(first), steps.begin() + static_cast<ptrdiff_t>(last));
+    last = first;
+  }
+}
+
+}  // namespace treadle
