@@ -5,12 +5,14 @@
 #include "ops/harness.h"
 #include "ops/reference.h"
 #include "treadle/base/format.h"
-#include "treadle/ops/architecture/expert_mlp.h"
+#include "treadle/ops/architecture/mixture.h"
 
 namespace treadle::testing {
 namespace {
 
 using Values = std::vector<double>;
+
+constexpr double split_tolerance = 4e-5;  // a GPU multiplies floats as sums of two 16-bit numbers
 
 Tensor one_token(const Tensor& x, int64_t token) { return x.defined() ? x.slice(0, token, token + 1) : x; }
 
@@ -124,7 +126,8 @@ Row grouped_row(Random& random, DType dtype, int64_t tokens, int count, Shape la
       .reference = [=](const Arrays& in) -> Arrays { return {through_layers(in[0], in[1], in[2], in[3], count)}; },
       .tolerance = tolerance_of(dtype),
       .alone = [=](const Tensors& in,
-                   int64_t token) { return call({one_token(in[0], token), one_token(in[1], token), in[2], in[3]}); }};
+                   int64_t token) { return call({one_token(in[0], token), one_token(in[1], token), in[2], in[3]}); },
+      .gpu_tolerance = split_tolerance};
 }
 
 OP_TABLE(GroupedLinear) {
@@ -206,7 +209,8 @@ Row expert_row(Random& random, const ExpertCase& parts) {
               [=](Tensors in, int64_t token) {
                 for (size_t i = 0; i < 4; ++i) in[i] = one_token(in[i], token);
                 return call_experts(attributes, in);
-              }};
+              },
+          .gpu_tolerance = 3 * split_tolerance};
 }
 
 OP_TABLE(ExpertMlp) {
@@ -235,6 +239,65 @@ OP_TABLE(ExpertMlp) {
   rows.push_back(expert_row(
       random,
       {.tokens = 110, .hidden = 64, .intermediate = 32, .formats = {q8_0, q8_0, q4_0}, .attributes = {.count = 2}}));
+}
+
+/// Its inputs are an expert row's with the router's weight and bias for the routes, then a norm's weight and a choice
+/// bias.
+Row mixture_row(Random& random, const ExpertCase& parts, DType router, RoutingAttributes routing, bool normed) {
+  constexpr float epsilon = 0.01f;
+  const ExpertAttributes attributes = parts.attributes;
+  routing.chosen = parts.chosen;
+  Row row = expert_row(random, parts);
+  row.op = "mixture";
+  row.inputs[1] = random.uniform({attributes.count, parts.hidden}, -0.3, 0.3, router).placed(Placement::matrix);
+  row.inputs[2] = parts.biased ? random.uniform({attributes.count}) : Array();
+  row.inputs.push_back(normed ? random.uniform({parts.hidden}, 0.4, 0.7) : Array());
+  row.inputs.push_back(routing.scoring == Scoring::sigmoid ? random.uniform({attributes.count}, -0.2, 0.2) : Array());
+  row.call = [=](const Tensors& in) {
+    const Node node = Mixture{.x = in[0],
+                              .norm_weight = in[10],
+                              .epsilon = epsilon,
+                              .router = {in[1], in[2]},
+                              .choice_bias = in[11],
+                              .routing = routing,
+                              .residual = in[3],
+                              .layers = {{in[4], in[5]}, {in[6], in[7]}, {in[8], in[9]}, attributes}}
+                          .node();
+    return dispatch(*node.op, node.inputs, node.attributes);
+  };
+  row.reference = [=](Arrays in) -> Arrays {
+    if (normed) in[0] = reference::normalize(in[0], in[10], {}, {.epsilon = epsilon});
+    const Arrays routes = route_in_float64(reference::linear(in[0], in[1], in[2]), in[11], routing);
+    in[1] = routes[0];
+    in[2] = routes[1];
+    return {experts_in_float64(attributes, in)};
+  };
+  row.alone = [call = row.call](Tensors in, int64_t token) {
+    for (const size_t i : {0, 3}) in[i] = one_token(in[i], token);
+    return call(in);
+  };
+  return row;
+}
+
+OP_TABLE(Mixture) {
+  using enum DType;
+  const ExpertCase wide = {
+      .hidden = 768, .intermediate = 32, .formats = {q4_k, q4_k, q8_0}, .attributes = {.count = 6}, .residual = true};
+  rows.push_back(mixture_row(random, wide, f32, {}, true));
+  ExpertCase narrow = {.tokens = 3,
+                       .chosen = 9,
+                       .hidden = 32,
+                       .intermediate = 16,
+                       .formats = {bf16, bf16, bf16},
+                       .attributes = {.count = 160, .clamp = GateClamp{.limit = 0.4f}},
+                       .biased = true};
+  const RoutingAttributes grouped = {.scoring = Scoring::sigmoid, .groups = 8, .chosen_groups = 3, .group_terms = 2};
+  rows.push_back(mixture_row(random, narrow, bf16, grouped, false));
+  narrow.attributes = {.count = 20};
+  for (const int64_t tokens : {2, 7}) {
+    narrow.tokens = tokens;
+    rows.push_back(mixture_row(random, narrow, f16, {.normalize = false, .scale = 2}, true));
+  }
 }
 
 }  // namespace

@@ -72,14 +72,7 @@ void fuse_attention(std::vector<Step>& steps, std::span<const Tensor> kept, Back
     if (!take_write(parts, steps[first].node, index)) continue;
     while (first > 0 && take_norm(parts, index.node_at(first - 1, "norm"), index)) --first;
     parts.settled = is_settled(parts, std::span(steps).first(first));
-
-    Step joined = {.node = parts.node(), .scope = steps[last].scope};
-    joined.node.outputs = attention->outputs;
-    joined.kernel = backend.prepare(joined.node);
-    if (!joined.kernel) continue;
-    steps[last] = std::move(joined);
-    steps.erase(steps.begin() + static_cast<ptrdiff_t>(first), steps.begin() + static_cast<ptrdiff_t>(last));
-    last = first;
+    if (join_steps(steps, first, last, parts.node(), backend)) last = first;
   }
 }
 

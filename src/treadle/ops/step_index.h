@@ -2,6 +2,7 @@
 
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "treadle/core/backend.h"
@@ -36,5 +37,16 @@ class StepIndex {
   const std::vector<Step>& steps_;
   std::unordered_map<const Storage*, size_t> uses_;
 };
+
+/// Puts `node` in place of the steps from `first` to `last`, if the backend has a kernel for it.
+inline bool join_steps(std::vector<Step>& steps, size_t first, size_t last, Node node, Backend& backend) {
+  node.outputs = steps[last].node.outputs;
+  std::unique_ptr<Kernel> kernel = backend.prepare(node);
+  if (!kernel) return false;
+  steps[last].node = std::move(node);
+  steps[last].kernel = std::move(kernel);
+  steps.erase(steps.begin() + static_cast<ptrdiff_t>(first), steps.begin() + static_cast<ptrdiff_t>(last));
+  return true;
+}
 
 }  // namespace treadle

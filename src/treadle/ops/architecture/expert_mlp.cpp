@@ -15,15 +15,7 @@ std::vector<TensorSpec> infer(const Node& node) {
   const Tensor x = input(node, 0, "x").is(DType::f32).has_rank(2);
   const Tensor experts = input(node, 1, "experts").is(DType::i32).has_rows_of(x);
   input(node, 2, "weights").is(DType::f32).has_shape(experts.shape());
-  const int64_t count = node.get<ExpertAttributes>().count;
-  const int64_t intermediate = infer_stacked_linear(node, 4, count, x.size(1));
-  if (infer_stacked_linear(node, 6, count, x.size(1)) != intermediate) {
-    fail(ErrorKind::invalid_argument, "expert_mlp: gate is {} but up is {}; they must match.",
-         to_string(node.inputs[4].shape()), to_string(node.inputs[6].shape()));
-  }
-  const Shape shape = {x.size(0), infer_stacked_linear(node, 8, count, intermediate)};
-  optional_input(node, 3, "residual").is(DType::f32).has_shape(shape);
-  return {{shape}};
+  return {infer_experts(node, node.get<ExpertAttributes>().count)};
 }
 
 Tensor gated(const Tensor& gate, const Tensor& up, const ExpertAttributes& attributes) {
@@ -50,22 +42,35 @@ std::vector<Tensor> expand(const Node& node) {
   return {residual.defined() ? y + residual : y};
 }
 
-Cost cost(const Node& node) {
-  const auto [x, routes, residual, layers] = ExpertMlp::of(node);
-  const int64_t count = layers.attributes.count;
-  const double unread = 1 - chosen_share(x.size(0), routes.experts.size(1), count);
-  Cost cost = {.bytes = operand_bytes(node)};
-  for (const Tensor& weight : {layers.gate.weight, layers.up.weight, layers.down.weight}) {
-    const int64_t expert_values = weight.count() / count;
-    cost.bytes -= unread * static_cast<double>(weight.bytes());
-    cost.operations += 2.0 * static_cast<double>(routes.experts.count() * expert_values);
-  }
-  return cost;
-}
+Cost cost(const Node& node) { return cost_of_experts(node, ExpertMlp::of(node).layers, node.inputs[1].size(1)); }
 
 const Op& expert_mlp_op = register_op({.name = "expert_mlp", .infer = infer, .expand = expand, .cost = cost});
 
 }  // namespace
+
+TensorSpec infer_experts(const Node& node, int64_t count) {
+  const Tensor& x = node.inputs[0];
+  const int64_t intermediate = infer_stacked_linear(node, 4, count, x.size(1));
+  if (infer_stacked_linear(node, 6, count, x.size(1)) != intermediate) {
+    fail(ErrorKind::invalid_argument, "{}: gate is {} but up is {}; they must match.", node.op->name,
+         to_string(node.inputs[4].shape()), to_string(node.inputs[6].shape()));
+  }
+  const Shape shape = {x.size(0), infer_stacked_linear(node, 8, count, intermediate)};
+  optional_input(node, 3, "residual").is(DType::f32).has_shape(shape);
+  return {shape};
+}
+
+Cost cost_of_experts(const Node& node, const ExpertLayers& layers, int64_t chosen) {
+  const int64_t tokens = node.inputs[0].size(0);
+  const double unread = 1 - chosen_share(tokens, chosen, layers.attributes.count);
+  Cost cost = {.bytes = operand_bytes(node)};
+  for (const Tensor& weight : {layers.gate.weight, layers.up.weight, layers.down.weight}) {
+    const int64_t expert_values = weight.count() / layers.attributes.count;
+    cost.bytes -= unread * static_cast<double>(weight.bytes());
+    cost.operations += 2.0 * static_cast<double>(tokens * chosen * expert_values);
+  }
+  return cost;
+}
 
 ExpertMlp ExpertMlp::of(const Node& node) {
   const std::vector<Tensor>& in = node.inputs;

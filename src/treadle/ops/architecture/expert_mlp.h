@@ -42,4 +42,8 @@ struct ExpertMlp {
 
 Tensor expert_mlp(const ExpertMlp& parts);
 
+/// For an op whose x, residual and layers are the same inputs as this one's.
+TensorSpec infer_experts(const Node& node, int64_t count);
+Cost cost_of_experts(const Node& node, const ExpertLayers& layers, int64_t chosen);
+
 }  // namespace treadle

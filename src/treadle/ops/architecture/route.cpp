@@ -19,22 +19,8 @@ namespace {
 
 std::vector<TensorSpec> infer(const Node& node) {
   const Tensor logits = input(node, 0, "logits").is(DType::f32).has_rank(2);
-  const int64_t experts = logits.size(1);
-  optional_input(node, 1, "bias").is(DType::f32).has_shape({experts});
   const auto& routing = node.get<RoutingAttributes>();
-  if (routing.chosen_groups < 1 || routing.chosen_groups > routing.groups || experts % routing.groups != 0) {
-    fail(ErrorKind::invalid_argument, "route: it cannot choose {} of {} equal groups of {} experts.",
-         routing.chosen_groups, routing.groups, experts);
-  }
-  const int64_t group_size = experts / routing.groups;
-  if (routing.chosen < 1 || routing.chosen > routing.chosen_groups * group_size) {
-    fail(ErrorKind::invalid_argument, "route: it cannot choose {} of {} experts.", routing.chosen,
-         routing.chosen_groups * group_size);
-  }
-  if (routing.group_terms < 1 || routing.group_terms > std::min<int64_t>(2, group_size)) {
-    fail(ErrorKind::invalid_argument, "route: a group of {} cannot rank by its best {}.", group_size,
-         routing.group_terms);
-  }
+  check_routing(node, 1, logits.size(1), routing);
   const Shape shape = {logits.size(0), routing.chosen};
   return {{shape, DType::i32}, {shape}};
 }
@@ -70,6 +56,23 @@ std::vector<Tensor> expand(const Node& node) {
 const Op& route_op = register_op({.name = "route", .infer = infer, .expand = expand});
 
 }  // namespace
+
+void check_routing(const Node& node, size_t index, int64_t experts, const RoutingAttributes& routing) {
+  optional_input(node, index, "bias").is(DType::f32).has_shape({experts});
+  if (routing.chosen_groups < 1 || routing.chosen_groups > routing.groups || experts % routing.groups != 0) {
+    fail(ErrorKind::invalid_argument, "{}: it cannot choose {} of {} equal groups of {} experts.", node.op->name,
+         routing.chosen_groups, routing.groups, experts);
+  }
+  const int64_t group_size = experts / routing.groups;
+  if (routing.chosen < 1 || routing.chosen > routing.chosen_groups * group_size) {
+    fail(ErrorKind::invalid_argument, "{}: it cannot choose {} of {} experts.", node.op->name, routing.chosen,
+         routing.chosen_groups * group_size);
+  }
+  if (routing.group_terms < 1 || routing.group_terms > std::min<int64_t>(2, group_size)) {
+    fail(ErrorKind::invalid_argument, "{}: a group of {} cannot rank by its best {}.", node.op->name, group_size,
+         routing.group_terms);
+  }
+}
 
 Routes route(const Tensor& logits, const Tensor& bias, const RoutingAttributes& attributes) {
   const std::vector<Tensor> outputs = dispatch(route_op, {logits, bias}, attributes);

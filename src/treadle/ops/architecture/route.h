@@ -1,6 +1,6 @@
 #pragma once
 
-#include "treadle/core/tensor.h"
+#include "treadle/core/op.h"
 
 namespace treadle {
 
@@ -27,5 +27,8 @@ struct Routes {
 /// weights. Of equals the first wins, and NaN counts as the greatest.
 /// Op "route": inputs (logits, optional bias), attributes RoutingAttributes.
 Routes route(const Tensor& logits, const Tensor& bias, const RoutingAttributes& attributes);
+
+/// For an op's `infer`: checks the attributes, and the bias at `index`.
+void check_routing(const Node& node, size_t index, int64_t experts, const RoutingAttributes& routing);
 
 }  // namespace treadle
