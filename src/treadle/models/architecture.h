@@ -33,6 +33,7 @@ struct Architecture {
   std::function<void(Checkpoint&)> adapt_safetensors;
   GgufForm gguf;
   bool learned_positions = false;  // a table of them, which no context can pass
+  std::string quantization;        // the `quant_method` whose tensors `adapt_safetensors` reads, if any
 };
 
 /// Adds a family for `load_model`. Its names must be new.

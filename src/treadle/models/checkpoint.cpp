@@ -16,11 +16,12 @@ std::string without_prefixes(std::string_view name) {
   return std::string(name);
 }
 
-void refuse_foreign_quantization(const ModelConfig& config) {
+void refuse_foreign_quantization(const ModelConfig& config, const std::string& own) {
   for (const char* key : {"quantization_config", "quantization"}) {
     if (!config.has(key)) continue;
     constexpr std::string_view advice = "Use the unquantized checkpoint with --quantize, or a GGUF file.";
     const Json* method = config.fields().at(key).find("quant_method");
+    if (method != nullptr && !own.empty() && *method == own) continue;
     if (method != nullptr) config.section(key).refuse("quant_method", advice);
     config.refuse(key, advice);
   }
@@ -49,7 +50,7 @@ ModelConfig read_model_config(const std::filesystem::path& file) {
 Checkpoint hugging_face_checkpoint(const std::filesystem::path& config_file, const std::filesystem::path& weights) {
   ModelConfig config = read_model_config(config_file);
   const Architecture& architecture = find_architecture(config);
-  refuse_foreign_quantization(config);
+  refuse_foreign_quantization(config, architecture.quantization);
   config.add_defaults(architecture.defaults);
 
   const SafetensorsFile file(weights);

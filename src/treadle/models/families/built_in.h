@@ -6,24 +6,30 @@
 
 namespace treadle::families {
 
+Architecture deepseek_v2();
+Architecture deepseek_v3();
 Architecture gemma2();
 Architecture gemma3();
 Architecture gemma4();
 Architecture gemma4_unified();
 Architecture gpt2();
+Architecture gpt_oss();
 Architecture llama();
 Architecture ministral();
 Architecture mistral();
+Architecture mixtral();
 Architecture phi3();
 Architecture qwen2();
 Architecture qwen3();
+Architecture qwen3_moe();
 Architecture smollm3();
 
 /// What the registry starts with.
 inline std::vector<Architecture> built_in() {
   return {
-      gpt2(),   llama(),  ministral(), mistral(),        phi3(), qwen2(), qwen3(), smollm3(),  // dense
-      gemma2(), gemma3(), gemma4(),    gemma4_unified(),                                       // Gemma
+      gpt2(),    llama(),     ministral(), mistral(),        phi3(),        qwen2(), qwen3(), smollm3(),  // dense
+      gemma2(),  gemma3(),    gemma4(),    gemma4_unified(),                                              // Gemma
+      mixtral(), qwen3_moe(), gpt_oss(),   deepseek_v2(),    deepseek_v3(),                               // experts
   };
 }
 

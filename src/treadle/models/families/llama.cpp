@@ -22,10 +22,11 @@ std::unique_ptr<Model> build_mistral(const ModelConfig& config, const Weights& w
   return build_llama(config, weights, {.windows = read_windows(config)});
 }
 
-/// GGUF calls Mistral a Llama.
+/// GGUF calls Mistral and Mixtral Llamas.
 void adapt_gguf(Checkpoint& checkpoint) {
   restore_rotary_rows(checkpoint);
   if (checkpoint.config.number("sliding_window", 0) != 0) checkpoint.config.set("model_type", "mistral");
+  if (checkpoint.config.number("num_local_experts", 0) != 0) checkpoint.config.set("model_type", "mixtral");
 }
 
 }  // namespace

@@ -1,0 +1,34 @@
+// Mixtral: Mistral with a mixture of experts in place of each MLP. GGUF calls it a Llama.
+#include "treadle/models/expert_config.h"
+#include "treadle/models/families/built_in.h"
+#include "treadle/models/families/llama.h"
+#include "treadle/models/layer_config.h"
+
+namespace treadle::families {
+namespace {
+
+std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) {
+  const MixtureOptions mixture = read_mixture(config, {.intermediate = "intermediate_size"});
+  const auto mlp = [&](const Weights& layer, int64_t /*index*/) -> FeedForward {
+    const Weights published = layer / "block_sparse_moe";
+    return MixtureOfExperts(published.has("gate.weight") ? published : layer / "mlp", mixture);
+  };
+  return build_llama(config, weights,
+                     {.windows = read_windows(config), .implemented = {"num_local_experts"}, .mlp = mlp});
+}
+
+}  // namespace
+
+Architecture mixtral() {
+  return {.name = "mixtral",
+          .defaults = llama_defaults({{"intermediate_size", 14336},
+                                      {"num_key_value_heads", 8},
+                                      {"max_position_embeddings", 131072},
+                                      {"rms_norm_eps", 1e-5},
+                                      {"rope_theta", 1000000},
+                                      {"num_experts", 8},
+                                      {"num_experts_per_tok", 2}}),
+          .build = build};
+}
+
+}  // namespace treadle::families
