@@ -45,7 +45,7 @@ Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return contiguous(x);
   // The codecs of block formats work on runs of f32.
   if (is_quantized(dtype)) return copy_as(cast(x, DType::f32), dtype);
-  if (is_quantized(x.dtype())) return cast(copy_as(x, DType::f32), dtype);
+  if (is_quantized(x.dtype())) return cast(copy_as(contiguous(x), DType::f32), dtype);
   return copy_as(x, dtype);
 }
 
