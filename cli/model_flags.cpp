@@ -4,6 +4,25 @@
 #include "treadle/base/format.h"
 
 namespace treadle::cli {
+namespace {
+
+std::string parse_device(const std::string& value) {
+  const std::string device = lower_case(value);
+  if (device.starts_with("cuda:"))
+    return formatted("cuda:{}", parse_integer(device.substr(5), {}, "The N of --device cuda:N"));
+  require_choice(device, {"auto", "cpu", "cuda", "webgpu"}, "--device");
+  return device;
+}
+
+/// Only the CPU gives a token the same bits in every batch.
+std::string deterministic_device(const std::string& device) {
+  if (device == "auto") console_reporter().note("Using the cpu, because of --deterministic.");
+  if (device == "auto" || device == "cpu") return "cpu";
+  fail(ErrorKind::unsupported,
+       "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu.", device);
+}
+
+}  // namespace
 
 void ModelFlags::declare(Flags& flags) {
   flags.model(name);
@@ -13,18 +32,24 @@ void ModelFlags::declare(Flags& flags) {
 
 void ModelFlags::declare_loading(Flags& flags) {
   flags.group("Model");
-  flags.choice("--device", device, {"auto", "cpu", "cuda", "webgpu"}, "Where to compute (default: auto)");
+  flags.add({.name = "--device",
+             .value_name = "auto|cpu|cuda|webgpu",
+             .help = "Where to compute; cuda:N names a card (default: auto)",
+             .set = [this](const std::string& value) { device = parse_device(value); }});
+  flags.size("--gpu-memory", gpu_memory, "The most memory to use on a GPU, as in 8G (default: all that is free)");
   flags.integer("--threads", threads, {1, 1024}, "CPU threads (default: the cores that the process may use)");
   flags.integer("--context", context, {1}, "The most tokens in one sequence");
   flags.choice("--quantize", quantize, {"q8_0", "q4_0"}, "Quantize the weights while loading");
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
                "The format of the KV cache (default: f16 with quantized weights, else f32)");
   flags.toggle("--deterministic", deterministic,
-               "Give the same logits however tokens are batched (the CPU always does)");
+               "Give the same logits however tokens are batched (only the CPU does, so auto takes it)");
 }
 
 LoadOptions ModelFlags::options() const {
-  return {.device = {.device = device, .threads = threads},
+  return {.device = {.device = deterministic ? deterministic_device(device) : device,
+                     .threads = threads,
+                     .gpu_memory = gpu_memory},
           .context = context,
           .quantize = find_dtype(quantize),
           .kv_type = find_dtype(kv_type),

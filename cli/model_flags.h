@@ -15,6 +15,7 @@ struct ModelFlags {
   std::string name;
   std::string device = "auto";
   int threads = 0;
+  uint64_t gpu_memory = 0;
   int64_t context = 0;
   std::string quantize;
   std::string kv_type;

@@ -21,6 +21,12 @@ std::string speed_text(const Benchmark& benchmark, std::optional<double> Speeds:
   return formatted("{:.1f} tokens/s (the median of{})", *(benchmark.median.*part), samples);
 }
 
+std::string memory_text(const Backend& backend) {
+  const std::string host = readable_bytes(peak_resident_memory());
+  if (backend.peak_memory() == 0) return host;
+  return formatted("{} on the device, {} on the host", readable_bytes(backend.peak_memory()), host);
+}
+
 class Bench : public Command {
  public:
   void declare(Flags& flags) override {
@@ -38,7 +44,7 @@ class Bench : public Command {
       print_table({{"prompt", speed_text(benchmark, &Speeds::prompt)},
                    {"decode", speed_text(benchmark, &Speeds::decode)},
                    {"load", formatted("{:.0f} ms", model_.load_ms)},
-                   {"peak memory", readable_bytes(peak_resident_memory())},
+                   {"peak memory", memory_text(*model.backend)},
                    {"device", model.backend->description()}});
     }
     model_.tracing.report();
@@ -55,7 +61,9 @@ class Bench : public Command {
     result.set("depth", options_.depth);
     result.set("sequences", options_.sequences);
     result.set("load_ms", model_.load_ms);
-    result.set("peak_memory_bytes", peak_resident_memory());
+    const uint64_t on_device = model.backend->peak_memory();
+    result.set("peak_memory_bytes", on_device > 0 ? on_device : peak_resident_memory());
+    result.set("peak_host_memory_bytes", peak_resident_memory());
     result.set("device", model.backend->description());
     return result;
   }

@@ -149,6 +149,12 @@ TEST_P(Family, DecodesWhatItPredictsInAPromptWithOrWithoutTheCache) {
   }
 }
 
+TEST_P(Family, AgreesWithTransformersWhenSplitBetweenTwoDevices) {
+  const LoadOptions split = {.overflow = cpu::make_backend({.threads = 1}), .least_overflow = 1 << 30};
+  EXPECT_LT(family.error(family.load(unedited, split)), tolerance);
+  EXPECT_NE(family.notes.find("Splitting"), std::string::npos) << family.notes;
+}
+
 TEST_P(Family, AgreesWithTransformersOnCuda) {
   std::shared_ptr<Backend> backend;
   try {
@@ -164,6 +170,9 @@ TEST_P(Family, AgreesWithTransformersOnCuda) {
   }
   const std::vector<float> among_others = prompt_logits(model, {other_tokens(5), family.tokens, other_tokens(41)})[1];
   EXPECT_LT(worst_error(among_others, family.expected, family.expected.size() / family.tokens.size()), cuda_tolerance);
+  const LoadOptions split = {
+      .backend = backend, .overflow = cpu::make_backend({.threads = 1}), .least_overflow = 20'000};
+  EXPECT_LT(family.error(family.load(unedited, split), {.step_tokens = 13}), cuda_tolerance) << family.notes;
 }
 
 INSTANTIATE_TEST_SUITE_P(, Family, ::testing::ValuesIn(FamilyCase::names()), [](const auto& row) { return row.param; });

@@ -1,15 +1,18 @@
 #include "treadle/core/program.h"
 
+#include <set>
 #include <unordered_map>
 #include <utility>
 
 #include "treadle/core/planner.h"
 #include "treadle/core/recording.h"
+#include "treadle/core/segments.h"
+#include "treadle/core/transfer.h"
 
 namespace treadle {
 namespace {
 
-/// Gives arena memory to every tensor of the steps that has none, and returns the bytes used.
+/// Gives arena memory to every tensor of the steps that is on `backend` and has none, and returns the bytes used.
 size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Arena& arena) {
   std::vector<Storage*> storages;
   std::vector<Lifetime> lifetimes;
@@ -19,7 +22,7 @@ size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Are
     for (const auto* tensors : {&steps[at].node.inputs, &steps[at].node.outputs, &kernel.workspaces}) {
       for (const Tensor& tensor : *tensors) {
         Storage* storage = tensor.storage().get();
-        if (storage == nullptr || storage->buffer) continue;
+        if (storage == nullptr || storage->buffer || storage->backend.get() != &backend) continue;
         const auto [entry, added] = indices.emplace(storage, storages.size());
         if (added) {
           storages.push_back(storage);
@@ -52,15 +55,21 @@ Program Program::capture(Backend& backend, const std::function<std::vector<Tenso
   }
   std::vector<Tensor> kept = program.outputs_;
   for (const Observation& observation : program.observations_) kept.push_back(observation.tensor);
-  if (options.fuse) backend.fuse(program.steps_, kept);
+  if (options.fuse) fuse_segments(program.steps_, kept);
 
   for (const Tensor& tensor : kept) {
     if (tensor.defined() && !tensor.storage()->buffer)
-      tensor.storage()->buffer = backend.allocate(tensor.storage()->size);
+      tensor.storage()->buffer = tensor.backend().allocate(tensor.storage()->size);
   }
   Arena own;
   program.arena_bytes_ = place_intermediates(program.steps_, backend, options.arena != nullptr ? *options.arena : own);
-  program.executable_ = backend.compile(program.steps_);
+  std::set<const Backend*> placed = {&backend};
+  for (const Step& step : program.steps_) {
+    if (!is_transfer(step.node) || !placed.insert(&step.node.outputs[0].backend()).second) continue;
+    Arena other;
+    place_intermediates(program.steps_, step.node.outputs[0].backend(), other);
+  }
+  program.executable_ = compile_segments(program.steps_);
   return program;
 }
 

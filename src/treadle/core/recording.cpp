@@ -1,5 +1,6 @@
 #include "treadle/core/recording.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "treadle/base/format.h"
@@ -11,7 +12,7 @@ thread_local Recording* active = nullptr;
 
 }  // namespace
 
-Recording::Recording(Backend& backend) : backend_(backend) {
+Recording::Recording(Backend& backend) : backends_{&backend} {
   if (active != nullptr) fail(ErrorKind::invalid_argument, "capture: another capture is under way on this thread.");
   active = this;
 }
@@ -20,10 +21,14 @@ Recording::~Recording() { active = nullptr; }
 
 Recording* Recording::current() { return active; }
 
+void Recording::admit(const Backend& backend) {
+  if (std::ranges::count(backends_, &backend) == 0) backends_.push_back(&backend);
+}
+
 void Recording::add(Step step, const Backend& backend) {
-  if (&backend != &backend_) {
+  if (std::ranges::count(backends_, &backend) == 0) {
     fail(ErrorKind::invalid_argument, "{}: it runs on {}, but the capture is for {}.", step.node.op->name,
-         backend.description(), backend_.description());
+         backend.description(), backends_[0]->description());
   }
   step.scope = scope;
   steps.push_back(std::move(step));

@@ -17,6 +17,8 @@ class Recording {
   /// Null outside a capture.
   static Recording* current();
 
+  /// Lets steps run on another backend too.
+  void admit(const Backend& backend);
   void add(Step step, const Backend& backend);
 
   ScopeName scope;
@@ -24,7 +26,7 @@ class Recording {
   std::vector<Observation> observations;
 
  private:
-  Backend& backend_;
+  std::vector<const Backend*> backends_;  // the capture's own is the first
 };
 
 }  // namespace treadle

@@ -46,7 +46,7 @@ DeviceChoice open_device(const DeviceOptions& options) {
   if (std::optional<std::string> reason = cuda::why_unusable()) {
     return {.backend = cpu::make_backend({.threads = options.threads}), .reason = std::move(*reason)};
   }
-  return {.backend = gpu(0), .reason = "a GPU is faster than the CPU"};
+  return {.backend = gpu(0), .reason = "auto prefers a GPU"};
 }
 
 }  // namespace treadle

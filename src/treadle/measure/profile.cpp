@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/core/program.h"
+#include "treadle/core/transfer.h"
 
 namespace treadle {
 namespace {
@@ -42,7 +44,13 @@ Profile profile_model(const LoadedModel& model, const DeviceLimits& limits, Benc
   }
   std::vector<TimedStep> run;
   std::map<Phase, std::vector<PhaseProfile>> medians;
-  options.on_step = [&](const StepReport& report) { run.push_back(TimedStep::of(report)); };
+  options.on_step = [&](const StepReport& report) {
+    if (std::ranges::any_of(report.forward.program->steps(), is_transfer, &Step::node)) {
+      fail(ErrorKind::unsupported, "{} is split between two devices, and a profile has the limits of one. Use trace.",
+           model.name);
+    }
+    run.push_back(TimedStep::of(report));
+  };
   options.on_run_end = [&](Phase phase) { medians[phase].push_back(median_step(phase, std::exchange(run, {}))); };
   run_benchmark(model, options);
 

@@ -35,6 +35,11 @@ Tensor arrange(const StoredTensor& stored, const WeightRequest& request) {
 CheckpointWeights::CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize)
     : checkpoint_(checkpoint), backend_(backend), quantize_(quantize) {}
 
+void CheckpointWeights::divert(Split split, Backend* overflow) {
+  split_ = std::move(split);
+  overflow_ = overflow;
+}
+
 const StoredTensor& CheckpointWeights::find(const WeightRequest& request) const {
   const auto found = checkpoint_.tensors.find(request.name);
   if (found == checkpoint_.tensors.end()) {
@@ -72,7 +77,7 @@ Tensor CheckpointWeights::load(const WeightRequest& request) {
   const DType dtype = stored.entry.tensor().dtype();
   if (request.use == WeightUse::matrix && loaded_format(request, dtype) != dtype) options.quantize = quantize_;
   try {
-    return backend_.load_weight(arrange(stored, request), options);
+    return (split_.has_moved(request) ? *overflow_ : backend_).load_weight(arrange(stored, request), options);
   } catch (const Error& error) {
     fail(error.kind(), "{}: tensor {}: {}", stored.entry.file.string(), stored.entry.name, error.what());
   }
@@ -96,7 +101,9 @@ Tensor WeightSurvey::load(const WeightRequest& request) {
   if (request.rows) shape[0] = request.rows->end - request.rows->begin;
   // The CPU reads a table's rows straight from the mapped file, whose pages the system can always take back.
   const bool mapped = request.use == WeightUse::table && backend_.name() == "cpu";
-  if (!mapped) bytes_ += byte_size(loaded, element_count(shape));
+  const uint64_t bytes = mapped ? 0 : byte_size(loaded, element_count(shape));
+  bytes_ += bytes;
+  split_.add(request, bytes);
   return {};
 }
 

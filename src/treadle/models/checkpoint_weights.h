@@ -7,6 +7,7 @@
 
 #include "treadle/base/progress.h"
 #include "treadle/models/checkpoint.h"
+#include "treadle/models/split.h"
 #include "treadle/nn/weights.h"
 
 namespace treadle {
@@ -16,6 +17,9 @@ class CheckpointWeights : public WeightSource {
  public:
   /// `quantize` applies to each matrix that it makes smaller and whose rows are whole blocks.
   CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize);
+
+  /// Sends the parts that `split` has moved to `overflow`.
+  void divert(Split split, Backend* overflow);
 
   bool has(const std::string& name) const override { return checkpoint_.tensors.contains(name); }
   Tensor load(const WeightRequest& request) override;
@@ -30,6 +34,8 @@ class CheckpointWeights : public WeightSource {
   const Checkpoint& checkpoint_;
   Backend& backend_;
   std::optional<DType> quantize_;
+  Split split_;
+  Backend* overflow_ = nullptr;
 };
 
 /// Checks and measures what CheckpointWeights would load, and reads no weight.
@@ -42,6 +48,7 @@ class WeightSurvey : public CheckpointWeights {
 
   /// The device's memory that the weights would take.
   uint64_t bytes() const { return bytes_; }
+  const Split& parts() const { return split_; }
   bool any_quantized() const { return any_quantized_; }
   /// Notes the tensors that nothing asked for, and the matrices that `quantize` leaves as they are.
   void report(const Reporter& reporter) const;

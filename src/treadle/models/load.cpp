@@ -9,7 +9,7 @@
 #include "treadle/io/safetensors.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/checkpoint_weights.h"
-#include "treadle/models/memory_plan.h"
+#include "treadle/models/placement.h"
 #include "treadle/models/text_files.h"
 
 namespace treadle {
@@ -73,23 +73,6 @@ void check_options(const LoadOptions& options) {
   }
 }
 
-/// Builds the model without its weights, which checks them all, and measures it.
-MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, Backend& backend,
-                       const LoadOptions& options) {
-  WeightSurvey survey(checkpoint, backend, options.quantize);
-  const std::unique_ptr<Model> outline = build_model(checkpoint.config, survey);
-  survey.report(options.reporter);
-  return {.model = name,
-          .device = std::string(backend.name()),
-          .free_bytes = backend.free_memory(),
-          .weight_bytes = survey.bytes(),
-          .quantize = options.quantize,
-          .caches = outline->cache_specs(),
-          .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
-          .trained_length = outline->trained_length(),
-          .extends = !find_architecture(checkpoint.config).learned_positions};
-}
-
 ModelSummary summarize(const TensorFile& file, const Json* architecture) {
   ModelSummary summary = {.architecture = architecture != nullptr && architecture->is_string() ? architecture->string()
                                                                                                : "unknown"};
@@ -105,15 +88,13 @@ ModelSummary summarize(const TensorFile& file, const Json* architecture) {
 
 LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   check_options(options);
-  const auto [backend, reason] =
-      options.backend ? DeviceChoice{.backend = options.backend} : open_device(options.device);
+  const DeviceChoice device = options.backend ? DeviceChoice{.backend = options.backend} : open_device(options.device);
   auto [checkpoint, text] = open(locate(name, HubFiles::all, options.reporter), options.reporter);
-  const MemoryPlan plan = plan_memory(name, checkpoint, *backend, options);
-  const int64_t context = plan.choose_context(options.context, options.reporter);
-  if (!reason.empty()) options.reporter.note(formatted("Using {}, because {}.", backend->description(), reason));
+  const Placement placement = place_model(name, checkpoint, device, options);
 
-  checkpoint.config.set_context(context);
-  CheckpointWeights weights(checkpoint, *backend, options.quantize);
+  checkpoint.config.set_context(placement.context);
+  CheckpointWeights weights(checkpoint, *placement.backend, options.quantize);
+  weights.divert(placement.split, placement.overflow.get());
   std::shared_ptr<const Model> model = build_model(checkpoint.config, weights);
   if (text.tokenizer && text.tokenizer->size() > model->vocabulary()) {
     options.reporter.note(
@@ -123,10 +104,10 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   }
   return {.model = std::move(model),
           .text = std::make_shared<const TextConfig>(std::move(text)),
-          .backend = backend,
+          .backend = placement.backend,
           .name = name,
-          .context = context,
-          .kv_type = plan.kv_type};
+          .context = placement.context,
+          .kv_type = placement.kv_type};
 }
 
 TextConfig load_text_config(const std::string& name, const Reporter& reporter) {

@@ -20,6 +20,10 @@ struct LoadOptions {
   /// Unset, it is f16 where any matrix is quantized. Otherwise it is f32, since f16 keys would be the largest error.
   std::optional<DType> kv_type;
   Reporter reporter;
+  /// Where set, it takes the weights that do not fit, and at least `least_overflow` bytes of them. Attention and the
+  /// cache never move. The device `auto` sets the CPU here when it takes a GPU.
+  std::shared_ptr<Backend> overflow;
+  uint64_t least_overflow = 0;
 };
 
 /// `name` is a .gguf file, a Hugging Face folder or a .safetensors file in one, or a hub name.

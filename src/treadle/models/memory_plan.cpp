@@ -17,8 +17,10 @@ uint64_t context_bytes(const MemoryPlan& plan, int64_t context) {
   return (context + page_tokens - 1) / page_tokens * page_bytes(plan);
 }
 
+uint64_t work_bytes(const MemoryPlan& plan) { return MemoryPlan::work_bytes + plan.overhead_bytes; }
+
 int64_t longest_context(const MemoryPlan& plan) {
-  const uint64_t fixed = plan.weight_bytes + MemoryPlan::work_bytes;
+  const uint64_t fixed = plan.weight_bytes + work_bytes(plan);
   const uint64_t pages = plan.free_bytes > fixed ? (plan.free_bytes - fixed) / page_bytes(plan) : 0;
   return static_cast<int64_t>(std::min<uint64_t>(pages, most_positions)) * page_tokens;
 }
@@ -27,16 +29,22 @@ int64_t longest_context(const MemoryPlan& plan) {
   std::string advice = plan.quantize == DType::q4_0 ? "a smaller model" : "--quantize q4_0 or a smaller model";
   if (const int64_t longest = longest_context(plan); longest > 0)
     advice = formatted("--context {}, {}", longest, advice);
+  if (plan.could_split) advice = "--device auto, which runs a part on the CPU, " + advice;
   const uint64_t cache = context_bytes(plan, context);
   fail(ErrorKind::limit,
        "{} needs {} of memory on {}, which has {} free: {} for weights, {} for a context of {} tokens and {} to work "
        "in. Try {}.",
-       plan.model, readable_bytes(plan.weight_bytes + cache + MemoryPlan::work_bytes), plan.device,
+       plan.model, readable_bytes(plan.weight_bytes + cache + work_bytes(plan)), plan.device,
        readable_bytes(plan.free_bytes), readable_bytes(plan.weight_bytes), readable_bytes(cache), with_commas(context),
-       readable_bytes(MemoryPlan::work_bytes), advice);
+       readable_bytes(work_bytes(plan)), advice);
 }
 
 }  // namespace
+
+uint64_t MemoryPlan::shortfall(int64_t context) const {
+  const uint64_t needed = weight_bytes + work_bytes + overhead_bytes + context_bytes(*this, context);
+  return needed - std::min(needed, free_bytes);
+}
 
 int64_t MemoryPlan::choose_context(int64_t requested, const Reporter& reporter) const {
   const int64_t limit = trained_length > 0 ? trained_length : most_positions;

@@ -22,9 +22,13 @@ struct MemoryPlan {
   std::optional<DType> quantize;
   std::vector<CacheSpec> caches;
   DType kv_type = DType::f16;
-  int64_t trained_length = 0;  // 0 is no limit
-  bool extends = false;        // whether a context that the user names may pass it
+  int64_t trained_length = 0;   // 0 is no limit
+  bool extends = false;         // whether a context that the user names may pass it
+  uint64_t overhead_bytes = 0;  // that this device needs beside `work_bytes`
+  bool could_split = false;     // for messages: whether --device auto would move weights to the CPU
 
+  /// By how many bytes the device is too small for that context, or 0.
+  uint64_t shortfall(int64_t context) const;
   /// `requested`, or for 0 the largest context that fits. One that is too long, or cannot fit, is an error.
   int64_t choose_context(int64_t requested, const Reporter& reporter) const;
 };

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "treadle/nn/beside.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/linalg/linear.h"
@@ -9,14 +10,15 @@
 namespace treadle {
 namespace {
 
-Tensor load_bias(const Weights& weights, const std::string& name, int64_t size) {
-  return weights.load({.name = name, .shape = {size}, .initial = Initial::zeros});
+Tensor load_bias(const Weights& weights, const std::string& name, int64_t size, Mobility mobility = Mobility::fixed) {
+  return weights.load({.name = name, .shape = {size}, .initial = Initial::zeros, .mobility = mobility});
 }
 
 StackedLinear load_stack(const Weights& weights, const MixtureOptions& options, int64_t in, int64_t out) {
   const int64_t rows = options.experts * out;
-  return {.weight = weights.load({.name = "weight", .shape = {rows, in}, .use = WeightUse::matrix}),
-          .bias = options.bias ? load_bias(weights, "bias", rows) : Tensor()};
+  return {.weight = weights.load(
+              {.name = "weight", .shape = {rows, in}, .use = WeightUse::matrix, .mobility = Mobility::experts}),
+          .bias = options.bias ? load_bias(weights, "bias", rows, Mobility::experts) : Tensor()};
 }
 
 }  // namespace
@@ -39,7 +41,12 @@ Experts::Experts(const Weights& weights, const MixtureOptions& options)
               .attributes = {.count = options.experts, .activation = options.activation, .clamp = options.clamp}} {}
 
 Tensor Experts::operator()(const Tensor& x, const Routes& routes, const Tensor& residual) const {
-  return expert_mlp({.x = x, .routes = routes, .residual = residual, .layers = layers_});
+  Backend& home = layers_.gate.weight.backend();
+  if (&home == &x.backend()) return expert_mlp({.x = x, .routes = routes, .residual = residual, .layers = layers_});
+  const Tensor y = beside(layers_.gate.weight, x, [&](const Tensor& there) {
+    return (*this)(there, {transfer(contiguous(routes.experts), home), transfer(contiguous(routes.weights), home)});
+  });
+  return residual.defined() ? y + residual : y;
 }
 
 MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureOptions& options)

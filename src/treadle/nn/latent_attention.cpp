@@ -36,8 +36,12 @@ LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionOp
       latent_(compression(weights, options, 0, options.latent_width)),
       rope_key_(compression(weights, options, options.latent_width, options.rope_width)),
       latent_norm_(Norm::rms(weights / "kv_a_layernorm", options.latent_width, options.epsilon)),
-      into_latent_(weights / "k_b_proj", {.in = options.plain_width, .out = options.heads * options.latent_width}),
-      out_of_latent_(weights / "v_b_proj", {.in = options.latent_width, .out = options.heads * options.value_width}),
+      into_latent_(
+          weights / "k_b_proj",
+          {.in = options.plain_width, .out = options.heads * options.latent_width, .mobility = Mobility::fixed}),
+      out_of_latent_(
+          weights / "v_b_proj",
+          {.in = options.latent_width, .out = options.heads * options.value_width, .mobility = Mobility::fixed}),
       output_(weights / "o_proj",
               {.in = options.heads * options.value_width, .out = options.hidden, .bias = options.bias}) {
   if (options.query_rank == 0) return;

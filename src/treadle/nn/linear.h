@@ -10,7 +10,8 @@ struct LinearOptions {
   int64_t in = 0;
   int64_t out = 0;
   bool bias = false;
-  std::optional<RowRange> rows;  // keeps these outputs alone, where a checkpoint fuses several layers
+  std::optional<RowRange> rows;          // keeps these outputs alone, where a checkpoint fuses several layers
+  Mobility mobility = Mobility::linear;  // `fixed` where `weight()` is used on the device of the input
 };
 
 /// Its weights are `weight` [out, in], in any format, and `bias` [out].

@@ -1,20 +1,25 @@
 #include "treadle/nn/mlp.h"
 
+#include "treadle/nn/beside.h"
+
 namespace treadle {
 namespace {
 
 LinearOptions upward(const MlpOptions& options) {
-  return {.in = options.hidden, .out = options.intermediate, .bias = options.bias};
+  return {.in = options.hidden, .out = options.intermediate, .bias = options.bias, .mobility = Mobility::mlp};
 }
 
 LinearOptions fused_half(const MlpOptions& options, int64_t half) {
   const int64_t rows = options.intermediate;
-  return {
-      .in = options.hidden, .out = 2 * rows, .bias = options.bias, .rows = RowRange{half * rows, (half + 1) * rows}};
+  return {.in = options.hidden,
+          .out = 2 * rows,
+          .bias = options.bias,
+          .rows = RowRange{half * rows, (half + 1) * rows},
+          .mobility = Mobility::mlp};
 }
 
 LinearOptions downward(const MlpOptions& options) {
-  return {.in = options.intermediate, .out = options.hidden, .bias = options.bias};
+  return {.in = options.intermediate, .out = options.hidden, .bias = options.bias, .mobility = Mobility::mlp};
 }
 
 }  // namespace
@@ -22,7 +27,9 @@ LinearOptions downward(const MlpOptions& options) {
 Mlp::Mlp(const Weights& up, const Weights& down, const MlpOptions& options)
     : up_(up, upward(options)), down_(down, downward(options)), activation_(options.activation) {}
 
-Tensor Mlp::operator()(const Tensor& x) const { return down_(activate(up_(x), activation_)); }
+Tensor Mlp::operator()(const Tensor& x) const {
+  return beside(up_.weight(), x, [this](const Tensor& there) { return down_(activate(up_(there), activation_)); });
+}
 
 GatedMlp::GatedMlp(const Weights& weights, const MlpOptions& options)
     : GatedMlp(weights / "gate_proj", weights / "up_proj", weights / "down_proj", options) {}
@@ -40,10 +47,12 @@ GatedMlp::GatedMlp(const Weights& fused, const Weights& down, const MlpOptions& 
       activation_(options.activation) {}
 
 Tensor GatedMlp::operator()(const Tensor& x) const {
-  // Two statements, because the order of a call's arguments is unspecified and fusion relies on this one.
-  const Tensor gate = gate_(x);
-  const Tensor up = up_(x);
-  return down_(activate(gate, activation_, up));
+  return beside(gate_.weight(), x, [this](const Tensor& there) {
+    // Two statements, because the order of a call's arguments is unspecified and fusion relies on this one.
+    const Tensor gate = gate_(there);
+    const Tensor up = up_(there);
+    return down_(activate(gate, activation_, up));
+  });
 }
 
 }  // namespace treadle

@@ -18,6 +18,10 @@ struct RowRange {
   int64_t end = 0;
 };
 
+/// Which kind of layer will go to a weight that is on another device. A device that is too small gives the kinds up in
+/// this order. The layers of one MLP, or of one set of experts, are siblings.
+enum class Mobility { table, experts, mlp, linear, fixed };
+
 struct WeightRequest {
   std::string name;  // "layers.0.mlp.up_proj.weight"
   Shape shape;       // of the whole stored tensor
@@ -25,6 +29,7 @@ struct WeightRequest {
   Initial initial = Initial::random;
   std::optional<RowRange> rows;  // takes one part of a fused tensor
   bool keeps_format = false;     // quantizing at load passes it by
+  Mobility mobility = Mobility::fixed;
 };
 
 /// A checkpoint in any format, or an initializer. A source that only checks and measures a model returns undefined
