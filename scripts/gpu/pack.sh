@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Packs the binary, the device's tests and the benchmark for a GPU machine without network. `./dev pack-gpu` runs it.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+archive=$(realpath "${1:-$root/build-gpu/treadle-gpu.tar.gz}" --canonicalize-missing)
+cd "$root"
+# shellcheck source=scripts/setup.sh
+source scripts/setup.sh
+
+tests=(ops_test backends_cuda_test families_test)
+install_packages "${build_packages[@]}" "${test_packages[@]}"
+# A folder of its own, since build/ may be set to one card.
+cmake -S . -B build-gpu -G Ninja -DTREADLE_CUDA=ON --log-level=WARNING >&2
+ninja -C build-gpu -j "$(nproc)" treadle_cli "${tests[@]}" >&2
+
+staging=$(mktemp -d)
+trap 'rm -rf "$staging"' EXIT
+pack=$staging/treadle-gpu
+mkdir -p "$pack/build/tests"
+cp -r --parents bench/*.py tests/fixtures LICENSE "$pack"
+strip -o "$pack/build/treadle" build-gpu/treadle
+for test in "${tests[@]}"; do
+  strip -o "$pack/build/tests/$test" "build-gpu/tests/$test"
+done
+model=$(build-gpu/treadle pull HuggingFaceTB/SmolLM2-135M-Instruct)
+python3 scripts/gpu/cut_model.py "$model" "$pack/build/cut-model"
+
+tar -czf "$staging/archive" -C "$staging" treadle-gpu
+mv "$staging/archive" "$archive"
+echo "Wrote $archive. Unpack it on the GPU machine, and run: python3 treadle-gpu/bench/gpu_check.py"
