@@ -35,7 +35,9 @@ const Routing mixed = {
     "forks and checkpoints", 9, {0, 2, 9, 10, 13}, {1, -1, 1, 3}, {{1, 2}, {4, 4}, {8, 5}, {10, 6}, {11, 7}, {12, 3}}};
 const Routing unsaved = {"no destination", 1, {0, 3}, {0}, {}};
 // Past a GPU's chunks, with checkpoints inside them and at their ends.
-const Routing prompt = {"a prompt", 5, {0, 150, 151}, {0, 4}, {{31, 1}, {63, 2}, {100, 3}, {149, 0}, {150, 4}}};
+const Routing prompt = {"a prompt", 5, {0, 70, 71}, {0, 4}, {{31, 1}, {32, 2}, {68, 3}, {69, 0}, {70, 4}}};
+const Routing crowd = {
+    "prompts and a draft", 7, {0, 1, 17, 20, 37}, {0, -1, 1, 1}, {{0, 0}, {16, 2}, {17, 3}, {18, 4}, {19, 5}, {36, 6}}};
 
 /// A recurrent op's first five inputs, followed by `own`.
 Arrays inputs_of(const Routing& routing, int64_t channels, Shape state, Random& random, const Arrays& own) {
@@ -239,7 +241,7 @@ Row delta_row(const Routing& routing, const ScanCase& sizes, Random& random, boo
 }
 
 OP_TABLE(CausalConvolution) {
-  for (const Routing& routing : {decode, mixed, unsaved, prompt}) {
+  for (const Routing& routing : {decode, mixed, unsaved, prompt, crowd}) {
     rows.push_back(convolution_row(routing, {.channels = 277, .taps = 4}, random));
     rows.push_back(convolution_row(routing, {.channels = 32, .taps = 3, .gated = true}, random));
   }
@@ -251,14 +253,21 @@ OP_TABLE(SelectiveScan) {
   rows.push_back(selective_row(mixed, {6, 2, 9, 85}, random));
   rows.push_back(selective_row(mixed, {2, 1, 128, 64}, random));
   rows.push_back(selective_row(unsaved, {4, 4, 16, 8}, random, {.least_step = 0.05f, .most_step = 0.3f}));
-  rows.push_back(selective_row(prompt, {2, 1, 16, 8}, random));
+  rows.push_back(selective_row(mixed, {2, 2, 256, 12}, random));
+  // A GPU takes these in chunks, in bf16. The worst token is one whose query is nearly orthogonal to its key.
+  for (const Routing& routing : {prompt, crowd}) {
+    rows.emplace_back(selective_row(routing, {2, 1, 128, 32}, random)).gpu_tolerance = 3e-2;
+  }
 }
 
 OP_TABLE(GatedDelta) {
   rows.push_back(delta_row(decode, {2, 1, 128, 128}, random));
   rows.push_back(delta_row(mixed, {6, 2, 9, 85}, random));
   rows.push_back(delta_row(unsaved, {6, 2, 16, 8}, random, true));
-  rows.push_back(delta_row(prompt, {2, 2, 16, 8}, random));
+  rows.push_back(delta_row(mixed, {4, 2, 8, 40}, random));
+  // A GPU takes these in chunks, in f16.
+  rows.emplace_back(delta_row(prompt, {2, 1, 128, 32}, random)).gpu_tolerance = 4e-3;
+  rows.emplace_back(delta_row(crowd, {4, 2, 128, 64}, random, true)).gpu_tolerance = 4e-3;
   // The first token's first query and key are zeros.
   Row& silent = rows.emplace_back(delta_row(decode, {2, 2, 1, 4}, random));
   silent.inputs[0] = silent.inputs[0].with(0, 0).with(2, 0);

@@ -1,0 +1,17 @@
+// What the recurrent kernels' factories share.
+#pragma once
+
+#include <functional>
+
+#include "treadle/backends/cuda/architecture/recurrent_arguments.h"
+#include "treadle/backends/cuda/kernel.h"
+
+namespace treadle::cuda {
+
+/// Gives a node's table once its tensors have memory.
+std::function<SlotTable()> slot_table(const Node& node, const Kernel& kernel);
+
+/// Adds the launches of a scan, or declines it. `describe` adds to the arguments what only its own op knows.
+bool add_scan(const Node& node, Kernel& kernel, int64_t key_heads, std::function<void(ScanArguments&)> describe);
+
+}  // namespace treadle::cuda
