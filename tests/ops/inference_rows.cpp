@@ -7,8 +7,10 @@
 #include "support/sampling.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/ops/inference/adjust_logits.h"
+#include "treadle/ops/inference/mask_logits.h"
 #include "treadle/ops/inference/philox.h"
 #include "treadle/ops/inference/sample.h"
+#include "treadle/ops/inference/token_probabilities.h"
 
 namespace treadle::testing {
 namespace {
@@ -57,17 +59,54 @@ OP_TABLE(AdjustLogits) {
        .reference = [=](const Arrays&) -> Arrays { return {expected}; }});
 }
 
+OP_TABLE(MaskLogits) {
+  const std::vector<uint32_t> bits = {0x80000001, 0, 0x25, ~0U, ~0U, 0x7ffffffe, 0, 1};
+  rows.push_back({.op = "mask_logits",
+                  .label = "a slice of the logits, and bits to spare",
+                  .inputs = {random.uniform({2, 75}), words({2, 4}, bits)},
+                  .call = [](const Tensors& in) -> Tensors { return {mask_logits(in[0].slice(1, 0, 70), in[1])}; },
+                  .reference = [=](const Arrays& in) -> Arrays {
+                    Array result = result_of({2, 70});
+                    for (int at = 0; at < 140; ++at) {
+                      const int id = at % 70;
+                      const bool allowed = (bits[at / 70 * 4 + id / 32] >> (id % 32) & 1) != 0;
+                      result.values[at] = allowed ? in[0][at / 70 * 75 + id] : masked_logit;
+                    }
+                    return {result};
+                  }});
+}
+
+/// Empty for a row that is not finite.
+std::vector<double> distribution_of(const Arrays& in, int64_t row) {
+  const auto first = in[0].values.begin() + row * in[0].size(1);
+  const auto end = first + in[0].size(1);
+  if (!std::all_of(first, end, [](double x) { return std::isfinite(x); })) return {};
+  return sampled_distribution({first, end}, {in[1][row], static_cast<int>(in[2][row]), in[3][row], in[4][row]});
+}
+
+/// The same inputs, for the op that gives the whole distribution.
+Row as_probabilities(Row row) {
+  row.op = "token_probabilities";
+  row.call = [](const Tensors& in) -> Tensors { return {token_probabilities(in[0], {in[1], in[2], in[3], in[4]})}; };
+  row.reference = [](const Arrays& in) -> Arrays {
+    Array result = result_of(in[0].shape);
+    for (int64_t index = 0; index < in[0].size(0); ++index) {
+      std::ranges::copy(distribution_of(in, index), result.values.begin() + index * in[0].size(1));
+    }
+    return {result};
+  };
+  row.tolerance = 1e-5;
+  return row;
+}
+
 Arrays sample_in_float64(const Arrays& in) {
-  const int64_t vocabulary = in[0].size(1);
   Array tokens = result_of({in[0].size(0)}, DType::i32);
   for (int64_t row = 0; row < in[0].size(0); ++row) {
-    const auto first = in[0].values.begin() + row * vocabulary;
-    if (!std::all_of(first, first + vocabulary, [](double x) { return std::isfinite(x); })) {
+    const std::vector<double> p = distribution_of(in, row);
+    if (p.empty()) {
       tokens.values[row] = non_finite_row;
       continue;
     }
-    const std::vector<double> p = sampled_distribution(
-        {first, first + vocabulary}, {in[1][row], static_cast<int>(in[2][row]), in[3][row], in[4][row]});
     int id = 0;
     for (double running = p[0]; running <= in[5][row]; running += p.at(id)) ++id;
     tokens.values[row] = id;
@@ -106,6 +145,7 @@ OP_TABLE(Sample) {
                                         {.temperature = 2, .top_k = 20, .top_p = 0.83, .min_p = 0.1}};
   const auto add = [&](const std::string& label, const Array& logits) {
     rows.push_back(sample_row(label, logits, filters, random.uniform({logits.size(0)}, 0, 1)));
+    rows.push_back(as_probabilities(rows.back()));
   };
   add("one token", random.uniform({12, 1}));
   add("few tokens", random.uniform({48, 7}, -2, 2));
@@ -126,6 +166,7 @@ OP_TABLE(Sample) {
   }
   rows.push_back(sample_row("non-finite rows", array_of({7, 259}, values), {{.temperature = 0}, {}, {.top_p = 0.5}},
                             random.uniform({7}, 0, 1)));
+  rows.push_back(as_probabilities(rows.back()));
 }
 
 TEST(Inference, RefusesArgumentsOfTheWrongShape) {
@@ -135,6 +176,7 @@ TEST(Inference, RefusesArgumentsOfTheWrongShape) {
   const SamplingControls controls = {floats({2}), integers({2}), floats({2}), floats({2}), floats({2})};
   EXPECT_ERROR(sample(floats({3, 5}), controls), "sample", "temperature");
   EXPECT_ERROR(sample(floats({2, 0}), controls), "sample", "no token");
+  EXPECT_ERROR(mask_logits(floats({2, 33}), integers({2, 1})), "mask_logits", "too few bits");
   EXPECT_ERROR(philox(integers({2, 2}), integers({3, 4})), "philox", "counters");
   EXPECT_ERROR(adjust_logits(floats({2, 5}), {integers({2, 4}), floats({2, 3})}), "adjust_logits", "biases");
 }

@@ -13,7 +13,7 @@ Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rop
 Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
-Factory prepare_adjust_logits, prepare_philox, prepare_sample;
+Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -59,6 +59,8 @@ void register_built_in_kernels() {
   register_kernel("gated_delta", gated_delta_kernel);
 
   register_kernel("adjust_logits", prepare_adjust_logits);
+  register_kernel("mask_logits", prepare_mask_logits);
+  register_kernel("token_probabilities", prepare_token_probabilities);
   register_kernel("philox", prepare_philox);
   register_kernel("sample", prepare_sample);
 }

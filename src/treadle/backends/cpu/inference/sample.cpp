@@ -1,4 +1,5 @@
-// Sampling without sorting the vocabulary. All instruction sets share this code, so they choose the same tokens.
+// `sample` and `token_probabilities`, without sorting the vocabulary.
+// All instruction sets share this code, so they choose the same tokens.
 #include "treadle/ops/inference/sample.h"
 
 #include <algorithm>
@@ -117,12 +118,31 @@ class Row {
     floor_ = logits_[last_on_floor_];
   }
 
-  int32_t draw(float uniform, float min_p) {
-    const auto kept = [this, floor = floor_, last = last_on_floor_, min_p](int32_t id, Floats logits) {
+  /// A function from (first id, logits) to the weights that every filter keeps.
+  auto kept_weights(float min_p) const {
+    return [this, floor = floor_, last = last_on_floor_, min_p](int32_t id, Floats logits) {
       const Floats weights = load(weights_ + id);
       const Integers ranks_high = (logits > floor) | ((logits == floor) & (id + Integers{0, 1, 2, 3} <= last));
       return (ranks_high & (weights >= min_p)) != 0 ? weights : Floats{};
     };
+  }
+
+  /// Writes the probabilities that are not 0.
+  void normalize(float min_p, float* probabilities) {
+    const auto kept = kept_weights(min_p);
+    const auto scale = static_cast<float>(1 / add_up(kept));
+    for (int64_t block = 0; block < blocks_; ++block) {
+      visit(block, [&](int32_t id, Floats logits) {
+        const Floats weights = kept(id, logits) * scale;
+        for (int lane = 0; lane < lanes && id + lane < std::ssize(logits_); ++lane) {
+          probabilities[id + lane] = weights[lane];
+        }
+      });
+    }
+  }
+
+  int32_t draw(float uniform, float min_p) {
+    const auto kept = kept_weights(min_p);
     double rest = uniform * add_up(kept);
     int64_t block = 0;
     for (; block + 1 < blocks_ && rest >= block_weights_[block]; ++block) rest -= block_weights_[block];
@@ -265,34 +285,61 @@ T control(const Node& node, int input, int64_t row) {
   return data<T>(node.inputs[input])[row * node.inputs[input].strides()[0]];
 }
 
-int32_t sample_row(const Node& node, int64_t index, std::byte* scratch) {
-  const Tensor& logits = node.inputs[0];
-  Row row(std::span(data<const float>(logits) + index * logits.strides()[0], logits.size(1)), scratch);
-  if (!row.finite()) return non_finite_row;
+/// Applies a row's filters, or returns false for a greedy one.
+bool filter(Row& row, const Node& node, int64_t index) {
   const auto temperature = control<float>(node, 1, index);
-  if (!(temperature > 0)) return row.best();
-
+  if (!(temperature > 0)) return false;
   row.drop_hopeless(temperature);
   row.keep_top_k(control<int32_t>(node, 2, index));
   const double total = row.weigh(temperature);
   if (const auto p = control<float>(node, 3, index); p < 1) row.keep_top_p(std::max(p, 0.0f), total, temperature);
-  return row.draw(control<float>(node, 5, index), control<float>(node, 4, index));
+  return true;
 }
 
-}  // namespace
+void sample_row(Row& row, const Node& node, int64_t index) {
+  int32_t& token = data<int32_t>(node.outputs[0])[index];
+  if (!row.finite()) {
+    token = non_finite_row;
+  } else if (filter(row, node, index)) {
+    token = row.draw(control<float>(node, 5, index), control<float>(node, 4, index));
+  } else {
+    token = row.best();
+  }
+}
 
-bool prepare_sample(const Node& node, Kernel& kernel) {
+void normalize_row(Row& row, const Node& node, int64_t index) {
+  const int64_t vocabulary = node.inputs[0].size(1);
+  float* probabilities = data<float>(node.outputs[0]) + index * vocabulary;
+  std::fill_n(probabilities, vocabulary, 0.0f);
+  if (!row.finite()) return;
+  if (filter(row, node, index)) {
+    row.normalize(control<float>(node, 4, index), probabilities);
+  } else {
+    probabilities[row.best()] = 1;
+  }
+}
+
+bool add_rows(const Node& node, Kernel& kernel, void (*work)(Row&, const Node&, int64_t)) {
   const Tensor& logits = node.inputs[0];
   if (logits.strides()[1] != 1) return false;
   const int tasks = std::min(kernel.tasks_for(logits.size(0), logits.size(1)), kernel.workers());
   const int64_t bytes = Row::scratch_bytes(logits.size(1));
-  kernel.add_phase(tasks, [node, bytes, scratch = kernel.add_workspace(node, tasks * bytes)](Task task) {
-    const Range rows = task.share(node.inputs[0].size(0));
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      data<int32_t>(node.outputs[0])[row] = sample_row(node, row, data<std::byte>(scratch) + task.index * bytes);
+  kernel.add_phase(tasks, [node, bytes, work, scratch = kernel.add_workspace(node, tasks * bytes)](Task task) {
+    const Tensor& all = node.inputs[0];
+    const Range rows = task.share(all.size(0));
+    for (int64_t index = rows.begin; index < rows.end; ++index) {
+      Row row(std::span(data<const float>(all) + index * all.strides()[0], all.size(1)),
+              data<std::byte>(scratch) + task.index * bytes);
+      work(row, node, index);
     }
   });
   return true;
 }
+
+}  // namespace
+
+bool prepare_sample(const Node& node, Kernel& kernel) { return add_rows(node, kernel, sample_row); }
+
+bool prepare_token_probabilities(const Node& node, Kernel& kernel) { return add_rows(node, kernel, normalize_row); }
 
 }  // namespace treadle::cpu
