@@ -83,6 +83,7 @@ TEST(Engine, GoesPastAStopTokenWhenAsked) {
 TEST(Engine, EndsBeforeAStopString) {
   const Result result = recite("quick BROWN", {}, {.stop = {"never", "ck B"}});
   EXPECT_EQ(result.text, "qui");
+  EXPECT_EQ(result.stop_string, "ck B");
   EXPECT_EQ(result.finish_reason, FinishReason::stop);
   EXPECT_EQ(recite("xyz", {}, {.max_tokens = 3, .stop = {"yz"}}).finish_reason, FinishReason::stop);
 }
@@ -134,6 +135,12 @@ TEST(Engine, RefusesBadOptions) {
   EXPECT_ERROR(Engine(LoadedModel{}), "needs a model");
   EXPECT_ERROR(Engine(chat_model(), {.step_tokens = 0}), "step_tokens");
   EXPECT_ERROR(Engine(chat_model(), {.cache_tokens = INT64_MAX}), "at most");
+  EXPECT_ERROR(Engine(chat_model(), {.max_sequences = -1}), "max_sequences");
+  EXPECT_ERROR(Engine(chat_model(), {.cache_bytes = 1000}), "256 tokens", "--kv-memory");
+  EXPECT_ERROR(Engine(chat_model(), {.draft = {.most_tokens = 0}}), "draft");
+  const Engine engine(chat_model());
+  EXPECT_ERROR(engine.check({.prompt = {1}, .options = {.logprobs = 21}}), "logprobs", "20");
+  EXPECT_ERROR(engine.check({.prompt = {1}, .options = {.priority = 101}}), "priority", "100");
 }
 
 TEST(Engine, ALaterTurnComputesOnlyWhatIsNew) {
@@ -160,7 +167,7 @@ TEST(Engine, PrefilledSequencesThenDecodeTogetherOnOneProgram) {
     step_tokens.push_back(step.tokens);
     logits.insert(step.forward.program->outputs()[0].host_data());
   };
-  Engine engine(chat_model(), {.cache_tokens = 3 * 128, .observer = {.on_step = note}});
+  Engine engine(chat_model(), {.cache_tokens = 3 * 128, .draft = {.enabled = false}, .observer = {.on_step = note}});
   for (const TokenId id : {5, 6, 7}) engine.generate(Tokens(100, id), {.max_tokens = 0}).wait();
   step_tokens.clear();
   logits.clear();
@@ -177,7 +184,7 @@ TEST(Stream, DroppingOrReplacingOneCancelsIt) {
   Engine engine(table_model({{0}}));
   Stream stream = engine.generate(Tokens{0});
   ASSERT_TRUE(stream.next());
-  stream = engine.generate(Tokens{0});  // it needs the whole pool, as the first did
+  stream = engine.generate(Tokens{0});
   ASSERT_TRUE(engine.step());
   EXPECT_TRUE(stream.poll());
   {
@@ -187,7 +194,7 @@ TEST(Stream, DroppingOrReplacingOneCancelsIt) {
 }
 
 TEST(Stream, CancellingKeepsWhatWasGeneratedAndCached) {
-  Engine engine(table_model({{0}}));
+  Engine engine(table_model({{0}}), {.max_sequences = 1, .draft = {.enabled = false}});
   Stream stream = engine.generate(Tokens(10, 0));
   Stream waiting = engine.generate(Tokens{0});
   EXPECT_FALSE(stream.poll());
@@ -256,7 +263,7 @@ TEST(Tools, AnObserverSeesBothProgramsAndTheLayersItAskedFor) {
       sampled.push_back(step.sampling.program != nullptr && !step.sampling.step_ms.empty());
     };
     Engine engine(chat_model(), {.step_tokens = 2, .observer = {.on_step = check, .keep_layer_outputs = keep}});
-    engine.generate("xyz", {.max_tokens = 1}).wait();
+    engine.generate("xyz", {.max_tokens = 1, .reuse_cache = false}).wait();
     EXPECT_EQ(sampled, (std::vector{false, true}));
   }
 }

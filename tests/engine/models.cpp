@@ -6,13 +6,16 @@
 #include <random>
 
 #include "support/files.h"
+#include "treadle/base/error.h"
 #include "treadle/models/load.h"
 #include "treadle/nn/attention.h"
 #include "treadle/nn/decoder.h"
 #include "treadle/nn/mlp.h"
+#include "treadle/ops/architecture/causal_convolution.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/quant/codec.h"
+#include "treadle/text/constraint.h"
 
 namespace treadle::testing {
 namespace {
@@ -88,12 +91,13 @@ class FormatWeights final : public WeightSource {
 
 class LlamaLikeBlock final : public Block {
  public:
-  LlamaLikeBlock(const Weights& weights, int64_t hidden, int64_t index)
+  LlamaLikeBlock(const Weights& weights, int64_t hidden, int64_t index, int64_t window)
       : norm_(Norm::rms(weights, hidden, 1e-5f)),
         attention_(weights, {.hidden = hidden,
                              .heads = 4,
                              .kv_heads = 2,
                              .head_width = hidden / 4,
+                             .window = window,
                              .rope = Rope(weights, {.width = hidden / 4}),
                              .cache = index}),
         mlp_(weights, {.hidden = hidden, .intermediate = hidden}) {}
@@ -110,7 +114,60 @@ class LlamaLikeBlock final : public Block {
   GatedMlp mlp_;
 };
 
+/// A convolution along the sequence, whose last inputs are its state.
+class RecurrentBlock final : public Block {
+ public:
+  RecurrentBlock(Backend& backend, int64_t hidden, int64_t index)
+      : weight_(random_matrix({hidden, taps}, DType::f32).to(backend)), index_(index) {}
+
+  Tensor forward(const Tensor& x, const Batch& batch) const override {
+    const StateSlots slots = {batch.sequence_starts, batch.state_sources, batch.state_destinations};
+    return x + causal_convolution(x, {.weight = weight_}, batch.states[index_][0], slots) * 4;
+  }
+  StateSpec state_spec() const override { return {.parts = {{taps - 1, weight_.size(0)}}}; }
+
+ private:
+  static constexpr int64_t taps = 4;
+
+  Tensor weight_;
+  int64_t index_;
+};
+
+using Rule = std::function<bool(const std::vector<TokenId>&, TokenId)>;
+
+class RuleConstraint final : public Constraint, public ConstraintState {
+ public:
+  explicit RuleConstraint(Rule rule) : rule_(std::move(rule)) {}
+
+  std::unique_ptr<ConstraintState> start() const override { return clone(); }
+  std::unique_ptr<ConstraintState> clone() const override { return std::make_unique<RuleConstraint>(*this); }
+  bool may_end() const override { return true; }
+
+  void fill_mask(std::span<uint32_t> mask) override {
+    std::ranges::fill(mask, 0);
+    for (TokenId id = 0; id < std::min<int64_t>(64, 32 * std::ssize(mask)); ++id) {
+      if (rule_(output_, id)) mask[id / 32] |= 1U << (id % 32);
+    }
+  }
+
+  void accept(TokenId id) override {
+    if (!rule_(output_, id)) throw Error(ErrorKind::invalid_argument, "the rule forbids that token");
+    output_.push_back(id);
+  }
+
+ private:
+  Rule rule_;
+  std::vector<TokenId> output_;
+};
+
 }  // namespace
+
+std::shared_ptr<const Constraint> constraint_of(Rule rule) { return std::make_shared<RuleConstraint>(std::move(rule)); }
+
+LoadedModel CacheKind::model() const {
+  return with_text(random_decoder(chat_model().backend, options),
+                   [](TextConfig& text) { text.tokenizer = chat_model().text->tokenizer; });
+}
 
 const LoadedModel& chat_model() {
   static const LoadedModel model = load_model(fixture("models/chat").string(), {.device = {.threads = 1}});
@@ -151,10 +208,11 @@ LoadedModel random_decoder(const std::shared_ptr<Backend>& backend, const Decode
   const Weights weights(source);
   std::vector<std::unique_ptr<Block>> blocks;
   for (int64_t layer = 0; layer < options.layers; ++layer) {
-    blocks.push_back(std::make_unique<LlamaLikeBlock>(weights, options.hidden, layer));
+    blocks.push_back(std::make_unique<LlamaLikeBlock>(weights, options.hidden, layer, layer == 0 ? options.window : 0));
   }
+  if (options.recurrent) blocks.push_back(std::make_unique<RecurrentBlock>(*backend, options.hidden, options.layers));
   Decoder::Parts parts = {
-      .tokens = TokenLayers::load(weights, weights, {.vocabulary = decoder_vocabulary, .hidden = options.hidden}),
+      .tokens = TokenLayers::load(weights, weights, {.vocabulary = options.vocabulary, .hidden = options.hidden}),
       .blocks = std::move(blocks),
       .norm = Norm::rms(weights, options.hidden, 1e-5f)};
   return {.model = std::make_shared<Decoder>(std::move(parts)),

@@ -114,7 +114,7 @@ TEST(SameAnswerInUse, DecodingGivesTheLogitsOfAPrompt) {
     decoded.insert(decoded.end(), row.begin(), row.end());
   };
   std::vector<TokenId> ids = random_ids(20, 1);
-  const Result result = Engine(model, {.observer = {.on_step = keep}})
+  const Result result = Engine(model, {.draft = {.enabled = false}, .observer = {.on_step = keep}})
                             .generate(ids, {.max_tokens = 50, .temperature = 1, .seed = 1})
                             .wait();
   ids.insert(ids.end(), result.tokens.begin(), result.tokens.end() - 1);
@@ -177,9 +177,9 @@ TEST(SameAnswerInUse, APromptWithNonFiniteValuesIsNeverReused) {
 
   for (const bool cancels : {true, false}) {
     for (const int64_t max_tokens : {0, 4}) {
-      Engine engine(model, {.step_tokens = 16});
+      Engine engine(model, {.step_tokens = 16, .run_ahead = true});
       Stream spoiled = engine.generate(poisoned, {.max_tokens = max_tokens});
-      engine.step();
+      engine.step();  // only queues the first chunk
       if (cancels) {
         spoiled.cancel();
       } else {

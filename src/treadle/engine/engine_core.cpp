@@ -1,30 +1,23 @@
 #include "treadle/engine/engine_core.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/engine/execution/capacity.h"
 #include "treadle/engine/traced.h"
 
 namespace treadle {
 namespace {
 
-/// Checks the options, and returns the size of the pool.
-int64_t cache_pages(const LoadedModel& model, const EngineOptions& options) {
-  if (!model.model || !model.text || !model.backend || model.context < 1) {
-    fail(ErrorKind::invalid_argument, "An engine needs a model with its text configuration, backend and context.");
-  }
-  if (options.step_tokens < 1) {
-    fail(ErrorKind::invalid_argument, "step_tokens must be 1 or more, but is {}.", options.step_tokens);
-  }
-  const int64_t tokens = std::max(options.cache_tokens, model.context);
-  constexpr int64_t most_tokens = std::numeric_limits<int32_t>::max() - page_tokens;  // slots are i32
-  if (tokens > most_tokens) {
-    fail(ErrorKind::limit, "A KV cache holds at most {} tokens, not {}.", with_commas(most_tokens),
-         with_commas(tokens));
-  }
-  return pages_for(tokens);
+PoolStats stats_of(const PagePool& pool) {
+  return {.capacity = pool.capacity(), .used = pool.used(), .cached = pool.cached()};
+}
+
+/// A tool that times or reads a step needs it to be over before the next begins.
+bool may_run_ahead(const LoadedModel& model, const EngineOptions& options) {
+  return options.run_ahead.value_or(model.backend->asynchronous()) && options.trace == nullptr &&
+         !options.observer.on_step;
 }
 
 }  // namespace
@@ -32,8 +25,18 @@ int64_t cache_pages(const LoadedModel& model, const EngineOptions& options) {
 EngineCore::EngineCore(LoadedModel model, EngineOptions options)
     : model_(std::move(model)),
       options_(std::move(options)),
-      scheduler_(cache_pages(model_, options_), options_.step_tokens),
-      runner_(model_, options_, scheduler_.free_pages()) {}
+      scheduler_(plan_capacity(model_, options_)),
+      runs_ahead_(may_run_ahead(model_, options_)),
+      speculation_(model_, scheduler_.capacity(), options_.draft),
+      runner_(model_, scheduler_.capacity(),
+              {.vocabulary = sampled_vocabulary(model_),
+               .feeds_tokens = runs_ahead_,
+               .draft_probabilities = speculation_.probabilities(),
+               .trace = options_.trace,
+               .observer = options_.observer}),
+      totals_{.capacity_tokens = scheduler_.capacity().pages * page_tokens,
+              .capacity_sequences = scheduler_.capacity().sequences,
+              .capacity_bytes = capacity_bytes(model_, scheduler_.capacity())} {}
 
 std::shared_ptr<Generation> EngineCore::submit(Request request) {
   auto generation = std::make_shared<Generation>(std::move(request), model_);
@@ -42,88 +45,238 @@ std::shared_ptr<Generation> EngineCore::submit(Request request) {
   return generation;
 }
 
+EngineStats EngineCore::stats() const {
+  EngineStats stats = totals_;
+  stats.running = scheduler_.running();
+  stats.waiting = scheduler_.waiting();
+  stats.pages = stats_of(scheduler_.pools().pages);
+  stats.window_pages = stats_of(scheduler_.pools().window_pages);
+  stats.state_slots = stats_of(scheduler_.pools().states);
+  stats.captures = runner_.captures();
+  stats.preemptions = scheduler_.preemptions();
+  return stats;
+}
+
 bool EngineCore::step() {
   if (stepping_) fail(ErrorKind::invalid_argument, "A callback cannot step the engine that called it.");
-  std::vector<Member> members;
-  for (const Chunk& chunk : scheduler_.plan()) members.push_back({unfinished_.at(chunk.sequence), chunk});
-  if (members.empty()) return false;
-
+  if (unfinished_.empty()) {
+    queued_.reset();
+    return false;
+  }
   stepping_ = true;
   try {
-    run(members);
+    advance();
   } catch (...) {
-    for (const Member& member : members) finish(*member.generation, FinishReason::failed, std::current_exception());
+    stepping_ = false;
+    if (!queued_ && !next_) throw;  // no request is to blame
+    for (std::optional<Step>* step : {&queued_, &next_}) {
+      if (!*step) continue;
+      for (const Member& member : (*step)->members) {
+        finish(*member.generation, FinishReason::failed, std::current_exception());
+      }
+      step->reset();
+    }
   }
   stepping_ = false;
-  ++pass_;
   return true;
 }
 
-EngineStats EngineCore::stats() const {
-  const int64_t pages = cache_pages(model_, options_);
-  const int64_t cached = scheduler_.cached_pages();
-  return {.capacity_tokens = pages * page_tokens,
-          .pages = {.capacity = pages, .used = pages - cached - scheduler_.free_pages(), .cached = cached},
-          .steps = pass_};
+void EngineCore::advance() {
+  const bool follows = queued_ && may_follow(*queued_);
+  if (follows) launch(next_);
+  if (queued_) collect(*queued_);
+  queued_.reset();
+  if (!follows) launch(next_);
+  if (!next_) return;
+  sample(*next_);
+  if (runs_ahead_) {
+    queued_.swap(next_);
+  } else {
+    collect(*next_);
+    next_.reset();
+  }
 }
 
-StepWork EngineCore::assign_rows(std::vector<Member>& members) {
-  StepWork work;
-  int32_t tokens = 0;
-  for (Member& member : members) {
-    work.chunks.push_back(member.chunk);
-    tokens += static_cast<int32_t>(member.chunk.end - member.chunk.begin);
-    if (!member.generation->samples() || !member.generation->is_last(member.chunk)) continue;
-    member.sampled_row = std::ssize(work.logit_rows);
-    work.logit_rows.push_back(tokens - 1);
-    work.samplers.push_back(&member.generation->sampler());
+/// Whether the next step can be planned without this one's tokens, and loses nothing by it.
+bool EngineCore::may_follow(const Step& step) {
+  std::vector<Generation*> decoding;
+  for (const Member& member : step.members) {
+    if (member.chunk.drafted > 0 || member.generation->reads_logits(member.chunk)) return false;
+    if (member.chooses() && !member.generation->finished()) decoding.push_back(member.generation.get());
   }
-  tokens = 0;
-  for (Member& member : members) {
-    const bool reports = member.generation->reports_logits(member.chunk);
-    if (reports) member.first_reported_row = std::ssize(work.logit_rows);
-    for (int64_t position = member.chunk.begin; position < member.chunk.end; ++position, ++tokens) {
-      if (reports) work.logit_rows.push_back(tokens);
+  return !speculation_.would_draft(decoding, step.only_decodes);
+}
+
+void EngineCore::launch(std::optional<Step>& step) {
+  const double start_ms = now_ms();
+  Plan plan = scheduler_.plan();
+  if (plan.chunks.empty()) return;
+  step.emplace();
+  step->pass = static_cast<int>(totals_.steps++);
+  step->start_ms = start_ms;
+  step->only_decodes = true;
+  for (const Chunk& chunk : plan.chunks) {
+    const std::shared_ptr<Generation>& generation = unfinished_.at(chunk.sequence);
+    step->members.push_back(
+        {.generation = generation, .chunk = chunk, .is_last = chunk.end == chunk.sequence->length()});
+    if (generation->begin(chunk)) {
+      totals_.prompt_tokens += std::ssize(generation->result().prompt_tokens);
+      totals_.cached_tokens += generation->result().cached_tokens;
+    }
+    if (chunk.begin < chunk.sequence->prompt_end) step->only_decodes = false;
+  }
+  if (!queued_) add_drafts(*step, plan);
+  const int64_t captures = runner_.captures();
+  step->run = runner_.forward(plan, scheduler_.pools(), assign_rows(*step), step->pass);
+  step->captured = runner_.captures() > captures;
+}
+
+void EngineCore::add_drafts(Step& step, Plan& plan) {
+  std::vector<Generation*> decoding;
+  for (const Member& member : step.members) {
+    if (member.chooses()) decoding.push_back(member.generation.get());
+  }
+  const double start_ms = now_ms();
+  const std::vector<DraftOrder> orders = speculation_.draft(decoding, step.only_decodes);
+  int proposed = 0;
+  for (const DraftOrder& order : orders) {
+    Sequence& sequence = order.generation->sequence();
+    scheduler_.add_draft(plan, sequence);
+    const auto index = std::ranges::find(plan.chunks, &sequence, &Chunk::sequence) - plan.chunks.begin();
+    Member& member = step.members[index];
+    member.chunk = plan.chunks[index];
+    member.first_probability_row = order.first_probability_row;
+    sequence.draft.resize(member.chunk.drafted);
+    proposed += static_cast<int>(member.chunk.drafted);
+  }
+  if (options_.trace != nullptr && !orders.empty()) {
+    options_.trace->push_back({.step = "draft",
+                               .pass = step.pass,
+                               .tokens = proposed,
+                               .start_ms = start_ms,
+                               .duration_ms = now_ms() - start_ms});
+  }
+}
+
+std::vector<int32_t> EngineCore::assign_rows(Step& step) {
+  std::vector<int32_t> rows;
+  int32_t end = 0;
+  for (Member& member : step.members) {
+    const Generation& generation = *member.generation;
+    end += static_cast<int32_t>(member.chunk.size());
+    // A chunk is cached only once finite logits have followed from it, so it is sampled too and the token dropped.
+    const bool checks = member.chunk.sequence->keeps_cached && !generation.reports_logits(member.chunk);
+    if (!member.chooses() && !checks) continue;
+    member.first_sampled_row = static_cast<int32_t>(rows.size());
+    for (auto row = static_cast<int32_t>(end - 1 - member.chunk.drafted); row < end; ++row) {
+      rows.push_back(row);
+      step.work.rows.push_back({.sampler = &generation.sampler()});
     }
   }
-  return work;
+  int32_t row = 0;
+  for (Member& member : step.members) {
+    const bool reports = member.generation->reports_logits(member.chunk);
+    if (reports) member.first_reported_row = static_cast<int32_t>(rows.size());
+    for (int64_t position = member.chunk.begin; position < member.chunk.end; ++position, ++row) {
+      if (reports) rows.push_back(row);
+    }
+  }
+  return rows;
 }
 
-void EngineCore::run(std::vector<Member>& members) {
-  const double start_ms = now_ms();
-  const StepOutput output = runner_.run(assign_rows(members), pass_);
-  const double step_ms = now_ms() - start_ms;
-  for (const Member& member : members) {
+void EngineCore::sample(Step& step) {
+  for (const Member& member : step.members) {
+    Generation& generation = *member.generation;
+    if (!member.chooses() || generation.finished()) continue;
+    const int32_t first = *member.first_sampled_row;
+    try {
+      generation.describe_rows(std::span(step.work.rows).subspan(first, member.chunk.drafted + 1));
+    } catch (...) {
+      finish(generation, FinishReason::failed, std::current_exception());
+      continue;
+    }
+    if (member.chunk.drafted == 0) {
+      generation.sequence().pending_row = first;
+    } else if (member.first_probability_row >= 0) {
+      step.work.verifications.push_back({.first_row = first,
+                                         .draft = generation.sequence().draft,
+                                         .first_probability_row = member.first_probability_row});
+    }
+  }
+  const int64_t captures = runner_.captures();
+  runner_.sample(step.run, step.work);
+  step.captured = step.captured || runner_.captures() > captures;
+}
+
+void EngineCore::collect(Step& step) {
+  const std::vector<TokenId> tokens = runner_.read(step.run, step.work);
+  const double start_ms = std::max(step.start_ms, std::exchange(collected_ms_, now_ms()));
+  const double step_ms = collected_ms_ - start_ms;
+  if (step.only_decodes) {
+    speculation_.observe_step({.sequences = std::ssize(step.members),
+                               .tokens = std::ssize(step.work.rows),
+                               .duration_ms = step_ms,
+                               .is_typical = !step.captured});
+  }
+  for (const Member& member : step.members) {
     if (member.generation->finished()) continue;
     member.generation->advance(member.chunk, step_ms);
     try {
-      deliver(member, output);
+      deliver(member, step, tokens);
     } catch (...) {
       finish(*member.generation, FinishReason::failed, std::current_exception());
     }
   }
 }
 
-void EngineCore::deliver(const Member& member, const StepOutput& output) {
+void EngineCore::deliver(const Member& member, const Step& step, std::span<const TokenId> tokens) {
   Generation& generation = *member.generation;
+  const Chunk& chunk = member.chunk;
   if (const auto first = member.first_reported_row) {
-    const int64_t rows = member.chunk.end - member.chunk.begin;
-    generation.report_logits(member.chunk, output.logits.slice(0, *first, *first + rows));
+    generation.report_logits(chunk, step.run.logits().slice(0, *first, *first + chunk.size()));
+    if (generation.finished()) return;
   }
-  if (generation.finished() || !generation.is_last(member.chunk)) return;
+  if (member.chooses()) {
+    if (const auto reason = accept_tokens(member, step, tokens)) finish(generation, *reason);
+    return;
+  }
+  if (member.first_sampled_row) require_finite(tokens[*member.first_sampled_row], chunk.end - 1);
+  scheduler_.settle(*chunk.sequence, chunk.end);
+  if (member.is_last) finish(generation, FinishReason::length);
+}
 
-  std::optional<FinishReason> reason = FinishReason::length;
-  if (member.sampled_row) {
-    reason = traced(options_.trace, {.step = "decode", .pass = pass_, .tokens = 1},
-                    [&] { return generation.accept(output.tokens[*member.sampled_row]); });
+/// Takes the sampled tokens for as long as the draft agrees with them.
+std::optional<FinishReason> EngineCore::accept_tokens(const Member& member, const Step& step,
+                                                      std::span<const TokenId> tokens) {
+  Generation& generation = *member.generation;
+  Sequence& sequence = generation.sequence();
+  sequence.pending_row = -1;
+  DraftCounts counts = {.proposed = member.chunk.drafted};
+  std::optional<FinishReason> reason;
+  for (int64_t row = *member.first_sampled_row; !reason; ++row) {
+    reason = traced(options_.trace, {.step = "decode", .pass = step.pass, .tokens = 1},
+                    [&] { return generation.accept(tokens[row], step.run.logits(), row); });
+    ++totals_.generated_tokens;
+    if (counts.accepted == counts.proposed || tokens[row] != sequence.draft[counts.accepted]) break;
+    ++counts.accepted;
   }
-  if (reason) finish(generation, *reason);
+  traced(counts.proposed > 0 ? options_.trace : nullptr,
+         {.step = "accept", .pass = step.pass, .tokens = static_cast<int>(counts.accepted)}, [&] {
+           scheduler_.settle(sequence, member.chunk.end - counts.proposed + counts.accepted);
+           speculation_.observe_tokens(generation, counts);
+           return true;
+         });
+  generation.count_draft(counts);
+  totals_.draft.proposed += counts.proposed;
+  totals_.draft.accepted += counts.accepted;
+  return reason;
 }
 
 void EngineCore::finish(Generation& generation, FinishReason reason, std::exception_ptr error) {
   if (generation.finished()) return;
   generation.finish(reason, std::move(error));
-  scheduler_.remove(generation.sequence(), generation.reuses_cache() && reason != FinishReason::failed);
+  speculation_.remove(generation);
+  scheduler_.remove(generation.sequence(), reason != FinishReason::failed);
   unfinished_.erase(&generation.sequence());
 }
 

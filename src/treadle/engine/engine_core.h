@@ -1,18 +1,24 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
+#include "treadle/engine/execution/runner.h"
 #include "treadle/engine/generation.h"
 #include "treadle/engine/options.h"
-#include "treadle/engine/runner.h"
-#include "treadle/engine/scheduler.h"
+#include "treadle/engine/scheduling/scheduler.h"
+#include "treadle/engine/speculation/speculation.h"
 #include "treadle/engine/stats.h"
 
 namespace treadle {
 
 /// What an engine and its streams share: the requests under way, and the loop from scheduler to runner and back.
+///
+/// A step is launched (planned, and its forward pass queued), sampled, and collected. Running ahead puts the next
+/// step's launch before this one's collection, so the device is never idle. Its sampling still comes after, and so sees
+/// the penalties and masks that follow from this step's tokens.
 class EngineCore {
  public:
   EngineCore(LoadedModel model, EngineOptions options);
@@ -32,21 +38,46 @@ class EngineCore {
   struct Member {
     std::shared_ptr<Generation> generation;  // a callback may drop its stream during the step
     Chunk chunk;
-    std::optional<int64_t> sampled_row;
-    std::optional<int64_t> first_reported_row;
+    bool is_last = false;                // whether the chunk reaches the last token that is known
+    int32_t first_probability_row = -1;  // of a draft that goes to `verify_draft`
+    std::optional<int32_t> first_sampled_row;
+    std::optional<int32_t> first_reported_row;
+
+    bool chooses() const { return is_last && generation->generates(); }
   };
 
-  static StepWork assign_rows(std::vector<Member>& members);
-  void run(std::vector<Member>& members);
-  void deliver(const Member& member, const StepOutput& output);
+  struct Step {
+    std::vector<Member> members;
+    SamplingWork work;
+    Runner::Run run;
+    int pass = 0;
+    double start_ms = 0;
+    bool only_decodes = false;
+    bool captured = false;
+  };
+
+  void advance();
+  bool may_follow(const Step& step);
+  void launch(std::optional<Step>& step);
+  void add_drafts(Step& step, Plan& plan);
+  static std::vector<int32_t> assign_rows(Step& step);
+  void sample(Step& step);
+  void collect(Step& step);
+  void deliver(const Member& member, const Step& step, std::span<const TokenId> tokens);
+  std::optional<FinishReason> accept_tokens(const Member& member, const Step& step, std::span<const TokenId> tokens);
   void finish(Generation& generation, FinishReason reason, std::exception_ptr error = nullptr);
 
   LoadedModel model_;
   EngineOptions options_;
   Scheduler scheduler_;
+  bool runs_ahead_;
+  Speculation speculation_;
   Runner runner_;
   std::unordered_map<const Sequence*, std::shared_ptr<Generation>> unfinished_;
-  int pass_ = 0;
+  std::optional<Step> queued_;  // sampled, but not collected
+  std::optional<Step> next_;    // only within `step`
+  double collected_ms_ = 0;
+  EngineStats totals_;
   bool stepping_ = false;
 };
 

@@ -1,16 +1,23 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <exception>
+#include <memory>
 #include <optional>
 
+#include "treadle/engine/execution/sampling_work.h"
 #include "treadle/engine/request.h"
 #include "treadle/engine/sampler.h"
-#include "treadle/engine/scheduler.h"
+#include "treadle/engine/scheduling/sequence.h"
 #include "treadle/nn/model.h"
+#include "treadle/text/constraint.h"
 #include "treadle/text/text_stream.h"
 
 namespace treadle {
+
+/// How many tokens can be sampled: logits beyond the tokenizer's size are padding.
+int64_t sampled_vocabulary(const LoadedModel& model);
 
 /// One request from submission to its end: its tokens, its text, and when it must stop.
 class Generation {
@@ -18,23 +25,29 @@ class Generation {
   /// Refuses a request that the model cannot serve.
   Generation(Request request, const LoadedModel& model);
 
+  /// Notes that a chunk is about to be computed, and returns whether it is the first.
+  bool begin(const Chunk& chunk);
+  /// Fills in the rows that choose the next token and one after each token of the draft. It changes nothing that a
+  /// rejected draft would have to undo.
+  void describe_rows(std::span<SamplingWork::Row> rows);
   /// Notes that a chunk was computed, in a step of that duration.
   void advance(const Chunk& chunk, double step_ms);
-  /// Hands the caller the logits of a chunk of the prompt, f32 [its tokens, vocabulary].
+  /// Takes the logits of a chunk of the prompt, f32 [its tokens, vocabulary].
   void report_logits(const Chunk& chunk, const Tensor& logits);
-  /// Adds what `sample` gave, and says whether that ends the request.
-  std::optional<FinishReason> accept(TokenId token);
+  /// Adds the token that was sampled from that row of the logits, and says whether that ends the request.
+  std::optional<FinishReason> accept(TokenId token, const Tensor& logits, int64_t row);
+  void count_draft(const DraftCounts& counts);
   void finish(FinishReason reason, std::exception_ptr error);
 
   /// The oldest piece that has not been taken. After the last, the error of a failed request is thrown.
   std::optional<Piece> take_piece();
 
-  /// Whether the chunk reaches the last token that is known.
-  bool is_last(const Chunk& chunk) const { return chunk.end == std::ssize(sequence_.tokens); }
-  /// A prompt that only fills the cache is sampled too, and the token dropped, to learn that its logits are finite.
-  bool samples() const { return max_tokens_ > 0 || (options_.reuse_cache && !options_.on_prompt_logits); }
-  bool reports_logits(const Chunk& chunk) const { return options_.on_prompt_logits && is_prompt(chunk); }
-  bool reuses_cache() const { return options_.reuse_cache; }
+  bool generates() const { return max_tokens_ > 0; }
+  bool reports_logits(const Chunk& chunk) const { return scores_prompt() && chunk.end > reported_; }
+  /// Whether it reads logits on the host, which the next step would overwrite.
+  bool reads_logits(const Chunk& chunk) const { return options_.logprobs || reports_logits(chunk); }
+  /// Whether its tokens must be those that plain decoding would draw.
+  bool is_reproducible() const { return options_.seed || sampler_.settings().temperature == 0; }
   bool finished() const { return result_.finish_reason.has_value(); }
 
   Sequence& sequence() { return sequence_; }
@@ -42,18 +55,33 @@ class Generation {
   const Result& result() const { return result_; }
 
  private:
-  bool is_prompt(const Chunk& chunk) const { return chunk.begin < std::ssize(result_.prompt_tokens); }
+  /// Whether some logits of the prompt are still to be reported.
+  bool scores_prompt() const {
+    return (options_.on_prompt_logits || options_.prompt_logprobs) && reported_ < std::ssize(result_.prompt_tokens);
+  }
+  bool is_stop_token(TokenId id) const { return std::ranges::find(stop_tokens_, id) != stop_tokens_.end(); }
+  void score(const LogitRows& rows);
+  /// Advances the constraint, and says whether nothing may follow.
+  bool constrain(TokenId token);
 
   int64_t max_tokens_;
+  int64_t vocabulary_;
   Sampler sampler_;
   GenerateOptions options_;
   std::vector<TokenId> stop_tokens_;
   std::optional<TextStream> text_;  // absent without a tokenizer
+  std::unique_ptr<ConstraintState> constraint_;
+  int64_t mask_words_ = 0;
+  std::vector<uint32_t> masks_;
   Sequence sequence_;
-  int64_t checked_ = 0;  // tokens up to the last whose logits were seen to be finite
+  int64_t reported_ = 0;                // positions of the prompt
+  std::optional<double> submitted_ms_;  // until it begins
   Result result_;
   std::deque<Piece> pieces_;
   std::exception_ptr error_;
 };
+
+/// Throws if `sample` gave this token for logits that are not finite.
+void require_finite(TokenId token, int64_t position);
 
 }  // namespace treadle

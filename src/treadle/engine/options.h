@@ -57,7 +57,7 @@ struct EngineOptions {
   /// where each has memory set aside.
   int64_t max_sequences = 0;
   DraftOptions draft;
-  /// Queues a step before the tokens of the last are read. Unset does so on every device but the CPU.
+  /// Queues a step before the tokens of the last are read. Unset does so where the backend is asynchronous.
   std::optional<bool> run_ahead;
   Trace* trace = nullptr;  // must outlive the engine and its streams
   Observer observer;

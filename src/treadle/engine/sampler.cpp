@@ -36,7 +36,7 @@ SamplingSettings resolve(const GenerateOptions& options, const SamplingDefaults&
 }  // namespace
 
 Sampler::Sampler(const Request& request, const SamplingDefaults& defaults, int64_t vocabulary)
-    : settings_(resolve(request.options, defaults)), position_(std::ssize(request.prompt)) {
+    : settings_(resolve(request.options, defaults)) {
   for (const auto& [id, bias] : request.options.logit_bias) {
     if (id < 0 || id >= vocabulary) {
       fail(ErrorKind::invalid_argument, "logit_bias names token {}, but ids go from 0 to {}.", id, vocabulary - 1);
@@ -50,10 +50,11 @@ Sampler::Sampler(const Request& request, const SamplingDefaults& defaults, int64
 }
 
 void Sampler::accept(TokenId id) {
-  ++position_;
-  if (settings_.repetition_penalty != 1 || settings_.frequency_penalty != 0 || settings_.presence_penalty != 0) {
-    ++entry(id).output_count;
-  }
+  if (counts_output()) ++entry(id).output_count;
+}
+
+bool Sampler::counts_output() const {
+  return settings_.repetition_penalty != 1 || settings_.frequency_penalty != 0 || settings_.presence_penalty != 0;
 }
 
 Sampler::Entry& Sampler::entry(TokenId id) {

@@ -38,8 +38,8 @@ class Sampler {
   const SamplingSettings& settings() const { return settings_; }
   /// Empty without a bias or a penalty.
   const std::vector<Entry>& entries() const { return entries_; }
-  /// The position of the token that is drawn next.
-  int64_t position() const { return position_; }
+  /// Whether a penalty depends on the generated tokens.
+  bool counts_output() const;
 
  private:
   Entry& entry(TokenId id);
@@ -47,7 +47,6 @@ class Sampler {
   SamplingSettings settings_;
   std::vector<Entry> entries_;
   std::unordered_map<TokenId, size_t> places_;
-  int64_t position_;
 };
 
 }  // namespace treadle

@@ -32,6 +32,8 @@ Engine make_engine(LoadedModel model, const BenchmarkOptions& options, Observer 
   const int64_t step_tokens = std::max(EngineOptions().step_tokens, options.sequences);
   return Engine(std::move(model), {.step_tokens = step_tokens,
                                    .cache_tokens = cache_tokens(options),
+                                   .max_sequences = options.sequences,
+                                   .draft = options.draft,
                                    .trace = options.trace,
                                    .observer = std::move(observer)});
 }
@@ -55,7 +57,7 @@ class Sequences {
                                  .temperature = 0,
                                  .repetition_penalty = 1,
                                  .ignore_eos = true,
-                                 .reuse_cache = depth_ > 0};
+                                 .keep_cached = false};
     std::vector<Stream> streams;
     for (std::vector<TokenId> prompt : prefixes_) {
       append_ids(prompt, workload.new_tokens);
@@ -69,8 +71,10 @@ class Sequences {
     return static_cast<double>(workload.computed() * std::ssize(streams)) / seconds;
   }
 
+  EngineStats stats() const { return engine_.stats(); }
+
  private:
-  /// The first id counts up, so that no run shares more than the prefix with one that is still cached.
+  /// The first id counts up, so that no two prefixes have a token in common.
   void append_ids(std::vector<TokenId>& ids, int64_t count) {
     const int64_t vocabulary = engine_.model().model->vocabulary();
     ids.push_back(static_cast<TokenId>(serial_++ % vocabulary));
@@ -124,8 +128,14 @@ Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& option
     };
   }
   Sequences sequences(model, options, std::move(observer));
+  Benchmark result;
   const auto run_phase = [&](Phase phase, const Workload& workload) {
+    const int64_t steps = sequences.stats().steps;
     const double speed = sequences.tokens_per_second(workload);
+    if (is_warm && phase == Phase::decode) {
+      result.decode_steps += sequences.stats().steps - steps;
+      result.decode_ms += 1000 * static_cast<double>(workload.computed() * options.sequences) / speed;
+    }
     if (is_warm && options.on_run_end) options.on_run_end(phase);
     return speed;
   };
@@ -136,10 +146,11 @@ Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& option
     if (decode_tokens > 0) speeds.decode = run_phase(Phase::decode, {.new_tokens = 1, .sampled = decode_tokens});
     return speeds;
   };
-  measure(std::min(options.decode_tokens, warm_up_decode_tokens));
+  // Each length of draft has a program of its own, which a short warm-up would not capture.
+  measure(options.draft.enabled ? options.decode_tokens : std::min(options.decode_tokens, warm_up_decode_tokens));
   is_warm = true;
 
-  Benchmark result;
+  const EngineStats before = sequences.stats();
   std::vector<double> prompt;
   std::vector<double> decode;
   for (int64_t run = 0; run < options.repeat; ++run) {
@@ -148,6 +159,9 @@ Benchmark run_benchmark(const LoadedModel& model, const BenchmarkOptions& option
     if (speeds.decode) decode.push_back(*speeds.decode);
   }
   result.median = {.prompt = median(prompt), .decode = median(decode)};
+  const EngineStats after = sequences.stats();
+  result.draft = {after.draft.proposed - before.draft.proposed, after.draft.accepted - before.draft.accepted};
+  result.captures = after.captures - before.captures;
   return result;
 }
 

@@ -8,6 +8,7 @@
 
 #include "treadle/base/trace.h"
 #include "treadle/engine/options.h"
+#include "treadle/engine/request.h"
 #include "treadle/nn/model.h"
 
 namespace treadle {
@@ -23,6 +24,7 @@ struct BenchmarkOptions {
   int64_t depth = 0;  // tokens already cached when either part starts
   int64_t sequences = 1;
   int64_t repeat = 5;
+  DraftOptions draft = {.enabled = false};  // with random weights or ids, acceptance means nothing
   Trace* trace = nullptr;
   /// These see the timed runs alone: each step with its kernels' times, which slows it, and then the end of the run.
   std::function<void(const StepReport&)> on_step;
@@ -38,6 +40,11 @@ struct Speeds {
 struct Benchmark {
   Speeds median;
   std::vector<Speeds> samples;  // one for each repeat
+  // Totals of the timed runs.
+  int64_t decode_steps = 0;
+  double decode_ms = 0;
+  DraftCounts draft;
+  int64_t captures = 0;  // of programs
 };
 
 /// The context to load the model with.

@@ -20,7 +20,7 @@ Stream submit_window(Engine& engine, const Window& window, std::function<void(co
 /// The reference model's logits, one position after another, computed only when they are asked for.
 class ReferenceRows {
  public:
-  explicit ReferenceRows(const LoadedModel& model) : engine_(model, {.step_tokens = step_tokens}) {}
+  explicit ReferenceRows(const LoadedModel& model) : engine_(model, {.step_tokens = step_tokens, .max_sequences = 1}) {}
 
   void start(const Window& window) {
     stream_ = submit_window(engine_, window, [this](const LogitRows& logits) {
@@ -87,7 +87,7 @@ Evaluation evaluate(const LoadedModel& model, std::span<const Window> windows, c
   std::optional<ReferenceRows> reference;
   if (options.reference) reference.emplace(*options.reference);
 
-  Engine engine(model, {.step_tokens = step_tokens, .trace = options.trace});
+  Engine engine(model, {.step_tokens = step_tokens, .max_sequences = 1, .trace = options.trace});
   Scores scores;
   int64_t done = 0;
   for (const Window& window : windows) {

@@ -16,6 +16,7 @@ Engine make_engine(LoadedModel model, int64_t tokens, EngineOptions options,
          with_commas(tokens), model.name, with_commas(model.context));
   }
   model.context = tokens + 1;  // the sampled token is never computed, so it may lie past the context
+  options.max_sequences = 1;
   options.observer = {.on_step = std::ref(on_step), .keep_layer_outputs = true};
   return Engine(std::move(model), std::move(options));
 }

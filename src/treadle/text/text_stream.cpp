@@ -64,6 +64,7 @@ std::string TextStream::release(std::string_view text) {
     }
     if (whole > 0) {
       stopped_ = true;
+      stop_string_ = held_.substr(held_.size() - whole);
       held_.resize(held_.size() - whole);
       return std::exchange(held_, {});
     }

@@ -22,6 +22,7 @@ class TextStream {
   std::string finish();
   /// Whether a stop string has ended the text. The first to be completed does so, and the longest of those.
   bool stopped() const { return stopped_; }
+  const std::string& stop_string() const { return stop_string_; }
 
  private:
   /// Looks for one stop string a byte at a time (Knuth-Morris-Pratt).
@@ -46,6 +47,7 @@ class TextStream {
   std::vector<StopString> stop_strings_;
   std::string incomplete_;  // the first bytes of a character
   std::string held_;        // text that may begin a stop string
+  std::string stop_string_;
   bool drop_space_;
   bool stopped_ = false;
 };

@@ -1,0 +1,79 @@
+#include "treadle/engine/execution/device_cache.h"
+
+#include "treadle/ops/index/put.h"
+#include "treadle/ops/index/take.h"
+
+namespace treadle {
+namespace {
+
+int64_t page_bytes(const Tensor& pool) { return static_cast<int64_t>(pool.storage()->size) / pool.size(0); }
+
+/// A pool's bytes as i32 [pages, words]. Whatever its layout, each page is one block of them.
+Tensor as_rows(const Tensor& pool) {
+  auto storage = std::make_shared<Storage>(*pool.storage());
+  storage->layout = Layout::plain;
+  return {std::move(storage), {{pool.size(0), page_bytes(pool) / 4}, DType::i32}};
+}
+
+}  // namespace
+
+DeviceCache::DeviceCache(const LoadedModel& model, const Capacity& capacity) {
+  for (const CacheSpec& spec : model.model->cache_specs()) {
+    Group& group = spec.window > 0 ? windowed_ : full_;
+    const int64_t count = spec.window > 0 ? capacity.window_pages : capacity.pages;
+    const KvPages& pages = pages_.emplace_back(allocate_pages(spec, model.kv_type, count, *model.backend));
+    for (const Tensor& pool : {pages.keys, pages.values}) {
+      if (pool.defined()) group.pools.push_back(pool);
+    }
+  }
+  for (Group* group : {&full_, &windowed_}) {
+    if (!group->pools.empty()) group->table.emplace(capacity.sequences, pages_for(model.context), *model.backend);
+    group->commit(1);
+  }
+  for (const StateSpec& spec : model.model->state_specs()) {
+    states_.push_back(allocate_states(spec, capacity.state_slots, *model.backend));
+  }
+}
+
+void DeviceCache::attach(Batch& batch, int64_t sequences) const {
+  batch.cache = pages_;
+  batch.states = states_;
+  if (full_.table) batch.page_table = full_.table->rows(sequences);
+  if (windowed_.table) batch.window_page_table = windowed_.table->rows(sequences);
+}
+
+void DeviceCache::prepare(const Plan& plan, const Pools& pools) {
+  full_.commit(pools.pages.touched());
+  windowed_.commit(pools.window_pages.touched());
+  for (const PageCopy& copy : plan.copies) (copy.windowed ? windowed_ : full_).copy_page(copy.from, copy.to);
+  for (int64_t row = 0; row < std::ssize(plan.chunks); ++row) {
+    const Sequence& sequence = *plan.chunks[row].sequence;
+    if (full_.table) full_.table->set(row, sequence.pages);
+    if (windowed_.table) windowed_.table->set(row, sequence.window_pages);
+  }
+}
+
+void DeviceCache::Group::commit(int64_t pages) {
+  if (pages <= committed) return;
+  for (const Tensor& pool : pools) pool.storage()->buffer->commit(pages * page_bytes(pool));
+  committed = pages;
+}
+
+void DeviceCache::Group::copy_page(PageId from, PageId to) {
+  if (pools.empty() || from == to) return;
+  if (!copy) {
+    Backend& backend = pools[0].backend();
+    copy_pages = Tensor::zeros({{2}, DType::i32}, backend);
+    copy = Program::capture(backend, [&] {
+      for (const Tensor& pool : pools) {
+        const Tensor rows = as_rows(pool);
+        put(rows, copy_pages.slice(0, 1, 2), take(rows, copy_pages.slice(0, 0, 1)));
+      }
+      return std::vector<Tensor>();
+    });
+  }
+  copy_pages.write(std::vector{from, to});
+  copy->run();
+}
+
+}  // namespace treadle
