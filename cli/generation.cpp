@@ -66,29 +66,33 @@ void declare_generation_flags(Flags& flags, GenerateOptions& options) {
 }
 
 Json result_json(const Result& result, const LoadedModel& model) {
-  return Json::Object{{"text", result.text},
-                      {"prompt_tokens", Json::array_of(result.prompt_tokens)},
-                      {"tokens", Json::array_of(result.tokens)},
-                      {"finish_reason", name(result.finish_reason.value())},
-                      {"cached_tokens", result.cached_tokens},
-                      {"seed", result.seed},
-                      {"device", model.backend->description()},
-                      {"prompt_tokens_per_s", prompt_speed(result)},
-                      {"decode_tokens_per_s", decode_speed(result)},
-                      {"draft", Json::Object{{"proposed", 0}, {"accepted", 0}}}};
+  return Json::Object{
+      {"text", result.text},
+      {"prompt_tokens", Json::array_of(result.prompt_tokens)},
+      {"tokens", Json::array_of(result.tokens)},
+      {"finish_reason", name(result.finish_reason.value())},
+      {"cached_tokens", result.cached_tokens},
+      {"seed", result.seed},
+      {"device", model.backend->description()},
+      {"prompt_tokens_per_s", prompt_speed(result)},
+      {"decode_tokens_per_s", decode_speed(result)},
+      {"draft", Json::Object{{"proposed", result.draft.proposed}, {"accepted", result.draft.accepted}}}};
 }
 
 std::string result_summary(const Result& result, const LoadedModel& model) {
   const int64_t prompt = std::ssize(result.prompt_tokens);
   const int64_t answer = std::ssize(result.tokens);
+  const std::string draft = result.draft.proposed == 0 ? ""
+                                                       : formatted("; drafts: {} of {} accepted", result.draft.accepted,
+                                                                   result.draft.proposed);
   std::string ending;
   if (result.finish_reason == FinishReason::cancelled) ending = "; interrupted";
   if (result.finish_reason == FinishReason::length) {
     const bool full = prompt + answer >= model.context;
     ending = full ? formatted("; the context of {} is full", model.context) : "; ended by --max-tokens";
   }
-  return formatted("[prompt: {}; answer: {}{}]", describe_part(prompt, result.cached_tokens, prompt_speed(result)),
-                   describe_part(answer, 0, decode_speed(result)), ending);
+  return formatted("[prompt: {}; answer: {}{}{}]", describe_part(prompt, result.cached_tokens, prompt_speed(result)),
+                   describe_part(answer, 0, decode_speed(result)), draft, ending);
 }
 
 }  // namespace treadle::cli

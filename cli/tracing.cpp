@@ -10,7 +10,9 @@
 namespace treadle::cli {
 namespace {
 
-std::vector<std::string> step_names() { return {"load", "tokenize", "embed", "layer", "lm_head", "sample", "decode"}; }
+std::vector<std::string> step_names() {
+  return {"load", "tokenize", "draft", "embed", "layer", "lm_head", "sample", "decode", "accept"};
+}
 
 void note_summary(const Trace& events) {
   note(formatted("{:10}{:>10}{:>12}{:>12}", "step", "events", "total ms", "mean ms"));
@@ -24,6 +26,13 @@ void note_summary(const Trace& events) {
     }
     if (count > 0) note(formatted("{:10}{:10}{:12.3f}{:12.3f}", step, count, total_ms, total_ms / count));
   }
+  const auto tokens_of = [&](std::string_view step) {
+    int64_t tokens = 0;
+    for (const TraceEvent& event : events) tokens += event.step == step ? event.tokens : 0;
+    return tokens;
+  };
+  if (const int64_t tokens = tokens_of("draft"); tokens > 0) note(formatted("drafted tokens: {}", tokens));
+  if (const int64_t tokens = tokens_of("accept"); tokens > 0) note(formatted("accepted tokens: {}", tokens));
 }
 
 Json to_json(const TraceEvent& event, double origin_ms) {
@@ -31,7 +40,7 @@ Json to_json(const TraceEvent& event, double origin_ms) {
       Json::Object{{"step", event.step}, {"duration_ms", event.duration_ms}, {"start_ms", event.start_ms - origin_ms}};
   if (event.pass >= 0) result.set("pass", event.pass);
   if (event.layer >= 0) result.set("layer", event.layer);
-  if (event.tokens > 0) result.set("tokens", event.tokens);
+  if (event.tokens > 0 || event.step == "draft" || event.step == "accept") result.set("tokens", event.tokens);
   return result;
 }
 
@@ -42,7 +51,7 @@ void Tracing::declare(Flags& flags) {
   flags.add({.kind = Flag::Kind::optional_value,
              .name = "--trace",
              .value_name = "[=STEP,...]",
-             .help = "Time the steps, or some: load, tokenize, embed, layer, lm_head, sample, decode",
+             .help = "Time the steps, or some: load, tokenize, draft, embed, layer, lm_head, sample, decode, accept",
              .set = [this](const std::string& value) {
                summary_ = true;
                if (value.empty()) return;

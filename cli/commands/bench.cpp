@@ -1,6 +1,7 @@
 #include "benchmark_flags.h"
 #include "command.h"
 #include "console.h"
+#include "draft_flags.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/measure/benchmark.h"
@@ -32,11 +33,13 @@ class Bench : public Command {
   void declare(Flags& flags) override {
     declare_benchmark_flags(flags, options_);
     flags.json(json_);
+    draft_.declare(flags);
     model_.declare(flags);
   }
 
   void run() override {
     const LoadedModel model = load_for_benchmark(model_, options_);
+    options_.draft = draft_.options(model_, model);
     const Benchmark benchmark = run_benchmark(model, options_);
     if (json_) {
       print_json(to_json(benchmark, model));
@@ -60,6 +63,11 @@ class Bench : public Command {
     result.set("decode_tokens", options_.decode_tokens);
     result.set("depth", options_.depth);
     result.set("sequences", options_.sequences);
+    const auto steps = static_cast<double>(benchmark.decode_steps);
+    result.set("decode_steps", benchmark.decode_steps);
+    result.set("decode_step_ms", steps > 0 ? Json(benchmark.decode_ms / steps) : Json());
+    result.set("draft", Json::Object{{"proposed", benchmark.draft.proposed}, {"accepted", benchmark.draft.accepted}});
+    result.set("captures", benchmark.captures);
     result.set("load_ms", model_.load_ms);
     const uint64_t on_device = model.backend->peak_memory();
     result.set("peak_memory_bytes", on_device > 0 ? on_device : peak_resident_memory());
@@ -69,6 +77,7 @@ class Bench : public Command {
   }
 
   ModelFlags model_;
+  DraftFlags draft_ = {.source = "none"};
   BenchmarkOptions options_;
   bool json_ = false;
 };

@@ -1,5 +1,6 @@
 #include "command.h"
 #include "console.h"
+#include "draft_flags.h"
 #include "generation.h"
 #include "line_reader.h"
 #include "model_flags.h"
@@ -25,11 +26,16 @@ class Chat : public Command {
     flags.text("--system", system_, "A system message");
     flags.toggle("--json", json_, "Print nothing until the chat ends, then every turn as one JSON value");
     declare_generation_flags(flags, options_);
+    draft_.declare(flags);
     model_.declare(flags);
   }
 
   void run() override {
-    Engine engine(model_.load(), {.step_tokens = step_tokens, .trace = model_.tracing.trace()});
+    const LoadedModel model = model_.load();
+    Engine engine(model, {.step_tokens = step_tokens,
+                          .max_sequences = 1,
+                          .draft = draft_.options(model_, model),
+                          .trace = model_.tracing.trace()});
     require_chat_template(*engine.model().text, model_.name, "Use `treadle run --raw` to continue a text.");
     converse(engine);
     if (json_) print_json(Json::Object{{"turns", turns_}});
@@ -105,6 +111,7 @@ class Chat : public Command {
   }
 
   ModelFlags model_;
+  DraftFlags draft_;
   GenerateOptions options_;
   std::optional<std::string> first_message_;
   std::optional<std::string> system_;

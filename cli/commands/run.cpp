@@ -1,5 +1,6 @@
 #include "command.h"
 #include "console.h"
+#include "draft_flags.h"
 #include "generation.h"
 #include "model_flags.h"
 #include "treadle/base/format.h"
@@ -16,6 +17,7 @@ class Run : public Command {
     flags.toggle("--raw", raw_, "Continue the prompt as it is, with no chat template");
     flags.json(json_);
     declare_generation_flags(flags, options_);
+    draft_.declare(flags);
     model_.declare(flags);
   }
 
@@ -25,7 +27,8 @@ class Run : public Command {
     if (prompt.empty() && !raw_) {
       fail(ErrorKind::invalid_argument, "The prompt is empty. Give it with --prompt or on standard input.");
     }
-    Engine engine(model_.load(), {.trace = model_.tracing.trace()});
+    const LoadedModel model = model_.load();
+    Engine engine(model, {.max_sequences = 1, .draft = draft_.options(model_, model), .trace = model_.tracing.trace()});
     Stream stream = start(engine, prompt);
     if (json_) {
       print_json(result_json(stream.wait(), engine.model()));
@@ -47,6 +50,7 @@ class Run : public Command {
   }
 
   ModelFlags model_;
+  DraftFlags draft_;
   GenerateOptions options_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;

@@ -16,7 +16,24 @@ class Run(TreadleTest):
         self.assertEqual(result["finish_reason"], "length")
         self.assertRegex(result["device"], "^cpu")
         self.assertGreater(result["decode_tokens_per_s"], 0)
-        self.assertEqual(result["draft"], {"proposed": 0, "accepted": 0})
+
+    def test_drafts_change_no_token_and_are_counted(self):
+        drafts = {}
+        for source in ["none", "lookup", CHAT]:
+            result = self.json(*ASK, *GREEDY, "--draft", source, *([] if source == "none" else ["--draft-tokens", 3]))
+            self.assertEqual(result["tokens"], EXPECTED["tokens"])
+            drafts[source] = result["draft"]
+        self.assertEqual(drafts["none"], {"proposed": 0, "accepted": 0})
+        self.assertGreater(drafts["lookup"]["proposed"], 0)
+        self.assertEqual(drafts[CHAT], {"proposed": 12, "accepted": 12})
+
+    def test_a_draft_that_cannot_serve_is_refused(self):
+        other = self.copy_of_chat()
+        tokenizer = other / "tokenizer.json"
+        tokenizer.write_text(tokenizer.read_text().replace("<|im_start|>", "<|begin|>"))
+        self.assert_refused((*ASK, "--draft", other), "token 1 ", "<|begin|>", "<|im_start|>")
+        self.assert_refused((*ASK, "--draft", "none", "--draft-tokens", 3), "--draft-tokens", status=2)
+        self.assert_refused((*ASK, "--draft="), "--draft", status=2)
 
     def test_an_answer_of_one_token_shows_no_speed(self):
         self.assertIn(b"; answer: 1 token; ended", self.treadle(*ASK, *GREEDY, "--max-tokens", 1).stderr)
@@ -100,13 +117,18 @@ class Tracing(TreadleTest):
         return json.loads((self.folder / "trace.json").read_text()), result.stderr.decode()
 
     def test_every_step_is_traced(self):
-        events, summary = self.trace("--trace")
+        events, summary = self.trace("--trace", "--draft", "none")
         self.assertEqual({event["step"] for event in events}, STEPS)
         self.assertTrue(all(event["duration_ms"] >= 0 for event in events))
         self.assertEqual([event["layer"] for event in events if event["step"] == "layer"], [0, 1] * 16)
         self.assertRegex(summary, r"\nlayer +32 ")
 
+    def test_drafts_are_traced(self):
+        events, summary = self.trace("--trace=draft,accept", "--draft", CHAT, "--draft-tokens", 3)
+        self.assertEqual([(event["step"], event["tokens"]) for event in events], [("draft", 3), ("accept", 3)] * 4)
+        self.assertIn("drafted tokens: 12\naccepted tokens: 12", summary)
+
     def test_steps_can_be_chosen(self):
-        events, summary = self.trace("--trace=load,sample")
+        events, summary = self.trace("--trace=load,sample", "--draft", "none")
         self.assertEqual([event["step"] for event in events], ["load"] + ["sample"] * 16)
         self.assertNotIn("lm_head", summary)
