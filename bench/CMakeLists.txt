@@ -3,3 +3,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(read_bandwidth PRIVATE -mavx2)
   target_link_libraries(read_bandwidth PRIVATE Threads::Threads)
 endif()
+
+add_executable(speculation speculation.cpp)
+target_link_libraries(speculation PRIVATE treadle::treadle)
