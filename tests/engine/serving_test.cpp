@@ -23,7 +23,7 @@ Result alone(const LoadedModel& model, Request request) {
 /// Half of them begin alike. They differ in every way of sampling.
 Request varied_request(int index) {
   Request request = {.prompt = random_ids(index % 2 == 0 ? 45 : 0, 1),
-                     .options = {.max_tokens = index % 8 == 0 || index == 3 ? 130 : 4 + 3 * (index % 11),
+                     .options = {.max_tokens = index < 4 ? 190 : 4 + 3 * (index % 11),
                                  .temperature = 0.5f * static_cast<float>(index % 3),
                                  .frequency_penalty = index % 5 == 0 ? 0.5f : 0,
                                  .seed = index,
@@ -53,8 +53,11 @@ TEST_P(Serving, ARequestGivesOneTextAloneAmong31OthersFromTheCacheAndAfterPreemp
   for (int index = 0; index < 32; ++index) expected.push_back(alone(model, varied_request(index)));
   for (const bool run_ahead : {false, true}) {
     for (const int64_t cache_tokens : {8192, 384}) {
-      Engine engine(model,
-                    {.step_tokens = 48, .cache_tokens = cache_tokens, .max_sequences = 32, .run_ahead = run_ahead});
+      Engine engine(model, {.step_tokens = 48,
+                            .cache_tokens = cache_tokens,
+                            .max_sequences = 32,
+                            .draft = no_drafts(),
+                            .run_ahead = run_ahead});
       std::vector<Stream> streams;
       for (int index = 0; index < 64; ++index) {
         streams.push_back(engine.submit(varied_request(index % 32)));
