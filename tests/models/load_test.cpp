@@ -212,6 +212,24 @@ TEST(Context, IsTheLargestThatFits) {
                "--quantize q4_0");
 }
 
+TEST(Context, CostsAWindowOrAStateNothingMoreAsItGrows) {
+  const auto longest = [](const std::vector<CacheSpec>& caches, uint64_t state) {
+    const MemoryPlan plan = {.free_bytes = MemoryPlan::work_bytes + (8 << 20),
+                             .caches = caches,
+                             .state_bytes = state,
+                             .trained_length = 1 << 20};
+    return plan.choose_context(0, {});
+  };
+  const CacheSpec full = {.kv_heads = 1, .key_width = 256, .value_width = 256};  // 1 KiB for a token
+  CacheSpec windowed = full;
+  windowed.window = 128;
+  EXPECT_EQ(longest({full, full}, 0), 4096);
+  EXPECT_GT(longest({full, windowed}, 0), 6000);
+  EXPECT_LT(longest({full, windowed}, 0), 8192 - 128);
+  EXPECT_EQ(longest({windowed, {}}, 1 << 10), 1 << 20);
+  EXPECT_ERROR(longest({}, 8 << 20), "needs");
+}
+
 TEST(Load, KeepsAnUntiedEmbeddingAsATableAndLoadsATiedOneOnce) {
   const auto uses_of = [](const char* name, WeightUse use) {
     const auto device = std::make_shared<SmallDevice>(1 << 30);

@@ -8,21 +8,38 @@
 namespace treadle {
 namespace {
 
-/// The bytes of one page in every layer; at least 1.
-uint64_t page_bytes(const MemoryPlan& plan) {
-  return std::max<uint64_t>(cache_bytes(plan.caches, plan.kv_type, page_tokens), 1);
-}
+// What the engine sets aside for one sequence: pages beyond a window for a step's tokens, twice that for the prefix
+// cache, and state slots for checkpoints and drafts.
+constexpr int64_t pages_beyond_window = 19;
+constexpr uint64_t state_slots = 14;
+
+int64_t pages_of(int64_t tokens) { return (tokens + page_tokens - 1) / page_tokens; }
 
 uint64_t context_bytes(const MemoryPlan& plan, int64_t context) {
-  return (context + page_tokens - 1) / page_tokens * page_bytes(plan);
+  int64_t widest = 0;
+  for (const CacheSpec& spec : plan.caches) widest = std::max(widest, spec.window);
+  const int64_t window_pages = std::min(pages_of(context), 2 * (pages_of(widest) + pages_beyond_window));
+  uint64_t bytes = state_slots * plan.state_bytes;
+  for (const CacheSpec& spec : plan.caches) {
+    bytes += (spec.window > 0 ? window_pages : pages_of(context)) * cache_bytes({spec}, plan.kv_type, page_tokens);
+  }
+  return bytes;
 }
 
 uint64_t work_bytes(const MemoryPlan& plan) { return MemoryPlan::work_bytes + plan.overhead_bytes; }
 
 int64_t longest_context(const MemoryPlan& plan) {
   const uint64_t fixed = plan.weight_bytes + work_bytes(plan);
-  const uint64_t pages = plan.free_bytes > fixed ? (plan.free_bytes - fixed) / page_bytes(plan) : 0;
-  return static_cast<int64_t>(std::min<uint64_t>(pages, most_positions)) * page_tokens;
+  if (plan.free_bytes < fixed) return 0;
+  const auto fits = [&](int64_t pages) { return context_bytes(plan, pages * page_tokens) <= plan.free_bytes - fixed; };
+  // Doubling first keeps every product near the free memory, far from an overflow.
+  int64_t step = 1;
+  while (step <= most_positions / page_tokens && fits(step)) step *= 2;
+  int64_t pages = 0;
+  for (; step > 0; step /= 2) {
+    if (fits(pages + step)) pages += step;
+  }
+  return pages * page_tokens;
 }
 
 [[noreturn]] void refuse(const MemoryPlan& plan, int64_t context) {

@@ -21,6 +21,7 @@ struct MemoryPlan {
   uint64_t weight_bytes = 0;
   std::optional<DType> quantize;
   std::vector<CacheSpec> caches;
+  uint64_t state_bytes = 0;  // of one sequence, in all recurrent layers
   DType kv_type = DType::f16;
   int64_t trained_length = 0;   // 0 is no limit
   bool extends = false;         // whether a context that the user names may pass it

@@ -31,6 +31,7 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, co
                      .weight_bytes = survey.bytes(),
                      .quantize = options.quantize,
                      .caches = outline->cache_specs(),
+                     .state_bytes = state_bytes(outline->state_specs()),
                      .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
                      .trained_length = outline->trained_length(),
                      .extends = !find_architecture(checkpoint.config).learned_positions};
