@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "families/family_case.h"
+#include "support/forward.h"
+#include "treadle/models/latent_config.h"
 #include "treadle/nn/attention.h"
 
 namespace treadle::testing {
@@ -34,6 +36,41 @@ TEST(Multimodal, SaysWhichPartsItLeft) {
             std::string::npos)
       << family.notes;
   EXPECT_EQ(family.notes.find("unused"), std::string::npos) << family.notes;
+}
+
+TEST(Multimodal, NeedNotNameItsTextModel) {
+  FamilyCase family("gemma3_multimodal");
+  EXPECT_LT(family.error(family.load(Json::Object{{"model_type", nullptr}})), 0.005);
+}
+
+// DeepSeek's older GGUF files hold both matrices of each head in one quantized tensor.
+TEST(LatentAttention, SplitsAQuantizedProjection) {
+  const Json fields =
+      Json::parse(R"({"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1, "rope_theta": 100,
+      "kv_lora_rank": 32, "qk_nope_head_dim": 3, "qk_rope_head_dim": 2, "v_head_dim": 1})",
+                  "config");
+  // Row r holds r in column 0, and 127 in the last so that q8_0 is exact.
+  std::vector<float> rows(8 * 32);
+  for (size_t row = 0; row < 8; ++row) {
+    rows[row * 32] = static_cast<float>(row);
+    rows[row * 32 + 31] = 127;
+  }
+  const Tensor stored = Tensor::on_host({{8, 32}, DType::q8_0});
+  quant::encode(DType::q8_0, rows, stored.host_data());
+  Checkpoint checkpoint = {.config = {fields, "config"}};
+  checkpoint.add("layers.0.self_attn.kv_b_proj.weight", {.shape = stored.shape(), .data = stored});
+  arrange_latent_tensors(checkpoint);
+
+  const auto values_of = [&](const std::string& stack) {
+    return floats_of(checkpoint.tensors.at("layers.0.self_attn." + stack + ".weight").restore({}));
+  };
+  const std::vector<float> keys = values_of("k_b_proj");  // [2 * 32, 3]
+  ASSERT_EQ(keys.size(), 192U);
+  EXPECT_EQ((std::vector{keys[1], keys[2], keys[3], keys[95], keys[96], keys[98]}),
+            (std::vector<float>{1, 2, 0, 127, 4, 6}));
+  const std::vector<float> values = values_of("v_b_proj");  // [2, 32]
+  ASSERT_EQ(values.size(), 64U);
+  EXPECT_EQ((std::vector{values[0], values[31], values[32]}), (std::vector<float>{3, 127, 7}));
 }
 
 TEST(Alibi, HasTheSlopesOfItsPaper) {

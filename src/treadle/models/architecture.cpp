@@ -36,6 +36,8 @@ class Registry {
   const Architecture& find(const Index& index, const ModelConfig& config, std::string_view key) {
     const std::scoped_lock lock(mutex);
     if (const auto found = index.find(config.text(key)); found != index.end()) return *found->second;
+    // A multimodal configuration may name its own type and leave out that of its text model.
+    if (const auto found = index.find(config.text(key) + "_text"); found != index.end()) return *found->second;
     std::string known;
     for (const auto& [name, architecture] : index) known += (known.empty() ? "" : ", ") + name;
     config.refuse(key, formatted("It runs the architectures {}.", known));
