@@ -130,6 +130,13 @@ TEST_P(Family, GivesTheSameBitsWholeInChunksTokenByTokenAndAmongOthers) {
   }
 }
 
+TEST_P(Family, GivesTheSameBitsWithItsWeightsOnTwoDevices) {
+  const LoadedModel split =
+      family.load(unedited, {.overflow = cpu::make_backend({.threads = 1}), .least_overflow = 1 << 30});
+  EXPECT_NE(family.notes.find("Splitting the model"), std::string::npos) << family.notes;
+  EXPECT_TRUE(prompt_logits(split, {family.tokens})[0] == prompt_logits(family.load(), {family.tokens})[0]);
+}
+
 TEST_P(Family, DecodesWhatItPredictsInAPromptWithOrWithoutTheCache) {
   const LoadedModel model = family.load();
   Engine engine(model, {.cache_tokens = 512});
