@@ -48,6 +48,15 @@ std::vector<const Routines*> usable_routines() {
 
 }  // namespace
 
+#if defined(__x86_64__)
+const bool staggers_prefetch = [] {
+  __builtin_cpu_init();
+  return __builtin_cpu_is("intel") != 0;
+}();
+#else
+const bool staggers_prefetch = false;
+#endif
+
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
   for (const Routines* routines : usable_routines()) names.emplace_back(routines->name);

@@ -51,7 +51,15 @@ struct PanelProduct {
   size_t chunk_stride;
   int tokens;
   float* sums;  // out: [tokens][panel rows], aligned to 64 bytes
+  /// Optional: a panel of the same format, far from the first. One token reads both side by side, since two streams get
+  /// more of the memory's bandwidth than one.
+  const std::byte* second_panel = nullptr;
+  float* second_sums = nullptr;
+  bool continues = false;  // the sums hold those of the columns before `panel`
 };
+
+/// Which way of prefetching suits this processor; see simd/prefetch.h.
+extern const bool staggers_prefetch;
 
 struct Multiplier {
   const ChunkForm* form;

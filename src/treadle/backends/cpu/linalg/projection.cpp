@@ -3,7 +3,6 @@
 #include "treadle/ops/linalg/projection.h"
 
 #include <algorithm>
-#include <array>
 #include <memory>
 
 #include "treadle/backends/cpu/kernel.h"
@@ -26,10 +25,21 @@ struct Chunks {
 struct Matrix {
   Panels panels;
   Multiplier multiplier;
+  DType dtype;
   int64_t rows;
+  int64_t chunk_bytes;  // of a panel
   Tensor packed;
   Tensor bias;
   Tensor chunks;
+};
+
+/// Neighbouring panels of one matrix, and a block of tokens.
+struct Group {
+  int64_t token = 0;
+  int tokens = 0;
+  size_t matrix = 0;
+  int64_t first = 0;
+  int64_t count = 0;
 };
 
 class ProjectionKernel {
@@ -52,10 +62,7 @@ class ProjectionKernel {
     kernel.add_loop(self->tokens_, self->width_, [self](Range tokens) { self->prepare(tokens); });
     const int64_t items = self->blocks_ * self->panels_;
     const int64_t cost = self->block_tokens_ * self->width_ * kernel.routines().panel_rows / 16;
-    kernel.add_loop(items, cost, [self](Range range) {
-      for (int64_t item = range.begin; item < range.end; ++item)
-        self->multiply(item / self->panels_, item % self->panels_);
-    });
+    kernel.add_loop(items, cost, [self](Range range) { self->multiply(range); });
     return true;
   }
 
@@ -73,8 +80,9 @@ class ProjectionKernel {
   }
 
   void add_matrix(const Projection::Matrix& source, const Node& node, Kernel& kernel) {
+    const DType dtype = source.weight.dtype();
     const Panels panels = panels_of(source.weight);
-    const Multiplier multiplier = routines_.multiplier(source.weight.dtype(), panels.format());
+    const Multiplier multiplier = routines_.multiplier(dtype, panels.format());
     auto chunks = std::ranges::find(forms_, multiplier.form, &Chunks::form);
     if (chunks == forms_.end()) {
       const int64_t count = (width_ + chunk_values - 1) / chunk_values * tokens_;
@@ -82,7 +90,8 @@ class ProjectionKernel {
     }
     const Tensor packed =
         source.weight.layout() == Layout::matrix ? source.weight : add_packing(source.weight, node, kernel);
-    matrices_.push_back({panels, multiplier, source.weight.size(0), packed, source.bias, chunks->memory});
+    matrices_.push_back({panels, multiplier, dtype, source.weight.size(0),
+                         byte_size(dtype, chunk_values) * routines_.panel_rows, packed, source.bias, chunks->memory});
   }
 
   /// A plain weight may change between runs, so each run packs it.
@@ -100,19 +109,23 @@ class ProjectionKernel {
     return packed;
   }
 
-  /// Cuts the tokens into even blocks whose chunks stay in the second cache while all panels pass.
+  /// Cuts the tokens into even blocks, and a block's columns into slices that stay in the second cache while a group of
+  /// panels passes. Where a virtual machine scatters pages over the cache's sets, only a fraction of it is safe.
   void choose_blocks() {
-    const int64_t cache_bytes = second_cache_bytes() / 2;
     const Multiplier& first = matrices_[0].multiplier;
-    const int64_t token_bytes = (width_ / chunk_values + 1) * static_cast<int64_t>(first.form->bytes);
     const int64_t tiles = (tokens_ + first.best_tokens - 1) / first.best_tokens;
-    const int64_t most_tiles =
-        std::clamp<int64_t>(cache_bytes / token_bytes, 64, most_block_tokens) / first.best_tokens;
+    const int64_t most_tiles = most_block_tokens / first.best_tokens;
     blocks_ = (tiles + most_tiles - 1) / most_tiles;
-    block_tokens_ = (tiles + blocks_ - 1) / blocks_ * first.best_tokens;
+    block_tokens_ = std::min(tokens_, (tiles + blocks_ - 1) / blocks_ * first.best_tokens);
     blocks_ = (tokens_ + block_tokens_ - 1) / block_tokens_;
+    const int64_t column_bytes = block_tokens_ * static_cast<int64_t>(first.form->bytes);
+    slice_values_ = std::max<int64_t>(1, second_cache_bytes() / 4 / column_bytes) * chunk_values;
+    group_panels_ = std::max<int64_t>(2, second_cache_bytes() / 8 / byte_size(DType::f32, panel_sums()));
     for (size_t i = 0; i < outputs_.size(); ++i) panels_ += matrices_[i].panels.count(matrices_[i].rows);
   }
+
+  int64_t panel_sums() const { return block_tokens_ * routines_.panel_rows; }
+  bool is_gated() const { return outputs_.size() < matrices_.size(); }
 
   void prepare(Range tokens) const {
     float* normalized = scratch<ProjectionKernel>(width_);
@@ -129,44 +142,68 @@ class ProjectionKernel {
     }
   }
 
-  void sum_panel(const Matrix& matrix, int64_t panel, int64_t first_token, int tokens, float* sums) const {
-    const size_t chunk_bytes = matrix.multiplier.form->bytes;
-    matrix.multiplier.multiply({.panel = matrix.packed.host_data() + panel * matrix.panels.bytes(),
-                                .width = width_,
-                                .format = matrix.panels.format(),
-                                .chunks = matrix.chunks.host_data() + first_token * chunk_bytes,
-                                .chunk_stride = tokens_ * chunk_bytes,
-                                .tokens = tokens,
-                                .sums = sums});
+  /// An item is a block of tokens and a panel, which counts through all the outputs.
+  void multiply(Range items) const {
+    for (int64_t item = items.begin; item < items.end;) {
+      Group group = {.token = item / panels_ * block_tokens_, .first = item % panels_};
+      const auto panels_in = [&] { return matrices_[group.matrix].panels.count(matrices_[group.matrix].rows); };
+      for (; group.first >= panels_in(); ++group.matrix) group.first -= panels_in();
+      group.tokens = static_cast<int>(std::min(block_tokens_, tokens_ - group.token));
+      const int64_t left = std::min(items.end - item, panels_in() - group.first);
+      const int64_t most = is_gated() ? group_panels_ / 2 : group_panels_;
+      group.count = left / ((left + most - 1) / most);
+      float* sums = scratch<Group>(2 * group.count * panel_sums());
+      for (int64_t column = 0; column == 0 || column < width_; column += slice_values_) sum_slice(group, column, sums);
+      for (int64_t i = 0; i < group.count; ++i) finish(group, i, sums);
+      item += group.count;
+    }
   }
 
-  /// `panel` counts through all the outputs.
-  void multiply(int64_t block, int64_t panel) const {
-    size_t index = 0;
-    for (; panel * routines_.panel_rows >= matrices_[index].rows; ++index) {
-      panel -= matrices_[index].panels.count(matrices_[index].rows);
+  /// The sums are [panel], followed by those of the second matrix where it scales the activation. Panels go in pairs,
+  /// one from each half of that list.
+  void sum_slice(const Group& group, int64_t column, float* sums) const {
+    const int64_t listed = is_gated() ? 2 * group.count : group.count;
+    const auto matrix_at = [&](int64_t i) -> const Matrix& { return matrices_[group.matrix + i / group.count]; };
+    const auto panel_at = [&](int64_t i) {
+      const Matrix& matrix = matrix_at(i);
+      return matrix.packed.host_data() + (group.first + i % group.count) * matrix.panels.bytes() +
+             column / chunk_values * matrix.chunk_bytes;
+    };
+    const bool alike = matrix_at(0).dtype == matrix_at(listed - 1).dtype;
+    const int64_t half = alike ? (listed + 1) / 2 : listed;
+    for (int64_t i = 0; i < half; ++i) {
+      const Matrix& matrix = matrix_at(i);
+      const size_t bytes = matrix.multiplier.form->bytes;
+      const bool paired = half + i < listed;
+      matrix.multiplier.multiply(
+          {.panel = panel_at(i),
+           .width = std::min(slice_values_, width_ - column),
+           .format = matrix.panels.format(),
+           .chunks = matrix.chunks.host_data() + (column / chunk_values * tokens_ + group.token) * bytes,
+           .chunk_stride = tokens_ * bytes,
+           .tokens = group.tokens,
+           .sums = sums + i * panel_sums(),
+           .second_panel = paired ? panel_at(half + i) : nullptr,
+           .second_sums = paired ? sums + (half + i) * panel_sums() : nullptr,
+           .continues = column > 0});
     }
-    const Matrix& matrix = matrices_[index];
-    const int64_t token = block * block_tokens_;
-    const auto tokens = static_cast<int>(std::min(block_tokens_, tokens_ - token));
-    const int64_t row = panel * routines_.panel_rows;
+  }
+
+  void finish(const Group& group, int64_t index, float* sums) const {
+    const Matrix& matrix = matrices_[group.matrix];
+    const int64_t row = (group.first + index) * routines_.panel_rows;
     const auto from = [](const Tensor& tensor, int64_t at) {
       return tensor.defined() ? data<float>(tensor) + at : nullptr;
     };
-
-    alignas(64) std::array<std::array<float, size_t{most_block_tokens} * most_panel_rows>, 2> sums;
-    const bool gated = outputs_.size() < matrices_.size();
-    sum_panel(matrix, panel, token, tokens, sums[0].data());
-    if (gated) sum_panel(matrices_[1], panel, token, tokens, sums[1].data());
-    routines_.finish_panel({.sums = sums[0].data(),
+    routines_.finish_panel({.sums = sums + index * panel_sums(),
                             .bias = from(matrix.bias, row),
                             .activation = parts_.activation ? &*parts_.activation : nullptr,
-                            .up_sums = gated ? sums[1].data() : nullptr,
-                            .up_bias = gated ? from(matrices_[1].bias, row) : nullptr,
-                            .residual = from(parts_.residual, token * matrix.rows + row),
-                            .out = from(outputs_[index], token * matrix.rows + row),
+                            .up_sums = is_gated() ? sums + (group.count + index) * panel_sums() : nullptr,
+                            .up_bias = is_gated() ? from(matrices_[1].bias, row) : nullptr,
+                            .residual = from(parts_.residual, group.token * matrix.rows + row),
+                            .out = from(outputs_[group.matrix], group.token * matrix.rows + row),
                             .stride = matrix.rows,
-                            .tokens = tokens,
+                            .tokens = group.tokens,
                             .rows = static_cast<int>(std::min<int64_t>(routines_.panel_rows, matrix.rows - row))});
   }
 
@@ -179,6 +216,8 @@ class ProjectionKernel {
   std::vector<Matrix> matrices_;
   int64_t block_tokens_ = 0;
   int64_t blocks_ = 0;
+  int64_t slice_values_ = 0;
+  int64_t group_panels_ = 0;
   int64_t panels_ = 0;  // of all outputs
 };
 

@@ -125,7 +125,8 @@ void multiply_expanded(const TiledSuperBlocks<bits, affine>& shared, const std::
     for (int quarter = 0; quarter < 4; ++quarter) {
       if (tile < tiles) {
         for (int half = 0; half < 2; ++half)
-          PrefetchTurn::of(chunk, tile, passes).at<Family::chunk_bytes / 8>(2 * quarter + half);
+          PrefetchTurn::of(chunk, Family::chunk_bytes, tile, passes)
+              .template at<Family::chunk_bytes / 8>(2 * quarter + half);
         for (int t = 0; t < 16; ++t) __builtin_prefetch(own[16 + t].codes + 64 * quarter);
         if (quarter % 2 == 0) Family::template multiply_columns<4>(weights[quarter], own->codes + 64 * quarter);
         if (quarter % 2 == 1) Family::template multiply_columns<5>(weights[quarter], own->codes + 64 * quarter);

@@ -23,11 +23,13 @@ template <DType dtype>
 struct FloatWeights {
   using Chunk = FloatChunk;
   using Expanded = ExpandedFloats;
+  using Total = Floats;
 
   static constexpr int tile_tokens = registers == 32 ? 12 : 6;
   static constexpr int column_bytes = (dtype == DType::f32 ? 2 : 1) * vector_bytes;
   static constexpr int chunk_bytes = chunk_values * column_bytes;
-  static constexpr int piece_columns = 512 / column_bytes;
+  static constexpr int step_bytes = 512;
+  static constexpr int step_columns = step_bytes / column_bytes;
 
   struct Packed {
     const std::byte* chunk;
@@ -59,16 +61,18 @@ struct FloatWeights {
     }
   }
 
+  TREADLE_INLINE int steps() const { return columns / step_columns; }
+
   template <int tokens, class Weights>
-  TREADLE_INLINE void tile(const Weights& weights, const Chunk* x, PanelSums* out, PrefetchTurn prefetch) const {
-    Floats sums[tokens][2] = {};
-    int column = 0;
-    for (; column + piece_columns <= columns; column += piece_columns) {
-      prefetch.at<piece_columns * column_bytes>(column / piece_columns);
+  TREADLE_INLINE void add_step(const Weights& weights, int step, const Chunk* x, Total (&sums)[tokens][2]) const {
 #pragma GCC unroll 4
-      for (int i = 0; i < piece_columns; ++i) add_column(weights, column + i, x, sums);
-    }
-    for (; column < columns; ++column) add_column(weights, column, x, sums);
+    for (int i = 0; i < step_columns; ++i) add_column(weights, step * step_columns + i, x, sums);
+  }
+
+  template <int tokens, class Weights>
+  TREADLE_INLINE void finish_tile(const Weights& weights, const Chunk* x, Total (&sums)[tokens][2],
+                                  PanelSums* out) const {
+    for (int column = steps() * step_columns; column < columns; ++column) add_column(weights, column, x, sums);
     TREADLE_UNROLL
     for (int i = 0; i < 2 * tokens; ++i) out[i / 2][i % 2] += sums[i / 2][i % 2];
   }

@@ -1,4 +1,4 @@
-// One panel times any number of tokens, for every family of weights. A family's `tile` does the same arithmetic for a
+// One panel times any number of tokens, for every family of weights. A family's steps do the same arithmetic for a
 // token whatever the tile's size and wherever its weights come from, so a result does not depend on the batch.
 #pragma once
 
@@ -19,7 +19,14 @@ static_assert(panel_rows <= most_panel_rows);
 template <int tokens, class Family, class Weights>
 __attribute__((noinline)) void run_tile(const Family& family, const Weights& weights, const typename Family::Chunk* x,
                                         PanelSums* out, PrefetchTurn prefetch) {
-  family.template tile<tokens>(weights, x, out, prefetch);
+  typename Family::Total totals[tokens][2] = {};
+  const int steps = family.steps();
+  TREADLE_KEEP_LOOP
+  for (int step = 0; step < steps; ++step) {
+    prefetch.at<Family::step_bytes>(step);
+    family.add_step(weights, step, x, totals);
+  }
+  family.finish_tile(weights, x, totals, out);
 }
 
 /// Up to four tokens, straight from the packed weights.
@@ -38,33 +45,69 @@ void multiply_expanded(const Family& family, const std::byte* chunk, const typen
                        int passes, PanelSums* out) {
   const typename Family::Expanded expanded = family.expand();
   for (int tile = 0; tile < tiles; ++tile, x += Family::tile_tokens, out += Family::tile_tokens) {
-    run_tile<Family::tile_tokens>(family, expanded, x, out, PrefetchTurn::of(chunk, tile, passes));
+    run_tile<Family::tile_tokens>(family, expanded, x, out, PrefetchTurn::of(chunk, Family::chunk_bytes, tile, passes));
+  }
+}
+
+/// One token, and both panels in turns of a few cache lines.
+template <class Family>
+void multiply_side_by_side(const PanelProduct& product) {
+  for (int64_t index = 0; index * chunk_values < product.width; ++index) {
+    const auto columns = static_cast<int>(smaller<int64_t>(chunk_values, product.width - index * chunk_values));
+    const std::byte* chunks[2] = {product.panel + index * Family::chunk_bytes,
+                                  product.second_panel + index * Family::chunk_bytes};
+    const Family first(chunks[0], columns, product.format);
+    const Family second(chunks[1], columns, product.format);
+    const auto* x = reinterpret_cast<const typename Family::Chunk*>(product.chunks + index * product.chunk_stride);
+    typename Family::Total totals[2][1][2] = {};
+    const int steps = first.steps();
+    TREADLE_KEEP_LOOP
+    for (int step = 0; step < steps; ++step) {
+      PrefetchTurn::of(chunks[0], Family::chunk_bytes, 0, 1).template at<Family::step_bytes>(step);
+      first.add_step(first.packed, step, x, totals[0]);
+      PrefetchTurn::of(chunks[1], Family::chunk_bytes, 0, 1).template at<Family::step_bytes>(step);
+      second.add_step(second.packed, step, x, totals[1]);
+    }
+    first.finish_tile(first.packed, x, totals[0], reinterpret_cast<PanelSums*>(product.sums));
+    second.finish_tile(second.packed, x, totals[1], reinterpret_cast<PanelSums*>(product.second_sums));
   }
 }
 
 template <class Family>
-void multiply_panel(const PanelProduct& product) {
-  auto* out = reinterpret_cast<PanelSums*>(product.sums);
-  for (int t = 0; t < product.tokens; ++t) out[t][0] = out[t][1] = Floats{};
+void multiply_panel(const PanelProduct& product, const std::byte* panel, float* sums) {
+  auto* out = reinterpret_cast<PanelSums*>(sums);
   const int tiles = product.tokens >= 12 ? product.tokens / Family::tile_tokens : 0;
   const int tiled = tiles * Family::tile_tokens;
   const int passes = tiles + (product.tokens - tiled + 3) / 4;
   for (int64_t index = 0; index * chunk_values < product.width; ++index) {
     const auto columns = static_cast<int>(smaller<int64_t>(chunk_values, product.width - index * chunk_values));
-    const std::byte* chunk = product.panel + index * Family::chunk_bytes;
+    const std::byte* chunk = panel + index * Family::chunk_bytes;
     const Family family(chunk, columns, product.format);
     const auto* x = reinterpret_cast<const typename Family::Chunk*>(product.chunks + index * product.chunk_stride);
     if (tiles > 0) multiply_expanded(family, chunk, x, tiles, passes, out);
     for (int pass = tiles, t = tiled; pass < passes; ++pass, t += 4) {
-      multiply_packed(family, x + t, product.tokens - t, out + t, PrefetchTurn::of(chunk, pass, passes));
+      multiply_packed(family, x + t, product.tokens - t, out + t,
+                      PrefetchTurn::of(chunk, Family::chunk_bytes, pass, passes));
     }
   }
 }
 
 template <class Family>
+void multiply_panels(const PanelProduct& product) {
+  const bool both = product.second_panel != nullptr;
+  for (int i = 0; !product.continues && i < 2 * product.tokens; ++i) {
+    store(product.sums + i * lanes, Floats{});
+    if (both) store(product.second_sums + i * lanes, Floats{});
+  }
+  if (both && product.tokens == 1) return multiply_side_by_side<Family>(product);
+  multiply_panel<Family>(product, product.panel, product.sums);
+  if (both) multiply_panel<Family>(product, product.second_panel, product.second_sums);
+}
+
+template <class Family>
 constexpr Multiplier multiplier_of(const ChunkForm& form) {
   const char* arithmetic = &form == &float_form ? "f32" : "int8";
-  return {&form, multiply_panel<Family>, Family::tile_tokens, arithmetic, arithmetic};
+  return {&form, multiply_panels<Family>, Family::tile_tokens, arithmetic, arithmetic};
 }
 
 template <int bits, bool affine>
@@ -72,9 +115,9 @@ constexpr Multiplier super_block_multiplier_of() {
 #ifdef TREADLE_AMX
   using Family = TiledSuperBlocks<bits, affine>;
   const auto multiply = [](const PanelProduct& product) {
-    if (product.tokens < Family::tile_tokens) return multiply_panel<Family>(product);
+    if (product.tokens < Family::tile_tokens) return multiply_panels<Family>(product);
     const TileRegisters configured;
-    multiply_panel<Family>(product);
+    multiply_panels<Family>(product);
   };
   return {&super_block_form, multiply, Family::tile_tokens, "int8", "amx"};
 #else

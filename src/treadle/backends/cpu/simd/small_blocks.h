@@ -12,10 +12,12 @@ template <int bits, bool affine, bool table = false>
 struct SmallBlocks {
   using Chunk = SmallBlockChunk;
   using Expanded = ExpandedCodes;
+  using Total = Floats;
 
   static constexpr int tile_tokens = registers == 32 ? 6 : 4;
   static constexpr int factor_bytes = table ? panel_rows : (affine ? 2 : 1) * vector_bytes;  // of one block
   static constexpr int chunk_bytes = 8 * (factor_bytes + 2 * bits * vector_bytes);
+  static constexpr int step_bytes = chunk_bytes / 8;
   static constexpr int runs = split_sums && (bits == 5 || table) ? 2 : 1;  // in a block, so that no sum overflows
   static constexpr bool centered = bits == 8 && byte_shift == 128;
 
@@ -44,23 +46,25 @@ struct SmallBlocks {
 
   TREADLE_INLINE Expanded expand() const { return {packed, blocks}; }
 
+  TREADLE_INLINE int steps() const { return blocks; }
+
   template <int tokens, class Codes>
-  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out, PrefetchTurn prefetch) const {
-    Floats results[tokens][2] = {};
-    TREADLE_KEEP_LOOP
-    for (int block = 0; block < blocks; ++block) {
-      prefetch.at<chunk_bytes / 8>(block);
-      Ints totals[tokens][2] = {};
-      add_block(codes, block, x, totals);
-      TREADLE_UNROLL
-      for (int i = 0; i < 2 * tokens; ++i) {
-        const int t = i / 2;
-        const int half = i % 2;
-        Floats& result = results[t][half];
-        result = multiply_add(to_floats(totals[t][half]) * x[t].scales[block], scales[block][half], result);
-        if constexpr (!centered) result = multiply_add(offsets[block][half], repeat(x[t].sums[block]), result);
-      }
+  TREADLE_INLINE void add_step(const Codes& codes, int block, const Chunk* x, Total (&results)[tokens][2]) const {
+    Ints totals[tokens][2] = {};
+    add_block(codes, block, x, totals);
+    TREADLE_UNROLL
+    for (int i = 0; i < 2 * tokens; ++i) {
+      const int t = i / 2;
+      const int half = i % 2;
+      Floats& result = results[t][half];
+      result = multiply_add(to_floats(totals[t][half]) * x[t].scales[block], scales[block][half], result);
+      if constexpr (!centered) result = multiply_add(offsets[block][half], repeat(x[t].sums[block]), result);
     }
+  }
+
+  template <int tokens, class Codes>
+  TREADLE_INLINE void finish_tile(const Codes& /*codes*/, const Chunk* /*x*/, Total (&results)[tokens][2],
+                                  PanelSums* out) const {
     TREADLE_UNROLL
     for (int i = 0; i < 2 * tokens; ++i) out[i / 2][i % 2] += results[i / 2][i % 2];
   }

@@ -10,11 +10,13 @@ template <int bits, bool affine>
 struct SuperBlocks {
   using Chunk = SuperBlockChunk;
   using Expanded = ExpandedCodes;
+  using Total = Ints;
 
   static constexpr int tile_tokens = registers == 32 ? 6 : 4;
   static constexpr int factor_vectors = affine ? 2 : 1;
   static constexpr int header_bytes = (factor_vectors + (affine ? 6 : 8)) * vector_bytes;
   static constexpr int chunk_bytes = header_bytes + 16 * bits * vector_bytes;
+  static constexpr int step_bytes = chunk_bytes / 8;
   static constexpr int runs = bits == 4 ? 1 : 2;  // in 32 columns, each with a sum that fits 16 bits
 
   PackedCodes<bits> packed;
@@ -47,15 +49,17 @@ struct SuperBlocks {
 
   TREADLE_INLINE Expanded expand() const { return {packed, 8}; }
 
+  static constexpr int steps() { return 8; }
+
   template <int tokens, class Codes>
-  TREADLE_INLINE void tile(const Codes& codes, const Chunk* x, PanelSums* out, PrefetchTurn prefetch) const {
-    Ints totals[tokens][2] = {};
-    TREADLE_KEEP_LOOP
-    for (int group = 0; group < 8; ++group) {
-      prefetch.at<chunk_bytes / 8>(group);
-      TREADLE_UNROLL
-      for (int run = 0; run < runs; ++run) add_run(codes, group, run, x, totals);
-    }
+  TREADLE_INLINE void add_step(const Codes& codes, int group, const Chunk* x, Total (&totals)[tokens][2]) const {
+    TREADLE_UNROLL
+    for (int run = 0; run < runs; ++run) add_run(codes, group, run, x, totals);
+  }
+
+  template <int tokens, class Codes>
+  TREADLE_INLINE void finish_tile(const Codes& /*codes*/, const Chunk* x, Total (&totals)[tokens][2],
+                                  PanelSums* out) const {
     TREADLE_UNROLL
     for (int t = 0; t < tokens; ++t) finish(totals[t], x[t], out[t]);
   }
