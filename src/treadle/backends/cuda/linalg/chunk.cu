@@ -5,14 +5,21 @@
 namespace treadle::cuda {
 namespace {
 
-constexpr int warps = 16;
+// Few, so that a block finds room beside those of a product.
+constexpr int warps = 4;
 
 /// The mean over a row of `term(value)`, by the whole block. Each call has its own `parts`.
 template <class Term>
 __device__ __forceinline__ float row_mean(const float* row, int width, float (&parts)[warps], const Term& term) {
   float sum = 0;
+  const int whole = reinterpret_cast<uintptr_t>(row) % 16 == 0 ? width / 4 : 0;
 #pragma unroll 8
-  for (int k = threadIdx.x; k < width; k += warps * warp_size) sum += term(row[k]);
+  for (int i = threadIdx.x; i < whole; i += warps * warp_size) {
+    const float4 four = reinterpret_cast<const float4*>(row)[i];
+    sum += (term(four.x) + term(four.y)) + (term(four.z) + term(four.w));
+  }
+#pragma unroll 1
+  for (int k = 4 * whole + threadIdx.x; k < width; k += warps * warp_size) sum += term(row[k]);
   sum = warp_sum(sum);
   if (threadIdx.x % warp_size == 0) parts[threadIdx.x / warp_size] = sum;
   __syncthreads();
@@ -21,7 +28,7 @@ __device__ __forceinline__ float row_mean(const float* row, int width, float (&p
 
 /// A warp for each chunk. The blocks of one token each find its norm.
 template <Form form>
-__global__ void __launch_bounds__(warps* warp_size, 2) write_chunks(ProductInput input, std::byte* chunks) {
+__global__ void __launch_bounds__(warps* warp_size, 8) write_chunks(ProductInput input, std::byte* chunks) {
   using Values = ColumnValues<form>;
   __shared__ float parts[2][warps];
   const int token = blockIdx.x;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "treadle/backends/cuda/launch.cuh"
 #include "treadle/backends/cuda/linalg/epilogue.cuh"
 #include "treadle/backends/cuda/linalg/few_tokens.cuh"
@@ -20,6 +22,7 @@ __global__ void __launch_bounds__(threads, 2) multiply_few_tokens(const __grid_c
   const ProductMatrix& matrix = matrix_of(product, blockIdx.x);
   const int tiles = divide_up(matrix.rows, tile_rows);
   const int index = blockIdx.x - matrix.first_block;
+  if (index >= matrix.blocks) return ptx::wait_for_previous_kernel();
   const int first_tile = tiles * index / matrix.blocks;
   const int end_tile = tiles * (index + 1) / matrix.blocks;
   const int64_t skipped = static_cast<int64_t>(first_tile) * matrix.columns * matrix.unit_bytes;
@@ -70,7 +73,10 @@ int share_blocks(Product& product, int available) {
 }  // namespace
 
 void multiply_few(Product product, const Stream& stream) {
-  const int blocks = share_blocks(product, stream.properties.multiprocessors);
+  // Blocks without work keep their places too. Otherwise two blocks of the next product would share a multiprocessor,
+  // and so on through the step, which costs a tenth of a small model's speed.
+  const int blocks =
+      std::max(stream.properties.multiprocessors, share_blocks(product, stream.properties.multiprocessors));
   const bool one_row = product.matrices[0].chunks == nullptr;
   const auto kernel = stream.properties.hopper
                           ? (one_row ? multiply_few_tokens<true, true> : multiply_few_tokens<false, true>)

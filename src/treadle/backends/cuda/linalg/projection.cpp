@@ -76,7 +76,7 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
   if (!is_supported(parts)) return false;
   const int64_t tokens = parts.x.size(0);
   if (tokens == 0) return true;
-  kernel.arithmetic = is_float(parts.matrices[0].weight.dtype()) ? "bf16" : "int8";
+  kernel.arithmetic = is_float(parts.matrices[0].weight.dtype()) ? "f16" : "int8";
 
   const bool needs_chunks = !makes_own_chunks(tokens, parts.norm && parts.norm->centered, parts.norm_bias.defined());
   for (const Projection::Matrix& matrix : parts.matrices) {
