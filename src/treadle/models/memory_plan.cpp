@@ -82,7 +82,9 @@ int64_t MemoryPlan::choose_context(int64_t requested, const Reporter& reporter) 
     reporter.note(formatted("The context is {} tokens, which is what fits in the {} free on {}; the model allows {}.",
                             with_commas(longest), readable_bytes(free_bytes), device, with_commas(limit)));
   }
-  return std::min(longest, limit);
+  // Without attention any length fits, but the engine's tables are as wide as the context.
+  constexpr int64_t unlimited_default = int64_t{1} << 20;
+  return std::min(longest, trained_length > 0 ? limit : unlimited_default);
 }
 
 }  // namespace treadle

@@ -14,6 +14,7 @@ namespace treadle {
 struct MemoryPlan {
   static constexpr uint64_t work_bytes = uint64_t{100} << 20;  // activations, logits and the engine's tables
   static constexpr int64_t least_default_context = 256;
+  static constexpr uint64_t state_slots = 14;  // what the engine sets aside for one sequence of a recurrent model
 
   std::string model;   // for messages
   std::string device;  // for messages
@@ -25,7 +26,7 @@ struct MemoryPlan {
   DType kv_type = DType::f16;
   int64_t trained_length = 0;   // 0 is no limit
   bool extends = false;         // whether a context that the user names may pass it
-  uint64_t overhead_bytes = 0;  // that this device needs beside `work_bytes`
+  uint64_t overhead_bytes = 0;  // that this device and the recurrent states need beside `work_bytes`
   bool could_split = false;     // for messages: whether --device auto would move weights to the CPU
 
   /// By how many bytes the device is too small for that context, or 0.

@@ -35,7 +35,7 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, co
                      .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
                      .trained_length = outline->trained_length(),
                      .extends = !find_architecture(checkpoint.config).learned_positions};
-  plan.overhead_bytes = overhead_of(backend, plan);
+  plan.overhead_bytes = overhead_of(backend, plan) + MemoryPlan::state_slots * state_bytes(outline->state_specs());
   return plan;
 }
 

@@ -1,0 +1,150 @@
+// Qwen3.5, and its successors of the same shape: three gated DeltaNet layers to each layer of gated attention with
+// partial RoPE, before a gated MLP or experts with a gated shared one.
+#include "treadle/models/checkpoint_edits.h"
+#include "treadle/models/decoder_builder.h"
+#include "treadle/models/expert_config.h"
+#include "treadle/models/families/built_in.h"
+#include "treadle/models/families/llama.h"
+#include "treadle/models/host_copy.h"
+#include "treadle/models/layer_config.h"
+#include "treadle/models/recurrent_config.h"
+
+namespace treadle::families {
+namespace {
+
+ScanKeys scan_keys() {
+  return {.heads = "linear_num_value_heads",
+          .key_heads = "linear_num_key_heads",
+          .key_width = "linear_key_head_dim",
+          .value_width = "linear_value_head_dim",
+          .taps = "linear_conv_kernel_dim"};
+}
+
+std::vector<bool> read_layers(const ModelConfig& config) {
+  if (config.has("layer_types")) return read_recurrent_layers(config, {"linear_attention"});
+  const int64_t interval = config.size("full_attention_interval");
+  std::vector<bool> recurrent(config.size("num_hidden_layers", most_layers));
+  for (int64_t layer = 0; layer < std::ssize(recurrent); ++layer) recurrent[layer] = (layer + 1) % interval != 0;
+  return recurrent;
+}
+
+FeedForward make_mlp(const ModelConfig& config, const Weights& weights) {
+  if (!config.text("model_type").starts_with("qwen3_5_moe")) return GatedMlp(weights, read_mlp(config));
+  config.refuse_unless("mlp_only_layers", Json::Array{});
+  config.refuse_unless("decoder_sparse_step", 1);
+  config.refuse_unless("norm_topk_prob", true);
+  MixtureOptions mixture = read_mixture(config);
+  mixture.shared_intermediate = config.size("shared_expert_intermediate_size");
+  mixture.shared = "shared_expert";
+  mixture.shared_gate = "shared_expert_gate";
+  return MixtureOfExperts(weights, mixture);
+}
+
+std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) {
+  require_plain_transformer(config);
+  config.refuse_unless("attn_output_gate", true);
+  if (config.has("output_gate_type") && config.text("output_gate_type") != "swish") {
+    config.refuse_unless("output_gate_type", "silu");
+  }
+  const std::vector<bool> recurrent = read_layers(config);
+  const auto epsilon = static_cast<float>(config.positive("rms_norm_eps"));
+  GatedDeltaNetOptions delta = {
+      .sizes = read_scan_sizes(config, scan_keys()), .tiled = config.flag("tiled_value_heads"), .epsilon = epsilon};
+  AttentionOptions attention = read_heads(config);
+  const RopeOptions rope = read_partial_rope(config, attention.head_width);
+  attention.rope = Rope(weights, rope);
+  attention.qkv_bias = attention.output_bias = config.flag("attention_bias");
+  attention.head_norm_epsilon = epsilon;
+  attention.output_gate = true;
+
+  const auto block = [&](const Weights& own, int64_t layer) -> ResidualBlock::Parts {
+    attention.cache = delta.state = layer;
+    return {.mixer_norm = Norm::rms(own / "input_layernorm", attention.hidden, epsilon),
+            .mixer = recurrent[layer] ? Mixer(GatedDeltaNet(own / "linear_attn", delta))
+                                      : Mixer(Attention(own / "self_attn", attention)),
+            .mlp_norm = Norm::rms(own / "post_attention_layernorm", attention.hidden, epsilon),
+            .mlp = make_mlp(config, own / "mlp")};
+  };
+  return build_decoder(config, weights,
+                       {.block = block, .trained_length = read_trained_length(config, rope), .epsilon = epsilon});
+}
+
+/// Every norm but DeltaNet's own stores its weight's difference from 1. GGUF files hold the sum.
+void adapt_safetensors(Checkpoint& checkpoint) {
+  for (auto& [name, stored] : checkpoint.tensors) {
+    if (name.ends_with("norm.weight") && !name.ends_with("linear_attn.norm.weight")) stored.restore = add_one;
+  }
+}
+
+void adapt_gguf(Checkpoint& checkpoint) {
+  ModelConfig& config = checkpoint.config;
+  // GGUF counts the layers that draft further tokens, which come last and which the model can do without.
+  if (config.number("draft_layers", 0) != 0) {
+    const int64_t layers = config.size("num_hidden_layers", most_layers);
+    config.set("num_hidden_layers", layers - config.size("draft_layers", layers - 1));
+  }
+  restore_recurrent_layers(checkpoint, "linear_attention");
+  // The converter reorders the value heads. That stays, since `out_proj` has two of them in each of its blocks.
+  config.set("tiled_value_heads", true);
+  config.set("attention_bias", has_tensor_ending(checkpoint, ".q_proj.bias"));
+  rename_tensors(checkpoint, ".mlp.shared_experts.", ".mlp.shared_expert.");
+  for (auto& [name, stored] : checkpoint.tensors) {
+    if (name.ends_with(".shared_expert_gate.weight")) restore_shape(stored, {1, element_count(stored.entry.shape)});
+  }
+}
+
+GgufForm gguf_form(const std::string& name) {
+  GgufForm form = {.name = name,
+                   .keys = scan_keys().gguf_keys(),
+                   .tensors = mamba2_gguf_tensors("linear_attn"),
+                   .adapt = adapt_gguf};
+  form.keys.insert(form.keys.end(), {{"nextn_predict_layers", "draft_layers"},
+                                     {"expert_count", "num_experts"},
+                                     {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"}});
+  form.tensors.insert(form.tensors.end(), {{"blk.*.attn_qkv", "layers.*.linear_attn.in_proj_qkv"},
+                                           {"blk.*.attn_gate", "layers.*.linear_attn.in_proj_z"},
+                                           {"blk.*.ssm_alpha", "layers.*.linear_attn.in_proj_a"},
+                                           {"blk.*.ssm_beta", "layers.*.linear_attn.in_proj_b"},
+                                           {"blk.*.post_attention_norm", "layers.*.post_attention_layernorm"},
+                                           {"blk.*.ffn_gate_inp_shexp", "layers.*.mlp.shared_expert_gate"}});
+  return form;
+}
+
+Architecture relative(const std::string& name, const std::string& gguf_name, const Json::Object& own_defaults) {
+  Json::Object defaults = {{"vocab_size", 248320},
+                           {"num_attention_heads", 16},
+                           {"head_dim", 256},
+                           {"max_position_embeddings", 32768},
+                           {"partial_rotary_factor", 0.25},
+                           {"full_attention_interval", 4},
+                           {"linear_conv_kernel_dim", 4},
+                           {"linear_key_head_dim", 128},
+                           {"linear_value_head_dim", 128},
+                           {"linear_num_key_heads", 16},
+                           {"linear_num_value_heads", 32}};
+  defaults.insert(defaults.end(), own_defaults.begin(), own_defaults.end());
+  return {.name = name,
+          .defaults = llama_defaults(defaults),
+          .build = build,
+          .adapt_safetensors = adapt_safetensors,
+          .gguf = gguf_form(gguf_name)};
+}
+
+}  // namespace
+
+Architecture qwen3_5() {
+  return relative("qwen3_5_text", "qwen35", {{"intermediate_size", 12288}, {"num_key_value_heads", 4}});
+}
+
+Architecture qwen3_5_moe() {
+  return relative("qwen3_5_moe_text", "qwen35moe",
+                  {{"hidden_size", 2048},
+                   {"num_hidden_layers", 40},
+                   {"num_key_value_heads", 2},
+                   {"num_experts", 256},
+                   {"num_experts_per_tok", 8},
+                   {"moe_intermediate_size", 512},
+                   {"shared_expert_intermediate_size", 512}});
+}
+
+}  // namespace treadle::families
