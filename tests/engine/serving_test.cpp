@@ -6,6 +6,7 @@
 #include "engine/models.h"
 #include "support/errors.h"
 #include "treadle/base/error.h"
+#include "treadle/measure/benchmark.h"
 
 namespace treadle::testing {
 namespace {
@@ -109,6 +110,15 @@ TEST_P(Serving, AClientThatLeavesWhileQueuedInPrefillOrInDecodeFreesItsPagesAtOn
     const Result result = engine.submit(retry).wait();
     EXPECT_EQ(result.cached_tokens, std::min(16 * steps, 99));
     EXPECT_EQ(result.tokens, alone(model, retry).tokens);
+  }
+}
+
+TEST_P(Serving, ABenchmarkKeepsItsDepthCachedAndCapturesNothingWhileTimed) {
+  for (const int64_t sequences : {1, 5}) {
+    const Benchmark benchmark = run_benchmark(
+        model, {.prompt_tokens = 70, .decode_tokens = 40, .depth = 301, .sequences = sequences, .repeat = 2});
+    EXPECT_EQ(benchmark.captures, 0);
+    EXPECT_EQ(benchmark.decode_steps, 2 * 40);
   }
 }
 

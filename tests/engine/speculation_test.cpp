@@ -8,6 +8,7 @@
 #include "support/files.h"
 #include "support/sampling.h"
 #include "treadle/engine/speculation/controller.h"
+#include "treadle/text/reply_format.h"
 
 namespace treadle::testing {
 namespace {
@@ -76,6 +77,29 @@ TEST_P(Exactness, EveryDrafterGivesTheTokensOfPlainDecoding) {
       }
     }
   }
+}
+
+TEST_P(Exactness, ASchemaIsKeptAndChangesNothingEither) {
+  CacheKind kind = GetParam();
+  kind.options.vocabulary = 300;
+  const LoadedModel model = kind.model();
+  const Json schema = Json::parse(R"({"type": "array", "minItems": 4, "maxItems": 4, "items": {"type": "object",
+      "properties": {"name": {"type": "string", "maxLength": 4}, "good": {"type": "boolean"}},
+      "required": ["name", "good"], "additionalProperties": false}})",
+                                  "schema");
+  const GenerateOptions options = {
+      .temperature = 0.7, .seed = 3, .constraint = ReplyFormat(*model.text).json_constraint(schema)};
+  const Result expected = Engine(model, {.draft = {.enabled = false}}).generate("List:", options).wait();
+  ASSERT_EQ(expected.finish_reason, FinishReason::stop);
+  EXPECT_EQ(Json::parse(expected.text, "answer").array().size(), 4U);
+  int64_t accepted = 0;
+  for (const DraftOptions& draft : {DraftOptions{.most_tokens = 6, .adaptive = false}, drafts_of(model, 3)}) {
+    const Result result = Engine(model, {.draft = draft, .run_ahead = true}).generate("List:", options).wait();
+    EXPECT_EQ(result.tokens, expected.tokens);
+    accepted += result.draft.accepted;
+    EXPECT_LT(result.draft.accepted, result.draft.proposed);
+  }
+  EXPECT_GT(accepted, 5);
 }
 
 TEST_P(Exactness, ADraftModelForgetsWhatWasRejected) {

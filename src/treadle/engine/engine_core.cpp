@@ -126,9 +126,7 @@ void EngineCore::launch(std::optional<Step>& step) {
     if (chunk.begin < chunk.sequence->prompt_end) step->only_decodes = false;
   }
   if (!queued_) add_drafts(*step, plan);
-  const int64_t captures = runner_.captures();
   step->run = runner_.forward(plan, scheduler_.pools(), assign_rows(*step), step->pass);
-  step->captured = runner_.captures() > captures;
 }
 
 void EngineCore::add_drafts(Step& step, Plan& plan) {
@@ -203,9 +201,7 @@ void EngineCore::sample(Step& step) {
                                          .first_probability_row = member.first_probability_row});
     }
   }
-  const int64_t captures = runner_.captures();
   runner_.sample(step.run, step.work);
-  step.captured = step.captured || runner_.captures() > captures;
 }
 
 void EngineCore::collect(Step& step) {
@@ -216,7 +212,7 @@ void EngineCore::collect(Step& step) {
     speculation_.observe_step({.sequences = std::ssize(step.members),
                                .tokens = std::ssize(step.work.rows),
                                .duration_ms = step_ms,
-                               .is_typical = !step.captured});
+                               .is_typical = step.run.is_warm()});
   }
   for (const Member& member : step.members) {
     if (member.generation->finished()) continue;

@@ -53,7 +53,6 @@ class EngineCore {
     int pass = 0;
     double start_ms = 0;
     bool only_decodes = false;
-    bool captured = false;
   };
 
   void advance();

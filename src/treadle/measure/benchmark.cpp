@@ -103,7 +103,9 @@ void check_options(const LoadedModel& model, const BenchmarkOptions& options) {
     fail(ErrorKind::limit, "The benchmark needs a context of {} tokens, but that of {} holds {}.",
          with_commas(benchmark_context(options)), model.name, with_commas(model.context));
   }
-  const uint64_t bytes = cache_bytes(model.model->cache_specs(), model.kv_type, cache_tokens(options));
+  std::vector<CacheSpec> growing = model.model->cache_specs();
+  std::erase_if(growing, [](const CacheSpec& spec) { return spec.window > 0; });
+  const uint64_t bytes = cache_bytes(growing, model.kv_type, cache_tokens(options));
   if (const uint64_t free = model.backend->free_memory(); bytes > free) {
     fail(ErrorKind::limit, "The KV cache of {} sequences needs {}, but {} is free. Use fewer or shorter sequences.",
          options.sequences, readable_bytes(bytes), readable_bytes(free));

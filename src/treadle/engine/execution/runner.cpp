@@ -47,7 +47,8 @@ Runner::Run Runner::forward(const Plan& plan, const Pools& pools, std::span<cons
 
 void Runner::sample(Run& run, const SamplingWork& work) {
   if (work.rows.empty()) return;
-  SamplingProgram& sampling = sampling_for(*run.programs_, SamplingShape::of(work));
+  auto& [sampling, runs] = sampling_for(*run.programs_, SamplingShape::of(work));
+  run.is_warm_ = ++runs > (model_.backend->asynchronous() ? 2 : 1);
   sampling.load(work);
   run.report_.sampling = execute(sampling.program(), run.report_.pass, {.logit_rows = sampling.shape().rows});
   run.output_ = sampling.program().outputs()[0].read_later();
@@ -86,9 +87,10 @@ std::shared_ptr<Runner::Programs> Runner::programs_for(const BatchShape& shape) 
       std::make_shared<Programs>(Programs{.forward = ForwardProgram(model_, cache_, shape, recent_tokens_, capture)}));
 }
 
-SamplingProgram& Runner::sampling_for(Programs& programs, const SamplingShape& shape) {
-  std::list<SamplingProgram>& kept = programs.sampling;
-  if (const auto found = std::ranges::find(kept, shape, &SamplingProgram::shape); found != kept.end()) {
+Runner::Sampling& Runner::sampling_for(Programs& programs, const SamplingShape& shape) {
+  std::list<Sampling>& kept = programs.sampling;
+  const auto found = std::ranges::find(kept, shape, [](const Sampling& one) { return one.program.shape(); });
+  if (found != kept.end()) {
     kept.splice(kept.begin(), kept, found);
     return kept.front();
   }
@@ -99,7 +101,7 @@ SamplingProgram& Runner::sampling_for(Programs& programs, const SamplingShape& s
       .counters = programs.forward.counters().slice(0, 0, shape.rows),
       .recent_tokens = recent_tokens_,
       .draft_probabilities = options_.draft_probabilities};
-  return kept.emplace_front(links, shape, arena_);
+  return kept.emplace_front(Sampling{.program = SamplingProgram(links, shape, arena_)});
 }
 
 ProgramRun Runner::execute(Program& program, int pass, const BatchShape& shape) const {

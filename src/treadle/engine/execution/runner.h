@@ -22,9 +22,14 @@ struct RunnerOptions {
 /// The engine's tensors: the cache, and captured programs for the shapes of recent steps. A step is `forward`, `sample`
 /// and `read`, of which only the last waits for the device; the next step's `forward` may come before it.
 class Runner {
+  struct Sampling {
+    SamplingProgram program;
+    int64_t runs = 0;
+  };
+
   struct Programs {
     ForwardProgram forward;
-    std::list<SamplingProgram> sampling;  // of the forward program's logits; the most recently used first
+    std::list<Sampling> sampling;  // of the forward program's logits; the most recently used first
   };
 
  public:
@@ -33,6 +38,8 @@ class Runner {
    public:
     /// f32 [logit rows, vocabulary], until the next `forward`.
     const Tensor& logits() const { return programs_->forward.logits(); }
+    /// Whether it was sampled, by programs that are past the first runs, in which a backend still prepares them.
+    bool is_warm() const { return is_warm_; }
 
    private:
     friend class Runner;
@@ -40,6 +47,7 @@ class Runner {
     std::shared_ptr<Programs> programs_;
     std::unique_ptr<Readback> output_;
     StepReport report_;
+    bool is_warm_ = false;
   };
 
   /// The model must outlive it.
@@ -55,7 +63,7 @@ class Runner {
 
  private:
   std::shared_ptr<Programs> programs_for(const BatchShape& shape);
-  SamplingProgram& sampling_for(Programs& programs, const SamplingShape& shape);
+  Sampling& sampling_for(Programs& programs, const SamplingShape& shape);
   ProgramRun execute(Program& program, int pass, const BatchShape& shape) const;
 
   const LoadedModel& model_;

@@ -78,7 +78,6 @@ class ModelDrafter final : public Drafter {
   }
 
   bool draft(std::span<DraftOrder> orders) override {
-    const int64_t captures = runner_.captures();
     int32_t free_row = 1;
     for (DraftOrder& order : orders) {
       if (!order.generation->is_reproducible() && free_row + order.length <= probability_rows) {
@@ -88,9 +87,9 @@ class ModelDrafter final : public Drafter {
     }
     // A long prompt takes several steps of the engine to catch up with, and gets no draft until then.
     Plan plan = scheduler_.plan();
-    const bool is_caught_up = std::ranges::all_of(plan.chunks, [](const Chunk& chunk) { return chunk.size() <= 2; });
+    bool is_typical = std::ranges::all_of(plan.chunks, [](const Chunk& chunk) { return chunk.size() <= 2; });
     while (!plan.chunks.empty()) {
-      run(plan);
+      is_typical = run(plan) && is_typical;
       plan = {};
       for (const DraftOrder& order : orders) {
         Shadow& shadow = shadows_.at(order.generation);
@@ -102,7 +101,7 @@ class ModelDrafter final : public Drafter {
       order.generation->sequence().draft = shadow.draft;
       shadow.order.length = 0;
     }
-    return is_caught_up && runner_.captures() == captures;
+    return is_typical;
   }
 
   void observe(Generation& generation, const DraftCounts& counts) override {
@@ -161,8 +160,9 @@ class ModelDrafter final : public Drafter {
     return chunk.end >= chunk.sequence->length() && static_cast<const Shadow*>(chunk.sequence)->order.length > 0;
   }
 
-  /// Each token is drawn as the target's will be, with its settings and its random number.
-  void run(const Plan& plan) {
+  /// Each token is drawn as the target's will be, with its settings and its random number. Returns whether the
+  /// programs were warm.
+  bool run(const Plan& plan) {
     SamplingWork work;
     std::vector<int32_t> rows;
     for (const Chunk& chunk : plan.chunks) {
@@ -186,6 +186,7 @@ class ModelDrafter final : public Drafter {
       if (chunk.drafted == 0) scheduler_.settle(shadow, chunk.end);
       if (drafts(chunk)) shadow.draft.push_back(tokens[row]);
     }
+    return step.is_warm();
   }
 
   LoadedModel model_;
