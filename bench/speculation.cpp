@@ -1,8 +1,11 @@
 // The gain of speculation over plain decoding, for each kind of prompt.
 //
 //   speculation PROMPTS.json MODEL [DRAFT_MODEL] [--quantize FORMAT] [--max-tokens N] [--temperature X] [--only KIND]
+//   speculation --verify TOKENS MODEL [--quantize FORMAT]     the time of a step that verifies TOKENS, against one
+//   token
 //
 // A shared machine's speed drifts, so the two engines take turns: the one that has fewer tokens makes the next step.
+// On a GPU, where one engine's steps would run into the other's time, they take turns by prompt.
 #include <algorithm>
 #include <array>
 #include <iostream>
@@ -10,6 +13,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/engine/engine.h"
+#include "treadle/measure/benchmark.h"
 #include "treadle/models/load.h"
 
 namespace treadle {
@@ -23,12 +27,37 @@ struct Totals {
   DraftCounts draft;
 };
 
+Engine make_engine(const LoadedModel& model, const DraftOptions& draft) {
+  return Engine(model, {.cache_tokens = clients * model.context, .max_sequences = clients, .draft = draft});
+}
+
+/// A bias makes the model repeat the last token of its prompt, so that every draft is whole and right.
+void time_verification(const LoadedModel& model, int64_t tokens) {
+  constexpr int64_t steps = 8;
+  constexpr size_t rounds = 11;
+  std::array engines = {make_engine(model, {.enabled = false}),
+                        make_engine(model, {.most_tokens = tokens - 1, .adaptive = false})};
+  std::array<std::vector<double>, 2> step_ms;
+  for (size_t round = 0; round < rounds; ++round) {
+    for (const size_t side : {0, 1}) {
+      const int64_t width = side == 0 ? 1 : tokens;
+      const GenerateOptions options = {
+          .max_tokens = (steps + 1) * width, .temperature = 0, .logit_bias = {{5, 1e4}}, .ignore_eos = true};
+      const Result result = engines[side].generate(std::vector<TokenId>(128, 5), options).wait();
+      if (result.draft.accepted != (steps + 1) * (width - 1)) fail(ErrorKind::numeric, "A draft was cut or rejected.");
+      step_ms[side].push_back(result.decode_ms / steps);
+    }
+  }
+  const double one_ms = *median(step_ms[0]);
+  const double all_ms = *median(step_ms[1]);
+  std::cout << formatted("1 token {:.3f} ms, {} tokens {:.3f} ms, ratio {:.2f}\n", one_ms, tokens, all_ms,
+                         all_ms / one_ms);
+}
+
 class Comparison {
  public:
   Comparison(const LoadedModel& model, const DraftOptions& draft, GenerateOptions options)
-      : engines_{Engine(model, {.cache_tokens = clients * model.context, .draft = {.enabled = false}}),
-                 Engine(model, {.cache_tokens = clients * model.context, .draft = draft})},
-        options_(std::move(options)) {}
+      : engines_{make_engine(model, {.enabled = false}), make_engine(model, draft)}, options_(std::move(options)) {}
 
   /// Runs the prompts at once. It times the steps after the last of them has its first token.
   void run(const std::vector<std::string>& prompts, Totals& totals) {
@@ -43,7 +72,7 @@ class Comparison {
     }
     totals.tokens -= tokens[0];
     for (std::array<bool, 2> busy = {true, true}; busy[0] || busy[1];) {
-      const size_t side = !busy[0] || (busy[1] && tokens[1] < tokens[0]) ? 1 : 0;
+      const size_t side = !busy[0] || (busy[1] && tokens[1] < tokens[0] && is_cpu()) ? 1 : 0;
       const double start_ms = now_ms();
       busy[side] = engines_[side].step();
       totals.duration_ms[side] += now_ms() - start_ms;
@@ -52,7 +81,8 @@ class Comparison {
     totals.tokens += tokens[0];
     for (size_t index = 0; index < prompts.size(); ++index) {
       const Result result = streams[1][index].wait();
-      if (is_exact() && result.tokens != streams[0][index].wait().tokens) {
+      // A GPU's logits depend on the size of the batch.
+      if (is_cpu() && result.tokens != streams[0][index].wait().tokens) {
         fail(ErrorKind::numeric, "Drafts changed the answer to: {}", prompts[index]);
       }
       totals.draft.proposed += result.draft.proposed;
@@ -61,8 +91,7 @@ class Comparison {
   }
 
  private:
-  /// A GPU's logits depend on the size of the batch.
-  bool is_exact() const { return engines_[0].model().backend->name() == "cpu"; }
+  bool is_cpu() const { return engines_[0].model().backend->name() == "cpu"; }
 
   static int64_t count_tokens(const std::vector<Stream>& streams) {
     int64_t tokens = 0;
@@ -103,7 +132,7 @@ void compare(const Json& kinds, Comparison& comparison, const std::string& only)
 
 void run(const std::vector<std::string>& arguments) {
   std::map<std::string, std::string> flags = {
-      {"--quantize", ""}, {"--max-tokens", "96"}, {"--temperature", "0"}, {"--only", ""}};
+      {"--quantize", ""}, {"--max-tokens", "96"}, {"--temperature", "0"}, {"--only", ""}, {"--verify", ""}};
   std::vector<std::string> names;
   for (size_t at = 0; at < arguments.size(); ++at) {
     const auto flag = flags.find(arguments[at]);
@@ -114,12 +143,18 @@ void run(const std::vector<std::string>& arguments) {
     }
   }
   const std::optional<DType> quantize = find_dtype(flags["--quantize"]);
-  if (names.size() < 2 || names.size() > 3 || (!quantize && !flags["--quantize"].empty())) {
+  const bool verifies = !flags["--verify"].empty();
+  const bool has_names = verifies ? names.size() == 1 : names.size() == 2 || names.size() == 3;
+  if (!has_names || (!quantize && !flags["--quantize"].empty())) {
     fail(ErrorKind::invalid_argument,
          "Usage: speculation PROMPTS.json MODEL [DRAFT_MODEL] [--quantize FORMAT] [--max-tokens N] [--temperature X] "
-         "[--only KIND]");
+         "[--only KIND], or speculation --verify TOKENS MODEL");
   }
-  const LoadedModel model = load_model(names[1], {.context = 1024, .quantize = quantize});
+  const LoadedModel model = load_model(names[verifies ? 0 : 1], {.context = 1024, .quantize = quantize});
+  if (verifies) {
+    time_verification(model, std::stoll(flags["--verify"]));
+    return;
+  }
   DraftOptions draft;
   if (names.size() == 3) {
     draft.model = std::make_shared<const LoadedModel>(
