@@ -52,12 +52,14 @@ bool writes(const Node& node, const Tensor& tensor) {
 }
 
 bool is_settled(const WriteAndAttend& parts, std::span<const Step> before) {
-  const auto& [positions, starts, pages] = parts.sequences;
   const auto is_written = [&](const Tensor& tensor) {
     return std::ranges::any_of(before, [&](const Step& step) { return writes(step.node, tensor); });
   };
-  return std::ranges::none_of(
-      std::array{parts.cache.keys, parts.cache.values, positions, starts, pages, parts.frequencies}, is_written);
+  const auto& [positions, starts, pages] = parts.sequences;
+  const auto& [query, key, value] = parts.norms;
+  return std::ranges::none_of(std::array{parts.cache.keys, parts.cache.values, positions, starts, pages, parts.slots,
+                                         parts.frequencies, query.weight, key.weight, value.weight},
+                              is_written);
 }
 
 }  // namespace

@@ -138,10 +138,6 @@ inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __frcp_rn(float x) { return 1 / x; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
-inline void sincospif(float x, float* sine, float* cosine) {
-  *sine = static_cast<float>(sin(x * M_PI));
-  *cosine = static_cast<float>(cos(x * M_PI));
-}
 // The C library declares these names for itself.
 #define __expf expf
 #define __logf logf

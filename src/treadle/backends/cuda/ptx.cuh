@@ -162,6 +162,17 @@ __device__ __forceinline__ void named_barrier_arrive(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+/// Counts from 0 to `blocks` - 1 and round again, and returns the count before. A block that calls it between two
+/// barriers sees what the blocks before it wrote, at less cost than with two __threadfence.
+__device__ __forceinline__ int count_arrival(unsigned* counter, int blocks) {
+  int before = 0;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(before)
+               : "l"(counter), "r"(blocks - 1)
+               : "memory");
+  return before;
+}
+
 /// 2^x in one instruction, within two units in the last place.
 __device__ __forceinline__ float exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

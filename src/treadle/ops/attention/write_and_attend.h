@@ -27,7 +27,7 @@ struct WriteAndAttend {
   PagedSequences sequences;
   AttentionAttributes attention;
   HeadTerms terms;
-  /// A promise that no earlier step of the program writes the cache, the sequences or the frequencies.
+  /// A promise that no earlier step of the program writes any input but `x` and the terms.
   bool settled = false;
 
   /// The parts of a "write_and_attend" node, or those that a "paged_attention" node has.

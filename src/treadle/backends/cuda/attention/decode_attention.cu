@@ -1,9 +1,7 @@
-// Attention for sequences with few rows, which is bound by memory when they are long and by latency when they are
-// short.
+// Attention for sequences with few rows: bound by memory when they are long, and by latency when they are short.
 //
 // Each warp streams its own tiles of 16 keys, and refills a buffer as soon as it has multiplied it. Its first tile does
-// not depend on the previous kernel, so it arrives while that still runs. The grid is fixed: lengths are data, and
-// blocks that a short sequence does not need leave at once.
+// not depend on the previous kernel, so it arrives while that still runs. The grid is fixed, since lengths are data.
 #include "treadle/backends/cuda/attention/exact_attention.cuh"
 #include "treadle/backends/cuda/attention/new_tokens.cuh"
 #include "treadle/backends/cuda/attention/partials.cuh"
@@ -12,165 +10,185 @@
 namespace treadle::cuda {
 namespace {
 
-// Merging blocks takes about as long as this many more tiles for each warp.
-constexpr int unsplit_tiles = 3;
+/// One block's share of the work: a tile of rows, a KV head, a slice of the values and a range of keys. The blocks
+/// that differ only in their keys are a team.
+template <int KeyWidth, int ValueWidth>
+class DecodeBlock {
+ public:
+  static constexpr int warps = DecodePlan::warps(KeyWidth);
+  static constexpr int threads = warps * warp_size;
 
-/// A block's share of the work: a tile of rows, a KV head, a slice of the values and a range of keys.
-struct Share {
-  RowTile tile;
-  int kv_head;
-  int begin, end;  // columns of the values
-  KeyRange keys;
-  KeyRange clear;  // what every row sees
-  int splits;      // the blocks that have these rows
+  __device__ DecodeBlock(const AttentionProblem& problem, const NewTokens& fresh, const DecodePlan& plan)
+      : problem_(problem), fresh_(fresh), plan_(plan) {}
+
+  /// Returns whether it has any work.
+  __device__ __forceinline__ bool find_share() {
+    const unsigned slices = slices_of(problem_.value_width, ValueWidth);
+    const unsigned columns = problem_.keys.heads * slices;
+    split_ = blockIdx.x / plan_.teams;
+    team_ = blockIdx.x % plan_.teams;
+    tile_ = find_tile(problem_, team_ / columns, mma_side);
+    if (tile_.rows <= 0) return false;
+    kv_head_ = team_ % columns / slices;
+    begin_ = team_ % slices * ValueWidth;
+    end_ = min(begin_ + ValueWidth, problem_.value_width);
+    row_ = describe_row(problem_, tile_, kv_head_, threadIdx.x % mma_side);
+    first_new_ = writes() ? position_of(problem_, tile_.first_token) : no_window;
+
+    sight_ = sight_of(row_);
+    keys_ = sight_.some;
+    const unsigned first = static_cast<unsigned>(keys_.begin) / mma_side;
+    const unsigned tiles = divide_up<unsigned>(keys_.end, mma_side) - first;
+    if (tiles <= 2 * warps) return split_ == 0;  // a merge takes longer than a second tile
+    const unsigned each = max(divide_up<unsigned>(tiles, plan_.splits), plan_.split_keys / mma_side);
+    splits_ = divide_up(tiles, each);
+    const int edge = (first + split_ * each) * mma_side;
+    keys_ = {max(edge, keys_.begin), min(edge + static_cast<int>(each * mma_side), keys_.end)};
+    return split_ < splits_;
+  }
+
+  /// Leaves each warp's part in its buffers.
+  __device__ __forceinline__ void attend() {
+    constexpr int step = warps * mma_side;
+    const int warp = warp_index();
+    half* keys = buffers() + warp * warp_halves;
+    half* values = keys + mma_side * (KeyWidth + 8);
+    const CachedHead cache = {
+        problem_, tile_.sequence, kv_head_, {keys_.begin, max(min(keys_.end, first_new_), keys_.begin)}};
+    int first = (keys_.begin & -mma_side) + warp * mma_side;
+    const KeyTile opening = cache.tile_at(first);
+    KeyTile next = cache.tile_at(first + step);
+    KeyTile later = cache.tile_at(first + 2 * step);
+    if (first < keys_.end) {
+      cache.copy<KeyWidth>(keys, problem_.keys, opening, 0, problem_.keys.width);
+      cache.copy<ValueWidth>(values, problem_.values, opening, begin_, end_);
+    }
+    cache.prefetch(next);
+    const NewTokenStage<KeyWidth> stage = stage_inputs();
+
+    RunningSoftmax<KeyWidth, ValueWidth, 1, mma_side> softmax;
+    for (; first < keys_.end; first += step) {
+      const bool more = next.first < keys_.end;
+      receive_tile<KeyWidth, 1>(keys, problem_.keys, 0, problem_.keys.width);
+      softmax.score(queries() + lanes_row() * (KeyWidth + 8),
+                    stage.row_or(first + lanes_key(), 0, keys + lanes_key() * (KeyWidth + 8)));
+      __syncwarp();
+      more ? cache.copy<KeyWidth>(keys, problem_.keys, next, 0, problem_.keys.width) : ptx::commit_copies();
+      softmax.adjust(problem_, rows(), sight_.all, first);
+      receive_tile<ValueWidth, 1>(values, problem_.values, begin_, end_);
+      softmax.mix(stage.row_or(first + lanes_row(), 1, values + lanes_row() * (ValueWidth + 8)));
+      __syncwarp();
+      if (!more) break;
+      cache.copy<ValueWidth>(values, problem_.values, next, begin_, end_);
+      cache.prefetch(later);
+      next = later;
+      later = cache.tile_at(later.first + step);
+    }
+    Part::store_warp(reinterpret_cast<float*>(keys), softmax, tile_.rows);
+    __syncthreads();
+  }
+
+  /// Merges the warps' parts, and then the team's if this block is its last. Returns false if it wrote a result that
+  /// is not finite.
+  __device__ __forceinline__ bool merge() const {
+    const auto* own_parts = reinterpret_cast<const float*>(buffers());
+    const auto merge_own = [&](int row, int column) {
+      return Part::merge(own_parts, warp_halves / 2, warps, row, column);
+    };
+    if (splits_ == 1) return write_results(merge_own);
+    constexpr int part_floats = mma_side * Part::row_floats;
+    float* parts = plan_.partials + int64_t{team_} * plan_.splits * part_floats;
+    each_piece([&](int row, int column) { merge_own(row, column).store(parts + split_ * part_floats, row, column); });
+    if (!arrives_last(plan_.arrivals + team_, splits_)) return true;
+    return write_results([&](int row, int column) { return Part::merge(parts, part_floats, splits_, row, column); });
+  }
+
+  __device__ __forceinline__ void redo_exactly() const {
+    for (int row = threadIdx.x / warp_size; row < tile_.rows; row += warps) {
+      attend_exactly(problem_, tile_.sequence, rows()[row], queries() + row * (KeyWidth + 8), 1, begin_, end_);
+    }
+  }
+
+ private:
+  using Part = Partial<ValueWidth>;
+  static constexpr int warp_halves = mma_side * (KeyWidth + 8 + ValueWidth + 8);
+
+  // Shared memory, in order. The new keys and values come last.
+  __device__ static Row* rows() { return ptx::dynamic_shared<Row>(); }
+  __device__ static half* queries() { return reinterpret_cast<half*>(rows() + mma_side); }
+  __device__ static half* buffers() { return queries() + mma_side * (KeyWidth + 8); }
+
+  __device__ bool writes() const { return KeyWidth <= DecodePlan::widest_new_key && fresh_.key.data != nullptr; }
+
+  /// Puts the rows, the queries and any new keys and values into shared memory.
+  __device__ __forceinline__ NewTokenStage<KeyWidth> stage_inputs() const {
+    if (threadIdx.x < mma_side) rows()[threadIdx.x] = row_;
+    // Spare rows take part in the warp's votes, so what they hold must not vary.
+    for (int i = tile_.rows * (KeyWidth + 8) + 8 * threadIdx.x; i < mma_side * (KeyWidth + 8); i += 8 * threads) {
+      *reinterpret_cast<uint4*>(queries() + i) = {};
+    }
+    const KeyRange taken = {max(first_new_, keys_.begin),
+                            min(first_new_ + tile_.end_token - tile_.first_token, keys_.end)};
+    const NewTokenStage<KeyWidth> stage = {problem_,   fresh_, tile_,     kv_head_,
+                                           first_new_, taken,  queries(), buffers() + warps * warp_halves};
+    if (writes()) {
+      stage.template run<warps>(row_);
+    } else {
+      __syncthreads();
+      stage_queries<KeyWidth>(queries(), problem_, rows(), tile_.rows);
+    }
+    __syncthreads();
+    return stage;
+  }
+
+  /// Calls visit(row, column) for each four values of the result.
+  template <class Visit>
+  __device__ __forceinline__ void each_piece(const Visit& visit) const {
+    constexpr unsigned pieces = ValueWidth / 4;
+#pragma unroll 1
+    for (unsigned piece = threadIdx.x; piece < tile_.rows * pieces; piece += threads) {
+      visit(piece / pieces, piece % pieces * 4);
+    }
+  }
+
+  template <class Merge>
+  __device__ __forceinline__ bool write_results(const Merge& merged) const {
+    bool finite = true;
+    each_piece([&](int row, int column) {
+      const auto [x, top, total] = merged(row, column);
+      const float factor = normalizer(problem_, rows()[row], top, total);
+      float* result = problem_.result + int64_t{rows()[row].index} * problem_.value_width + begin_ + column;
+      if (begin_ + column < end_) {
+        *reinterpret_cast<float4*>(result) = {x.x * factor, x.y * factor, x.z * factor, x.w * factor};
+      }
+      finite = finite && (x.x + x.y + x.z + x.w) * 0 == 0;
+    });
+    return __syncthreads_and(finite) != 0;
+  }
+
+  const AttentionProblem& problem_;
+  const NewTokens& fresh_;
+  const DecodePlan& plan_;
+  unsigned team_, split_, splits_ = 1;
+  RowTile tile_;
+  Row row_;  // of the tile, at lane % 16
+  int kv_head_;
+  int begin_, end_;  // columns of the values
+  int first_new_;    // the first position that the cache does not hold yet
+  Sight sight_;
+  KeyRange keys_;
 };
 
-/// Returns whether the block has any keys.
-__device__ __forceinline__ bool take_keys(Share& share, const Row* rows, const DecodePlan& plan) {
-  const Sight sight = sight_of(rows, mma_side);
-  const int first = sight.some.begin / mma_side;
-  const int tiles = divide_up(sight.some.end, mma_side) - first;
-  share.keys = sight.some;
-  share.clear = sight.all;
-  share.splits = 1;
-  if (tiles > unsplit_tiles * plan.warps) {
-    share.splits = min(plan.splits, divide_up(tiles * mma_side, plan.split_keys));
-    const auto edge = [&](int split) { return (first + tiles * split / share.splits) * mma_side; };
-    share.keys = {max(edge(blockIdx.z), sight.some.begin), min(edge(blockIdx.z + 1), sight.some.end)};
-  }
-  return static_cast<int>(blockIdx.z) < share.splits;
-}
-
-/// Merges the warps' parts, and then those of the other blocks if this is the last. Returns whether it wrote a result
-/// that is not finite.
-template <int ValueWidth>
-__device__ __forceinline__ bool merge_parts(const AttentionProblem& problem, const DecodePlan& plan, const Share& share,
-                                            const Row* rows, const float* parts, int stride, int count) {
-  constexpr int pieces = ValueWidth / 4;
-  if (share.splits > 1) {
-    const int team = blockIdx.x * gridDim.y + blockIdx.y;
-    float* team_parts = plan.partials + int64_t{team} * plan.splits * plan.partial_floats();
-    for (int piece = threadIdx.x; piece < share.tile.rows * pieces; piece += blockDim.x) {
-      Partial<ValueWidth>::merge(parts, stride, count, piece / pieces, piece % pieces * 4)
-          .store(team_parts + blockIdx.z * plan.partial_floats(), piece / pieces, piece % pieces * 4);
-    }
-    if (!arrives_last(plan.arrivals + team, share.splits)) return false;
-    parts = team_parts;
-    stride = plan.partial_floats();
-    count = share.splits;
-  }
-  bool finite = true;
-  for (int piece = threadIdx.x; piece < share.tile.rows * pieces; piece += blockDim.x) {
-    const Row& row = rows[piece / pieces];
-    const int column = piece % pieces * 4;
-    if (share.begin + column >= share.end) continue;
-    const auto [x, top, total] = Partial<ValueWidth>::merge(parts, stride, count, piece / pieces, column);
-    const float factor = normalizer(problem, row, top, total);
-    float* result = problem.result + int64_t{row.index} * problem.value_width + share.begin + column;
-    *reinterpret_cast<float4*>(result) = {x.x * factor, x.y * factor, x.z * factor, x.w * factor};
-    finite = finite && (x.x + x.y + x.z + x.w) * 0 == 0;
-  }
-  return __syncthreads_or(!finite) != 0;
-}
-
 template <int KeyWidth, int ValueWidth>
-__global__ void __launch_bounds__(DecodePlan::most_warps(ValueWidth) * warp_size, 2)
+__global__ void __launch_bounds__(DecodePlan::warps(KeyWidth) * warp_size, 2)
     decode_attention(const __grid_constant__ AttentionProblem problem, const __grid_constant__ NewTokens fresh,
                      const __grid_constant__ DecodePlan plan) {
-  constexpr int warp_halves = mma_side * (KeyWidth + 8 + ValueWidth + 8);
-  constexpr int together = KeyWidth <= 128 ? 4 : 1;
-  const int warp = threadIdx.x / warp_size;
-  Row* rows = ptx::dynamic_shared<Row>();
-  auto* queries = reinterpret_cast<half*>(rows + mma_side);
-  half* buffers = queries + mma_side * (KeyWidth + 8);
-  half* keys = buffers + warp * warp_halves;
-  half* values = keys + mma_side * (KeyWidth + 8);
-  half* new_rows = buffers + plan.warps * warp_halves;
-
   ptx::let_next_kernel_start();
   if (!fresh.settled) ptx::wait_for_previous_kernel();
-  const int slices = divide_up(problem.value_width, ValueWidth);
-  Share share = {.tile = find_tile(problem, blockIdx.x, mma_side), .kv_head = static_cast<int>(blockIdx.y) / slices};
-  if (share.tile.rows <= 0) return;
-  share.begin = blockIdx.y % slices * ValueWidth;
-  share.end = min(share.begin + ValueWidth, problem.value_width);
-  const bool writes = KeyWidth <= DecodePlan::widest_new_key && fresh.key.data != nullptr;
-  const int first_new = writes ? position_of(problem, share.tile.first_token) : no_window;
-  if (threadIdx.x < mma_side) rows[threadIdx.x] = describe_row(problem, share.tile, share.kv_head, threadIdx.x);
-  __syncthreads();
-  if (!take_keys(share, rows, plan)) return;
-
-  const KeyRange stored = {share.keys.begin, min(share.keys.end, first_new)};
-  const auto tile_at = [&](int first) { return KeyTile::at(problem, share.tile.sequence, first, stored); };
-  const auto copy_keys = [&](const KeyTile& from) {
-    copy_tile<KeyWidth, together>(keys, problem.keys, share.kv_head, from, 0, problem.keys.width);
-  };
-  const auto copy_values = [&](const KeyTile& from) {
-    copy_tile<ValueWidth, together>(values, problem.values, share.kv_head, from, share.begin, share.end);
-  };
-  const int step = plan.warps * mma_side;
-  const int block_first = share.keys.begin / mma_side * mma_side;
-  int first = block_first + warp * mma_side;
-  const KeyTile opening = tile_at(first);
-  KeyTile next = tile_at(first + step);
-  if (first < share.keys.end) {
-    copy_keys(opening);
-    copy_values(opening);
-  }
-#pragma unroll 1
-  for (int ahead = first + step; ahead < min(first + unsplit_tiles * step, stored.end); ahead += step) {
-    const KeyTile later = tile_at(ahead);
-    prefetch_tile(problem.keys, share.kv_head, later);
-    prefetch_tile(problem.values, share.kv_head, later);
-  }
-
-  // Spare rows take part in the warp's votes, so what they hold must not vary.
-  for (int i = share.tile.rows * (KeyWidth + 8) + 8 * threadIdx.x; i < mma_side * (KeyWidth + 8); i += 8 * blockDim.x) {
-    *reinterpret_cast<uint4*>(queries + i) = {};
-  }
-  const int end_new = first_new + share.tile.end_token - share.tile.first_token;
-  const NewTokenStage<KeyWidth> stage = {
-      problem,    fresh,
-      share.tile, share.kv_head,
-      first_new,  {max(first_new, share.keys.begin), min(end_new, share.keys.end)},
-      new_rows,   reinterpret_cast<float2*>(new_rows + problem.tokens * 2 * (KeyWidth + 8))};
-  if (writes) {
-    stage.prepare();
-    __syncthreads();
-    ptx::wait_for_previous_kernel();
-    stage.run(queries, rows);
-  } else {
-    stage_queries<KeyWidth>(queries, problem, rows, share.tile.rows);
-  }
-  __syncthreads();
-
-  RunningSoftmax<KeyWidth, ValueWidth, 1, mma_side> softmax;
-  for (; first < share.keys.end; first += step) {
-    const KeyTile following = next;
-    const bool more = following.first < share.keys.end;
-    next = tile_at(first + 2 * step);
-    ptx::wait_copies<1>();
-    __syncwarp();
-    softmax.score(queries + lanes_row() * (KeyWidth + 8),
-                  stage.row_or(first + lanes_key(), 0, keys + lanes_key() * (KeyWidth + 8)));
-    __syncwarp();
-    more ? copy_keys(following) : ptx::commit_copies();
-    softmax.adjust(problem, rows, share.clear, first);
-    ptx::wait_copies<1>();
-    __syncwarp();
-    softmax.mix(stage.row_or(first + lanes_row(), 1, values + lanes_row() * (ValueWidth + 8)));
-    __syncwarp();
-    if (more) copy_values(following);
-  }
-  Partial<ValueWidth>::store_warp(reinterpret_cast<float*>(keys), softmax, share.tile.rows);
-  __syncthreads();
-
-  if (!merge_parts<ValueWidth>(problem, plan, share, rows, reinterpret_cast<float*>(buffers), warp_halves / 2,
-                               plan.warps))
-    return;
-  for (int row = warp; row < share.tile.rows; row += plan.warps) {
-    attend_exactly(problem, share.tile.sequence, rows[row], queries + row * (KeyWidth + 8), 1, share.begin, share.end);
-  }
+  DecodeBlock<KeyWidth, ValueWidth> block(problem, fresh, plan);
+  if (!block.find_share()) return ptx::wait_for_previous_kernel();
+  block.attend();
+  if (!block.merge()) block.redo_exactly();
 }
 
 auto kernel_for(const TileWidths& widths) {
@@ -186,12 +204,13 @@ auto kernel_for(const TileWidths& widths) {
 
 void launch_decode_attention(const AttentionProblem& problem, const NewTokens& fresh, const DecodePlan& plan,
                              const Stream& stream) {
-  const int new_tokens = fresh.key.data != nullptr ? problem.tokens : 0;
+  // A multiprocessor has room for two blocks of overlapping kernels. Unless this one holds a place on each until the
+  // previous kernel ends, some get two blocks of the next product, and of every one after it.
+  const int blocks = max(plan.teams * plan.splits, stream.properties.hopper ? stream.properties.multiprocessors : 1);
   launch(kernel_for(plan.widths),
-         {.grid =
-              dim3(plan.row_tiles, problem.keys.heads * divide_up(problem.value_width, plan.widths.value), plan.splits),
-          .block = dim3(plan.warps * warp_size),
-          .shared_bytes = static_cast<size_t>(plan.shared_bytes(new_tokens, fresh.rotation.pairs)),
+         {.grid = dim3(blocks),
+          .block = dim3(DecodePlan::warps(plan.widths.key) * warp_size),
+          .shared_bytes = static_cast<size_t>(plan.shared_bytes(fresh.key.data != nullptr ? problem.tokens : 0)),
           .overlap = true},
          stream, problem, fresh, plan);
 }

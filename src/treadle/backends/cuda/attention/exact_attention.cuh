@@ -22,7 +22,7 @@ __device__ void attend_exactly(const AttentionProblem& problem, int sequence, co
     float total = 0;
     for (int first = row.first_key; first <= row.last_key; first += warp_size) {
       const int key = min(first + lane, row.last_key);
-      const int slot = slot_of(problem, sequence, key);
+      const int slot = slot_of(problem, page_of(problem, sequence, key), key);
       const char* key_row = problem.keys.row(slot, kv_head);
       float score = 0;
       for (int i = 0; i < problem.keys.width; ++i)

@@ -71,25 +71,19 @@ std::optional<TileWidths> widths_for(const AttentionProblem& problem, const Writ
 }
 
 int blocks_for_each_tile(const AttentionProblem& problem, const TileWidths& widths) {
-  return problem.keys.heads * divide_up(problem.value_width, widths.value);
+  return problem.keys.heads * slices_of(problem.value_width, widths.value);
 }
 
 int pairs_of(const WriteAndAttend& parts) { return parts.frequencies.defined() ? size_of(parts.frequencies, 0) : 0; }
 
-DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
-                       const Properties& properties) {
-  DecodePlan plan = {
-      .widths = widths, .warps = DecodePlan::most_warps(widths.value), .row_tiles = most_row_tiles(problem, mma_side)};
-  const int new_tokens = parts.x.key.defined() ? problem.tokens : 0;
-  while (plan.warps > 1 && plan.shared_bytes(new_tokens, pairs_of(parts)) > properties.shared_bytes_per_block) {
-    plan.warps /= 2;
-  }
+DecodePlan plan_decode(const AttentionProblem& problem, const TileWidths& widths, const Properties& properties) {
+  DecodePlan plan = {.widths = widths,
+                     .teams = most_row_tiles(problem, mma_side) * blocks_for_each_tile(problem, widths)};
   // Where the device has room, one block for each multiprocessor. Where the sequences fill it, splits only keep a long
   // one from holding up the rest.
-  const int blocks = plan.row_tiles * blocks_for_each_tile(problem, widths);
-  const bool roomy = 2 * blocks <= properties.multiprocessors;
-  plan.split_keys = roomy ? plan.warps * mma_side : 1024;
-  plan.splits = roomy ? properties.multiprocessors / blocks : divide_up(4 * properties.multiprocessors, blocks);
+  const bool roomy = 2 * plan.teams <= properties.multiprocessors;
+  plan.split_keys = roomy ? DecodePlan::warps(widths.key) * mma_side : 1024;
+  plan.splits = roomy ? properties.multiprocessors / plan.teams : divide_up(4 * properties.multiprocessors, plan.teams);
   const int64_t most_keys = std::min<int64_t>(int64_t{problem.table_width} * page_rows, int64_t{2} * problem.window);
   plan.splits = static_cast<int>(std::min<int64_t>(plan.splits, divide_up<int64_t>(most_keys, plan.split_keys)));
   return plan;
@@ -97,8 +91,8 @@ DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& pa
 
 void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
                 const Node& node, Kernel& kernel) {
-  const DecodePlan plan = plan_decode(problem, parts, widths, kernel.properties());
-  const int64_t teams = int64_t{plan.row_tiles} * blocks_for_each_tile(problem, widths);
+  const DecodePlan plan = plan_decode(problem, widths, kernel.properties());
+  const int64_t teams = plan.teams;
   const bool splits = plan.splits > 1;
   const Tensor partials = splits ? kernel.add_workspace(teams * plan.splits * plan.partial_floats() * 4) : Tensor();
   const Tensor arrivals = splits ? kernel.make_counters(teams) : Tensor();
@@ -170,8 +164,8 @@ bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
   const WriteAndAttend parts = WriteAndAttend::of(node);
   const AttentionProblem problem = describe(parts, node, kernel);
   const auto widths = widths_for(problem, parts);
-  if (!widths || widths->key > DecodePlan::widest_new_key || problem.value_width > widths->value ||
-      problem.tokens > DecodePlan::most_new_tokens) {
+  if (!widths || parts.cache.keys.dtype() != DType::f16 || widths->key > DecodePlan::widest_new_key ||
+      problem.value_width > widths->value || problem.tokens > DecodePlan::most_new_tokens) {
     return false;
   }
   kernel.arithmetic = "f16";

@@ -71,14 +71,8 @@ struct Partial {
 /// Whether this block is the last of `blocks` to call it, in which case it sees what the others wrote. The counter
 /// returns to 0.
 __device__ inline bool arrives_last(unsigned* counter, int blocks) {
-  bool last = false;
   __syncthreads();
-  if (threadIdx.x == 0) {
-    __threadfence();
-    last = static_cast<int>(atomicInc(counter, blocks - 1)) == blocks - 1;
-    __threadfence();
-  }
-  return __syncthreads_or(last) != 0;
+  return __syncthreads_or(threadIdx.x == 0 && ptx::count_arrival(counter, blocks) == blocks - 1) != 0;
 }
 
 }  // namespace treadle::cuda

@@ -29,7 +29,7 @@ struct NewTokens {
   Rotation rotation;
   Slots slots;
   Fault gap;
-  /// Whether the cache and the sequences may be read before the previous kernel ends.
+  /// Whether all but the query, the key and the value may be read before the previous kernel ends.
   bool settled = false;
 };
 
@@ -75,6 +75,9 @@ struct TileWidths {
 };
 
 inline constexpr TileWidths tile_widths[] = {{64, 64}, {128, 128}, {256, 256}, {576, 256}};
+constexpr int slices_of(int value_width, int tile_width) {
+  return tile_width < 256 ? 1 : divide_up(value_width, tile_width);
+}
 /// Of the matrices that one instruction multiplies: so many rows, keys, and values of a head.
 inline constexpr int mma_side = 16;
 
@@ -90,21 +93,21 @@ struct alignas(16) Row {
 struct DecodePlan {
   static constexpr int most_new_tokens = 16;
   static constexpr int widest_new_key = 256;
-  static constexpr int most_warps(int value_width) { return value_width <= 128 ? 8 : 4; }
+  /// As many as fit the 99 KiB of shared memory that every card has.
+  static constexpr int warps(int key_width) { return key_width <= 128 ? 8 : key_width <= 256 ? 4 : 3; }
 
   TileWidths widths;
-  int warps = 0;
-  int row_tiles = 0;   // at most
-  int splits = 1;      // the most blocks for one tile of rows
+  int teams = 0;       // the most tiles of rows, times KV heads, times slices
+  int splits = 1;      // the most blocks in a team
   int split_keys = 0;  // the fewest that are worth a block
   float* partials = nullptr;
-  unsigned* arrivals = nullptr;  // a counter for each tile of rows, KV head and slice
+  unsigned* arrivals = nullptr;  // [teams]
 
   /// The floats that a warp or a block leaves: for each row its values, its top score and its total weight.
   constexpr int partial_floats() const { return mma_side * widths.value_stride(); }
-  constexpr int shared_bytes(int new_tokens, int pairs) const {
+  constexpr int shared_bytes(int new_tokens) const {
     return mma_side * (static_cast<int>(sizeof(Row)) + 2 * widths.key_stride()) +
-           (warps * mma_side + new_tokens) * widths.pair_bytes() + new_tokens * pairs * 8;
+           (warps(widths.key) * mma_side + new_tokens) * widths.pair_bytes();
   }
 };
 

@@ -40,39 +40,44 @@ __global__ void __launch_bounds__(PromptPlan::warps* warp_size, Stack == 1 && Ke
 
   ptx::wait_for_previous_kernel();
   // Later rows see more keys, so they start first.
-  const int slices = divide_up(problem.value_width, ValueWidth);
-  const int columns = problem.keys.heads * slices;
+  const unsigned slices = slices_of(problem.value_width, ValueWidth);
+  const unsigned columns = problem.keys.heads * slices;
   const RowTile tile = find_tile(problem, (gridDim.x - 1 - blockIdx.x) / columns, block_rows);
   if (tile.rows <= 0) return;
   const int kv_head = blockIdx.x % columns / slices;
   const int begin = blockIdx.x % slices * ValueWidth;
   const int end = min(begin + ValueWidth, problem.value_width);
-  const int warp = threadIdx.x / warp_size;
+  const int warp = warp_index();
+  const int lane = threadIdx.x % warp_size;
   if (threadIdx.x < block_rows) rows[threadIdx.x] = describe_row(problem, tile, kv_head, threadIdx.x);
   __syncthreads();
 
   const Row* own_rows = rows + warp * warp_rows;
-  const KeyRange seen = sight_of(rows, block_rows).some;
-  const KeyRange clear = sight_of(own_rows, warp_rows).all;
-  const auto own_tile = [&](int first) { return KeyTile::at(problem, tile.sequence, first + warp * mma_side, seen); };
-  const auto copy_keys = [&](const KeyTile& from) {
-    copy_tile<KeyWidth, 1>(keys + warp * mma_side * (KeyWidth + 8), problem.keys, kv_head, from, 0, problem.keys.width);
-  };
+  const KeyRange clear = sight_of(own_rows[lane % warp_rows]).all;
+  KeyRange seen = {INT_MAX, 0};
+  for (int row = lane; row < block_rows; row += warp_size) {
+    const KeyRange some = sight_of(rows[row]).some;
+    seen = {min(seen.begin, some.begin), max(seen.end, some.end)};
+  }
+  const CachedHead cache = {problem, tile.sequence, kv_head, seen};
+  half* own_keys = keys + warp * mma_side * (KeyWidth + 8);
+  half* own_values = values + warp * mma_side * (ValueWidth + 8);
 
   int first = seen.begin / mma_side * mma_side;
-  KeyTile current = own_tile(first);
-  copy_keys(current);
+  KeyTile current = cache.tile_at(first + warp * mma_side);
+  cache.copy<KeyWidth>(own_keys, problem.keys, current, 0, problem.keys.width);
   stage_queries<KeyWidth>(queries, problem, rows, block_rows);
   RunningSoftmax<KeyWidth, ValueWidth, Stack, PromptPlan::keys> softmax;
   for (; first < seen.end; first += PromptPlan::keys) {
-    ptx::wait_copies<0>();
+    receive_tile<KeyWidth, 0>(own_keys, problem.keys, 0, problem.keys.width);
     __syncthreads();
-    copy_tile<ValueWidth, 1>(values + warp * mma_side * (ValueWidth + 8), problem.values, kv_head, current, begin, end);
-    current = own_tile(first + PromptPlan::keys);
+    cache.copy<ValueWidth>(own_values, problem.values, current, begin, end);
+    current = cache.tile_at(current.first + PromptPlan::keys);
     softmax.score(queries + (warp * warp_rows + lanes_row()) * (KeyWidth + 8), keys + lanes_key() * (KeyWidth + 8));
-    ptx::wait_copies<0>();
+    receive_tile<ValueWidth, 0>(own_values, problem.values, begin, end);
     __syncthreads();
-    if (first + PromptPlan::keys < seen.end) copy_keys(current);
+    if (first + PromptPlan::keys < seen.end)
+      cache.copy<KeyWidth>(own_keys, problem.keys, current, 0, problem.keys.width);
     softmax.adjust(problem, own_rows, clear, first);
     softmax.mix(values + lanes_row() * (ValueWidth + 8));
   }
@@ -100,7 +105,7 @@ auto kernel_for(const PromptPlan& plan) {
 
 void launch_prompt_attention(const AttentionProblem& problem, const PromptPlan& plan, const Stream& stream) {
   launch(kernel_for(plan),
-         {.grid = dim3(plan.row_tiles * problem.keys.heads * divide_up(problem.value_width, plan.widths.value)),
+         {.grid = dim3(plan.row_tiles * problem.keys.heads * slices_of(problem.value_width, plan.widths.value)),
           .block = PromptPlan::warps * warp_size,
           .shared_bytes = static_cast<size_t>(plan.shared_bytes()),
           .overlap = true},

@@ -48,31 +48,37 @@ __device__ inline RowTile find_tile(const AttentionProblem& problem, int index, 
   return {};
 }
 
+/// The index of this thread's warp, in a form that the compiler knows to be the same in every lane.
+__device__ __forceinline__ int warp_index() { return __shfl_sync(all_lanes, threadIdx.x / warp_size, 0); }
+
 __device__ inline int position_of(const AttentionProblem& problem, int token) {
   const int position = problem.positions[token];
-  if (position >= 0 && position / page_rows < problem.table_width) return position;
+  if (static_cast<unsigned>(position) / page_rows < static_cast<unsigned>(problem.table_width)) return position;
   report(problem.bad_position, position, problem.table_width);
   return 0;
 }
 
-/// The slot that holds a sequence's key.
-__device__ inline int slot_of(const AttentionProblem& problem, int sequence, int key) {
-  const int page = problem.pages[int64_t{sequence} * problem.table_width + key / page_rows];
-  if (page >= 0 && page < problem.keys.pages) return page * page_rows + key % page_rows;
-  report(problem.bad_page, page, problem.keys.pages);
-  return key % page_rows;
+/// Not yet checked, so that nothing waits for the load.
+__device__ inline int page_of(const AttentionProblem& problem, int sequence, unsigned key) {
+  return problem.pages[int64_t{sequence} * problem.table_width + key / page_rows];
+}
+
+__device__ inline int slot_of(const AttentionProblem& problem, int page, unsigned key) {
+  const bool valid = static_cast<unsigned>(page) < static_cast<unsigned>(problem.keys.pages);
+  if (!valid) report(problem.bad_page, page, problem.keys.pages);
+  return (valid ? page : 0) * page_rows + key % page_rows;
 }
 
 /// Rows past the tile's last repeat it.
 __device__ inline Row describe_row(const AttentionProblem& problem, const RowTile& tile, int kv_head, int row) {
-  const int place = tile.first_row + min(row, tile.rows - 1);
+  const unsigned place = tile.first_row + min(row, tile.rows - 1);
   const int token = tile.first_token + place / problem.group;
   const int position = position_of(problem, token);
   const int last = problem.causal ? position : position_of(problem, tile.end_token - 1);
   return {.first_key = max(position - problem.window + 1, 0),
-          .last_key = min(last, position + problem.window - 1),
+          .last_key = min(max(last, position), position + problem.window - 1),
           .position = position,
-          .index = (token * problem.keys.heads + kv_head) * problem.group + place % problem.group};
+          .index = (token * problem.keys.heads + kv_head) * problem.group + static_cast<int>(place % problem.group)};
 }
 
 __device__ inline int head_of(const AttentionProblem& problem, const Row& row) {
@@ -90,16 +96,10 @@ struct Sight {
   KeyRange all;   // what every row sees
 };
 
-/// A whole warp calls it.
-__device__ inline Sight sight_of(const Row* rows, int count) {
-  Sight own = {{INT_MAX, 0}, {0, INT_MAX}};
-  for (int i = threadIdx.x % warp_size; i < count; i += warp_size) {
-    const KeyRange keys = {rows[i].first_key, rows[i].last_key + 1};
-    own = {{min(own.some.begin, keys.begin), max(own.some.end, keys.end)},
-           {max(own.all.begin, keys.begin), min(own.all.end, keys.end)}};
-  }
-  return {{__reduce_min_sync(all_lanes, own.some.begin), __reduce_max_sync(all_lanes, own.some.end)},
-          {__reduce_max_sync(all_lanes, own.all.begin), __reduce_min_sync(all_lanes, own.all.end)}};
+/// Of the rows that a warp's lanes hold.
+__device__ inline Sight sight_of(const Row& row) {
+  return {{__reduce_min_sync(all_lanes, row.first_key), __reduce_max_sync(all_lanes, row.last_key) + 1},
+          {__reduce_max_sync(all_lanes, row.first_key), __reduce_min_sync(all_lanes, row.last_key) + 1}};
 }
 
 /// The soft cap of a scaled score.
@@ -114,7 +114,7 @@ __device__ inline float slope_of(const AttentionProblem& problem, const Row& row
 /// What turns a row's weighted sum into its result, where the weights are exp2(score - top) and add up to `total`.
 __device__ inline float normalizer(const AttentionProblem& problem, const Row& row, float top, float total) {
   if (problem.sinks != nullptr) total += ptx::exp2(problem.sinks[head_of(problem, row)] * log2_e - top);
-  return 1 / total;
+  return __fdividef(1, total);
 }
 
 }  // namespace treadle::cuda

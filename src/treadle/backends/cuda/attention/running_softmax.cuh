@@ -61,9 +61,14 @@ class RunningSoftmax {
       });
     }
     if (first_key >= clear.begin && first_key + Keys <= clear.end) return;
-    each_score([&](int r, int key, float& score) {
-      if (key < rows[8 * r].first_key - own_key || key > rows[8 * r].last_key - own_key) score = -INFINITY;
-    });
+    unsigned skipped[lane_rows];
+    unsigned span[lane_rows];
+#pragma unroll
+    for (int r = 0; r < lane_rows; ++r) {
+      skipped[r] = own_key - rows[8 * r].first_key;
+      span[r] = rows[8 * r].last_key - rows[8 * r].first_key;
+    }
+    each_score([&](int r, int key, float& score) { score = skipped[r] + key <= span[r] ? score : -INFINITY; });
   }
 
   /// Turns the scores into weights, and adds that much of each value. `value` is this lane's row in the first 16.

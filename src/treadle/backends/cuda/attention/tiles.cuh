@@ -39,78 +39,105 @@ __device__ void stage_queries(half* to, const AttentionProblem& problem, const R
   }
 }
 
-/// Eight values of a q8_0 row. Its blocks are aligned to two bytes only.
-__device__ inline uint4 expand_q8_0(const char* row, int column) {
-  const auto* block = reinterpret_cast<const uint16_t*>(row + column / 32 * q8_0_bytes);
-  const float scale = __half2float(__ushort_as_half(block[0]));
-  const auto pair = [&](int i) {
-    const uint16_t codes = block[1 + column % 32 / 2 + i];
-    return pack_halves(scale * static_cast<int8_t>(codes), scale * static_cast<int8_t>(codes >> 8));
-  };
-  return {pair(0), pair(1), pair(2), pair(3)};
-}
-
-/// 16 neighbouring keys of one KV head, which never cross a page.
+/// 16 neighbouring keys of a sequence, which never cross a page.
 struct KeyTile {
-  int first;        // a multiple of 16
-  int slot;         // of the first
+  int first;  // a multiple of 16
+  int page;
+};
+
+/// One KV head of one sequence. A whole warp calls each function.
+struct CachedHead {
+  const AttentionProblem& problem;
+  int sequence;
+  int head;
   KeyRange stored;  // any other key is not read, and becomes zeros
 
-  __device__ static KeyTile at(const AttentionProblem& problem, int sequence, int first, const KeyRange& stored) {
-    const bool any = first < stored.end && first + mma_side > stored.begin;
-    return {first, any ? slot_of(problem, sequence, first) : 0, stored};
+  __device__ __forceinline__ KeyTile tile_at(int first) const {
+    return {first, first < stored.end ? page_of(problem, sequence, first) : 0};
+  }
+
+  __device__ __forceinline__ const char* rows_of(const Pool& pool, const KeyTile& tile) const {
+    return pool.row(slot_of(problem, tile.page, tile.first), head);
+  }
+
+  /// Starts to copy columns [begin, end) of a tile, as they are stored, and closes a group of copies.
+  template <int Width>
+  __device__ __forceinline__ void copy(half* to, const Pool& pool, const KeyTile& tile, int begin, int end) const {
+    const int row = threadIdx.x % warp_size / 8;
+    const int across = threadIdx.x % 8 * 16;  // bytes
+    const char* from = rows_of(pool, tile) + across;
+    char* place = reinterpret_cast<char*>(to + row * (Width + 8)) + across;
+    if (pool.dtype == DType::f16 && pool.width == Width && end == Width) {
+      const unsigned skipped = tile.first + row - stored.begin;
+#pragma unroll
+      for (int i = 0; i < Width / 16; ++i) {
+        const int down = i / (Width / 64) * 4;
+        const int right = i % (Width / 64) * 128;
+        ptx::copy_async(place + down * 2 * (Width + 8) + right, from + (row + down) * 2 * Width + right,
+                        skipped + down < static_cast<unsigned>(stored.end - stored.begin));
+      }
+    } else {
+#pragma unroll 1
+      for (int down = 0; down < mma_side; down += 4) {
+        // A q8_0 row comes with the bytes before it that make it aligned.
+        const int first = (row + down) * pool.row_bytes + bytes_of(pool, begin);
+        const int bytes = stored.holds(tile.first + row + down) ? (first & 15) + bytes_of(pool, end - begin) : 0;
+#pragma unroll
+        for (int right = 0; right < 2 * Width; right += 128) {
+          ptx::copy_async(place + down * 2 * (Width + 8) + right, from + (first & ~15) + right, across + right < bytes);
+        }
+      }
+    }
+    ptx::commit_copies();
+  }
+
+  /// Asks L2 for a tile.
+  __device__ __forceinline__ void prefetch(const KeyTile& tile) const {
+    if (tile.first >= stored.end || threadIdx.x % warp_size != 0) return;
+    ptx::bulk_prefetch(rows_of(problem.keys, tile), mma_side * problem.keys.row_bytes);
+    if (problem.values.data == problem.keys.data) return;
+    ptx::bulk_prefetch(rows_of(problem.values, tile), mma_side * problem.values.row_bytes);
+  }
+
+  /// In whole blocks.
+  __device__ static int bytes_of(const Pool& pool, unsigned values) {
+    return pool.dtype == DType::f16 ? 2 * values : divide_up(values, 32U) * q8_0_bytes;
   }
 };
 
-/// A warp starts to copy columns [begin, end) of a tile, and closes a group of copies. q8_0 has to pass through
-/// registers, `Together` groups of four rows at a time.
-template <int Width, int Together>
-__device__ __forceinline__ void copy_tile(half* to, const Pool& pool, int head, const KeyTile& tile, int begin,
-                                          int end) {
-  const int row = threadIdx.x % warp_size / 8;
-  const int column = threadIdx.x % 8 * 8;
-  const char* from = pool.row(tile.slot, head) + row * pool.row_bytes;
-  to += row * (Width + 8) + column;
-  const auto is_stored = [&](int down, int across) {
-    return tile.stored.holds(tile.first + row + down) && begin + column + across < end;
-  };
-  if (pool.dtype == DType::f16) {
-    from += 2 * (begin + column);
-#pragma unroll
-    for (int down = 0; down < mma_side; down += 4, from += 4 * pool.row_bytes) {
-#pragma unroll
-      for (int across = 0; across < Width; across += 64) {
-        ptx::copy_async(to + down * (Width + 8) + across, from + 2 * across, is_stored(down, across));
-      }
-    }
-  } else {
-#pragma unroll 1
-    for (int first = 0; first < mma_side; first += 4 * Together) {
-      uint4 expanded[Together][Width / 64];
-#pragma unroll
-      for (int i = 0; i < Together * (Width / 64); ++i) {
-        const int down = first + i % Together * 4;
-        const int across = i / Together * 64;
-        expanded[i % Together][i / Together] =
-            is_stored(down, across) ? expand_q8_0(from + down * pool.row_bytes, begin + column + across) : uint4{};
-      }
-#pragma unroll
-      for (int i = 0; i < Together * (Width / 64); ++i) {
-        half* place = to + (first + i % Together * 4) * (Width + 8) + i / Together * 64;
-        *reinterpret_cast<uint4*>(place) = expanded[i % Together][i / Together];
-      }
-    }
-  }
-  ptx::commit_copies();
+/// Two q8_0 codes times their scale. With 0x64 above it, a byte is the f16 of 1024 more.
+__device__ __forceinline__ uint32_t expand_codes(uint32_t codes, half2 scale) {
+  const uint32_t raised = __byte_perm(codes, 0x64, 0x4140) ^ 0x00800080;
+  const half2 values = __hmul2(__hsub2(*reinterpret_cast<const half2*>(&raised), __float2half2_rn(1024 + 128)), scale);
+  return *reinterpret_cast<const uint32_t*>(&values);
 }
 
-/// A warp asks L2 for a tile.
-__device__ inline void prefetch_tile(const Pool& pool, int head, const KeyTile& tile) {
-  constexpr int line_bytes = 128;
-  const int bytes = min(tile.stored.end - tile.first, mma_side) * pool.row_bytes;
-  for (int at = threadIdx.x % warp_size * line_bytes; at < bytes; at += warp_size * line_bytes) {
-    ptx::prefetch(pool.row(tile.slot, head) + at);
+/// A warp waits for all but `Pending` groups of its copies, and turns the tile that they brought into f16.
+template <int Width, int Pending>
+__device__ __forceinline__ void receive_tile(half* tile, const Pool& pool, int begin, int end) {
+  ptx::wait_copies<Pending>();
+  __syncwarp();
+  if (pool.dtype == DType::f16) return;
+  const int column = threadIdx.x % 8 * 8;
+#pragma unroll 1
+  for (int row = threadIdx.x % warp_size / 8; row < mma_side; row += 4) {
+    half* place = tile + row * (Width + 8);
+    const int lead = (row * pool.row_bytes + CachedHead::bytes_of(pool, begin)) & 15;
+    uint4 expanded[Width / 64];
+#pragma unroll
+    for (int i = 0; i < Width / 64; ++i) {
+      const half* block = place + (lead + (2 * i + column / 32) * q8_0_bytes) / 2;
+      const half2 scale = __half2half2(block[0]);
+      const auto pair = [&](int j) { return expand_codes(__half_as_ushort(block[1 + column % 32 / 2 + j]), scale); };
+      expanded[i] = {pair(0), pair(1), pair(2), pair(3)};
+    }
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < Width / 64; ++i) {
+      *reinterpret_cast<uint4*>(place + 64 * i + column) = begin + 64 * i + column < end ? expanded[i] : uint4{};
+    }
   }
+  __syncwarp();
 }
 
 }  // namespace treadle::cuda

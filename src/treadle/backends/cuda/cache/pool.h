@@ -25,8 +25,9 @@ struct Pool {
   static Pool of(const Tensor& tensor);
 
   /// A slot is page * page_rows + place in the page.
-  constexpr char* row(int slot, int head) const {
-    return data + ((int64_t{slot / page_rows} * heads + head) * page_rows + slot % page_rows) * row_bytes;
+  constexpr char* row(unsigned slot, unsigned head) const {
+    return data + uint64_t{(slot / page_rows * heads + head) * page_rows + slot % page_rows} *
+                      static_cast<unsigned>(row_bytes);
   }
 };
 

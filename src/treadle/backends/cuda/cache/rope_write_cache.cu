@@ -21,47 +21,57 @@ struct Arguments {
   Pool keys, values;
 };
 
-/// A warp turns one head, and writes it to `row`.
-__device__ void move_head(const float* x, int width, const Rotation& rotation, DType dtype, char* row) {
-  if (row == nullptr) return;
-  for (int first = threadIdx.x % warp_size; first < width; first += values_per_lane * warp_size) {
-    float turned[values_per_lane];
+using Turns = Turn[values_per_lane];
+
+/// A lane turns its values of one head, from `first` on, and writes them to `row`.
+template <DType dtype>
+__device__ __forceinline__ void move_values(const float* x, int first, int width, const Turns& turns, char* row) {
+  float2 loaded[values_per_lane];
 #pragma unroll
-    for (int i = 0; i < values_per_lane; ++i) {
-      const int column = min(first + i * warp_size, width - 1);
-      const Pairing pairing = Pairing::of(rotation, column);
-      turned[i] = pairing.turn(x[column], x[pairing.partner], ptx::dynamic_shared<float2>());
-    }
+  for (int i = 0; i < values_per_lane; ++i) {
+    if (const int column = first + i * warp_size; column < width) loaded[i] = turns[i].load(x + column);
+  }
 #pragma unroll
-    for (int i = 0; i < values_per_lane; ++i) {
-      if (const int column = first + i * warp_size; column < width) write_value(dtype, row, column, turned[i]);
-    }
+  for (int i = 0; i < values_per_lane; ++i) {
+    if (const int column = first + i * warp_size; column < width)
+      write_value<dtype>(row, column, turns[i].apply(loaded[i]));
   }
 }
 
-/// A token's query, key and value heads are dealt to the warps of its column of blocks.
+__device__ __forceinline__ void store_values(const float* x, int first, const Turns& turns, const Pool& pool,
+                                             char* row) {
+  if (row == nullptr) return;
+  if (pool.dtype == DType::f16) return move_values<DType::f16>(x, first, pool.width, turns, row);
+  if (pool.dtype == DType::f32) return move_values<DType::f32>(x, first, pool.width, turns, row);
+  move_values<DType::q8_0>(x, first, pool.width, turns, row);
+}
+
+/// A token's heads are dealt to the warps of its column of blocks.
 __global__ void __launch_bounds__(warps* warp_size) turn_and_write(const __grid_constant__ Arguments a) {
   ptx::let_next_kernel_start();
   ptx::wait_for_previous_kernel();
   const int64_t token = blockIdx.x;
-  for (int pair = threadIdx.x; pair < a.rotation.pairs; pair += blockDim.x) {
-    ptx::dynamic_shared<float2>()[pair] = turn_of(a.rotation, a.positions[token], pair);
-  }
+  const int position = a.positions != nullptr ? a.positions[token] : 0;
   const int slot = a.slots.data != nullptr ? a.slots.data[token] : 0;
-  __syncthreads();
-
-  const int heads = a.query_heads + a.keys.heads + a.values.heads;
-  for (int task = blockIdx.y * warps + threadIdx.x / warp_size; task < heads; task += gridDim.y * warps) {
-    if (task < a.query_heads) {
-      const int64_t at = (token * a.query_heads + task) * a.query_width;
-      move_head(a.query + at, a.query_width, a.rotation, DType::f32, reinterpret_cast<char*>(a.turned + at));
-      continue;
+  const int warp = blockIdx.y * warps + threadIdx.x / warp_size;
+  const int widest = max(a.query_width, max(a.keys.width, a.values.width));
+  for (int first = threadIdx.x % warp_size; first < widest; first += values_per_lane * warp_size) {
+    Turns turns;
+#pragma unroll
+    for (int i = 0; i < values_per_lane; ++i) turns[i] = Turn::of(a.rotation, position, first + i * warp_size);
+    int head = warp;
+    for (; head < a.query_heads; head += gridDim.y * warps) {
+      const int64_t at = (token * a.query_heads + head) * a.query_width;
+      move_values<DType::f32>(a.query + at, first, a.query_width, turns, reinterpret_cast<char*>(a.turned + at));
     }
-    const bool is_key = task - a.query_heads < a.keys.heads;
-    const Pool& pool = is_key ? a.keys : a.values;
-    const int head = task - a.query_heads - (is_key ? 0 : a.keys.heads);
-    move_head((is_key ? a.key : a.value) + (token * pool.heads + head) * pool.width, pool.width,
-              is_key ? a.rotation : Rotation{}, pool.dtype, checked_row(pool, a.slots, slot, head));
+    for (head -= a.query_heads; head < a.keys.heads; head += gridDim.y * warps) {
+      const float* key = a.key + (token * a.keys.heads + head) * a.keys.width;
+      store_values(key, first, turns, a.keys, checked_row(a.keys, a.slots, slot, head));
+    }
+    for (head -= a.keys.heads; head < a.values.heads; head += gridDim.y * warps) {
+      const float* value = a.value + (token * a.values.heads + head) * a.values.width;
+      store_values(value, first, {}, a.values, checked_row(a.values, a.slots, slot, head));
+    }
   }
 }
 
@@ -93,14 +103,10 @@ bool add_turn_and_write(const Node& node, Kernel& kernel, const Operands& in) {
         .values = Pool::of(in.values)};
     const auto tokens = static_cast<int>((turns ? in.query : in.key).size(0));
     const int heads = arguments.query_heads + arguments.keys.heads + arguments.values.heads;
-    // Few tokens cannot fill the device, so each gets several blocks, which all compute its angles.
-    const int blocks = min(divide_up(heads, warps), divide_up(8 * stream.properties.multiprocessors, max(tokens, 1)));
-    launch(turn_and_write,
-           {.grid = dim3(tokens, blocks),
-            .block = warps * warp_size,
-            .shared_bytes = arguments.rotation.pairs * sizeof(float2),
-            .overlap = true},
-           stream, arguments);
+    // Few tokens cannot fill the device, so each gets several blocks.
+    const int blocks = min(divide_up(heads, warps), divide_up(4 * stream.properties.multiprocessors, max(tokens, 1)));
+    launch(turn_and_write, {.grid = dim3(tokens, blocks), .block = warps * warp_size, .overlap = true}, stream,
+           arguments);
   });
   return true;
 }

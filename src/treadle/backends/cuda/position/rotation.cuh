@@ -7,35 +7,38 @@
 
 namespace treadle::cuda {
 
-/// The scaled cosine and sine of a pair's angle.
-__device__ inline float2 turn_of(const Rotation& rotation, int position, int pair) {
-  constexpr double turns_per_radian = 0.15915494309189535;
-  // Whole turns come off in double precision, which takes far less code than sincosf's own reduction.
-  const double turns = __fmul_rn(static_cast<float>(position), rotation.frequencies[pair]) * turns_per_radian;
-  float sine = 0;
-  float cosine = 0;
-  sincospif(static_cast<float>(2 * (turns - rint(turns))), &sine, &cosine);
-  return {cosine * rotation.scale, sine * rotation.scale};
+/// The same direction between -pi and pi, where the hardware's sine is within 4e-7.
+__device__ __forceinline__ float within_one_turn(float angle) {
+  constexpr double turn = 6.283185307179586;
+  constexpr auto high = static_cast<float>(turn);
+  const float turns = rintf(angle * (1 / high));
+  return fmaf(turns, static_cast<float>(high - turn), fmaf(turns, -high, angle));
 }
 
-/// The place of one of a head's values in its pair.
-struct Pairing {
-  int pair;     // -1 past the turned values
-  int partner;  // the other value's column
-  bool second;
+/// A turned value is own * x[column] + other * x[column + partner].
+struct Turn {
+  int partner = 0;  // 0 for a value that is not turned, and then `other` must be left out: 0 would not remove a NaN
+  float own = 1;
+  float other = 0;
 
-  __device__ static Pairing of(const Rotation& rotation, int column) {
-    if (column >= 2 * rotation.pairs) return {-1, column, false};
-    if (rotation.interleaved) return {column / 2, column ^ 1, column % 2 != 0};
-    if (column < rotation.pairs) return {column, column + rotation.pairs, false};
-    return {column - rotation.pairs, column - rotation.pairs, true};
+  // Without branches, so that the loads of several calls overlap.
+  __device__ __forceinline__ static Turn of(const Rotation& rotation, int position, int column) {
+    const bool turns = column < 2 * rotation.pairs;
+    const bool second = rotation.interleaved ? (column & 1) != 0 : column >= rotation.pairs;
+    const int distance = rotation.interleaved ? 1 : rotation.pairs;
+    const int pair = rotation.interleaved ? column >> 1 : column - (second ? distance : 0);
+    const float frequency = turns ? rotation.frequencies[pair] : 0;
+    const float angle = within_one_turn(__fmul_rn(static_cast<float>(position), frequency));
+    const float cosine = __cosf(angle) * rotation.scale;
+    const float sine = __sinf(angle) * rotation.scale;
+    return {turns ? (second ? -distance : distance) : 0, turns ? cosine : 1, second ? sine : -sine};
   }
 
-  /// `turns` has the token's `turn_of` for each pair.
-  __device__ float turn(float own, float other, const float2* turns) const {
-    if (pair < 0) return own;
-    return fmaf(own, turns[pair].x, __fmul_rn(other, second ? turns[pair].y : -turns[pair].y));
+  /// The two operands, where `x` points at the value.
+  __device__ __forceinline__ float2 load(const float* x) const {
+    return {__ldcg(x), partner != 0 ? __ldcg(x + partner) : 0};
   }
+  __device__ __forceinline__ float apply(const float2& x) const { return fmaf(x.x, own, __fmul_rn(x.y, other)); }
 };
 
 }  // namespace treadle::cuda

@@ -48,6 +48,8 @@ inline void wait_for_previous_kernel() {}
 inline void named_barrier_sync(int barrier, int threads) { emulator::block_barrier(barrier, threads, true); }
 inline void named_barrier_arrive(int barrier, int threads) { emulator::block_barrier(barrier, threads, false); }
 
+inline int count_arrival(unsigned* counter, int blocks) { return static_cast<int>(atomicInc(counter, blocks - 1)); }
+
 inline float exp2(float x) { return exp2f(x); }
 
 }  // namespace treadle::cuda::ptx
