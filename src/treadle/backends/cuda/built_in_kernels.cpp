@@ -13,7 +13,7 @@ Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel, activation
 Factory rope_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel, write_and_attend_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel, mixture_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
-Factory adjust_logits_kernel, philox_kernel, sample_kernel;
+Factory adjust_logits_kernel, mask_logits_kernel, philox_kernel, sample_kernel, token_probabilities_kernel;
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -64,6 +64,8 @@ void register_built_in_kernels() {
   register_kernel("adjust_logits", adjust_logits_kernel);
   register_kernel("philox", philox_kernel);
   register_kernel("sample", sample_kernel);
+  register_kernel("mask_logits", mask_logits_kernel);
+  register_kernel("token_probabilities", token_probabilities_kernel);
 }
 
 }  // namespace treadle::cuda
