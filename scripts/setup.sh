@@ -9,7 +9,7 @@ build_packages=(
 )
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev librapidcheck-dev python3)
-lint_packages=(clang-format-19 clang-tidy-19 git python3-venv shellcheck)
+lint_packages=(clang-format-19 git python3-venv shellcheck)
 python_tools=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
 
 # Outside the checkout, so that every clone shares it.
@@ -42,6 +42,12 @@ install_packages() {
 
 install_linters() {
   install_packages "${lint_packages[@]}"
+  # Version 22 skips system headers, which halves its time. Ubuntu 24.04 does not have it.
+  if apt-cache show clang-tidy-22 >/dev/null 2>&1; then
+    install_packages clang-tidy-22
+  else
+    install_packages clang-tidy-19
+  fi
   if [[ $(cat "$tools/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
     echo "dev: installing ${python_tools[*]} into $tools" >&2
     python3 -m venv --clear "$tools" >&2
