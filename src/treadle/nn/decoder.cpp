@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "treadle/core/program.h"
+#include "treadle/ops/elementwise/activation.h"
 #include "treadle/ops/elementwise/binary.h"
-#include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/index/take.h"
 
 namespace treadle {
@@ -42,8 +42,10 @@ Tensor Decoder::logits(const Tensor& x, const Batch& batch) const {
   const Scope scope("lm_head");
   const EndScales& scales = parts_.scales;
   const Tensor y = parts_.tokens.head(parts_.norm(take(x, batch.logit_rows)));
-  if (scales.logit_cap > 0) return observe(tanh(y * (scales.logits / scales.logit_cap)) * scales.logit_cap);
-  return observe(scales.logits == 1 ? y : y * scales.logits);
+  const float cap = scales.logit_cap;
+  if (cap == 0) return observe(scales.logits == 1 ? y : y * scales.logits);
+  // tanh(x) = 2 sigmoid(2x) - 1, and only the sigmoid is vectorized on the CPU.
+  return observe(activate(y * (2 * scales.logits / cap), Activation::sigmoid) * (2 * cap) - cap);
 }
 
 std::vector<CacheSpec> Decoder::cache_specs() const {
