@@ -11,7 +11,7 @@ namespace {
 
 /// Several checkpoints name a window that no sequence reaches, and GGUF writes 0 for none.
 int64_t read_window(const ModelConfig& config, int64_t trained_length) {
-  if (config.number("sliding_window", 0) == 0) return 0;
+  if (config.number("sliding_window", 0) == 0 || !config.flag("use_sliding_window", true)) return 0;
   const int64_t window = config.size("sliding_window", most_positions);
   return window < std::max(trained_length, config.context()) ? window : 0;
 }
