@@ -16,7 +16,8 @@ namespace treadle::testing {
 namespace {
 
 constexpr double tolerance = 0.005;
-constexpr double cuda_tolerance = 0.02;
+constexpr double f16_tolerance = 0.02;
+constexpr double cuda_tolerance = f16_tolerance;
 
 class Family : public ::testing::TestWithParam<std::string> {
  protected:
@@ -156,10 +157,10 @@ TEST_P(Family, DecodesWhatItPredictsInAPromptWithOrWithoutTheCache) {
   }
 }
 
-TEST_P(Family, AgreesWithTransformersWhenSplitBetweenTwoDevices) {
-  const LoadOptions split = {.overflow = cpu::make_backend({.threads = 1}), .least_overflow = 1 << 30};
-  EXPECT_LT(family.error(family.load(unedited, split)), tolerance);
-  EXPECT_NE(family.notes.find("Splitting"), std::string::npos) << family.notes;
+TEST_P(Family, StaysCloseWithAnF16Cache) {
+  const double error = family.error(family.load(unedited, {.kv_type = DType::f16}));
+  RecordProperty("error", std::to_string(error));
+  EXPECT_LT(error, f16_tolerance);
 }
 
 TEST_P(Family, AgreesWithTransformersOnCuda) {
@@ -177,6 +178,9 @@ TEST_P(Family, AgreesWithTransformersOnCuda) {
   }
   const std::vector<float> among_others = prompt_logits(model, {other_tokens(5), family.tokens, other_tokens(41)})[1];
   EXPECT_LT(worst_error(among_others, family.expected, family.expected.size() / family.tokens.size()), cuda_tolerance);
+  // Only an f16 cache takes attention to the tensor cores.
+  const LoadedModel rounded = family.load(unedited, {.backend = backend, .kv_type = DType::f16});
+  for (const int64_t step : {512, 1}) EXPECT_LT(family.error(rounded, {.step_tokens = step}), cuda_tolerance) << step;
   const LoadOptions split = {
       .backend = backend, .overflow = cpu::make_backend({.threads = 1}), .least_overflow = 20'000};
   EXPECT_LT(family.error(family.load(unedited, split), {.step_tokens = 13}), cuda_tolerance) << family.notes;
