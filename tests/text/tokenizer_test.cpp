@@ -228,8 +228,8 @@ TEST(Tokenizer, RefusesBadArguments) {
 TEST(Tokenizer, RefusesBadJson) {
   const std::pair<const char*, const char*> rows[] = {
       {R"({"model": null})", R"("model" is missing)"},
-      {R"({"model": {"type": "Unigram"}})", R"(model "Unigram" is not supported)"},
-      {R"({"model": {"vocab": {"a": 0}}})", "WordPiece"},
+      {R"({"model": {"type": "WordLevel"}})", R"(model "WordLevel" is not supported)"},
+      {R"({"model": {"vocab": {"a": 0}}})", "unk_token"},
       {R"({"model": {"vocab": {}, "merges": []}})", "vocabulary is empty"},
       {R"({"model": {"vocab": {"a": 1152921504606846976}, "merges": []}})", "far outside"},
       {R"({"model": {"vocab": {"a": 0, "b": 0}, "merges": []}})", "have the id 0"},
@@ -238,13 +238,13 @@ TEST(Tokenizer, RefusesBadJson) {
       {R"({"model": {"vocab": {"a": 0}, "merges": [], "unk_token": "?"}})", "unk_token"},
       {R"({"model": {"vocab": {"a": 0}, "merges": [], "dropout": 0.1}})", "dropout"},
       {R"({"model": {"vocab": {"a": 0}, "merges": [], "end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
-      {R"({"normalizer": {"type": "Precompiled"}})", R"(normalizer "Precompiled")"},
+      {R"({"normalizer": {"type": "Nmt"}})", R"(normalizer "Nmt")"},
       {R"({"normalizer": {"type": "Replace", "pattern": {"String": ""}, "content": "a"}})", "empty string"},
       {R"({"pre_tokenizer": {"type": "Whitespace"}})", R"(pre-tokenizer "Whitespace")"},
       {R"({"pre_tokenizer": {"type": "Split", "pattern": {"String": "a"}, "behavior": "Odd"}})", "Odd"},
       {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "ab"}})", "one character"},
       {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "last"}})", "last"},
-      {R"({"post_processor": {"type": "BertProcessing"}})", "BertProcessing"},
+      {R"({"post_processor": {"type": "Other"}})", R"(post-processor "Other")"},
       {R"({"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "x"}}],
                               "special_tokens": {"x": {"ids": [999]}}}})",
        "999"},
@@ -277,7 +277,7 @@ TEST(Tokenizer, BoundsPatternsAndGrowth) {
 
 TEST(Tokenizer, RefusesBadGguf) {
   const std::pair<const char*, const char*> rows[] = {
-      {R"({"tokenizer.ggml.model": "t5"})", R"(model "t5" is not supported)"},
+      {R"({"tokenizer.ggml.model": "rwkv"})", R"(model "rwkv" is not supported)"},
       {R"({"tokenizer.ggml.model": "llama"})", "tokenizer.ggml.scores"},
       {R"({"tokenizer.ggml.pre": "falcon"})", R"(pre-tokenizer "falcon" is not supported)"},
       {R"({"tokenizer.ggml.pre": null})", "tokenizer.ggml.pre is missing"},
@@ -297,7 +297,8 @@ TEST(Tokenizer, EqualsThePublicVocabularies) {
   const auto folder = shared_data("vocabularies");
   if (!folder) GTEST_SKIP() << "../shared/data/vocabularies is absent";
   constexpr std::string_view separator = "\n__ggml_vocab_test__\n";
-  for (const char* name : {"ggml-vocab-gpt-2.gguf", "ggml-vocab-llama-spm.gguf", "ggml-vocab-phi-3.gguf"}) {
+  for (const char* name :
+       {"ggml-vocab-gpt-2.gguf", "ggml-vocab-llama-spm.gguf", "ggml-vocab-phi-3.gguf", "ggml-vocab-bert-bge.gguf"}) {
     const std::string path = (*folder / name).string();
     const Tokenizer tokenizer = Tokenizer::from_gguf(GgufFile(path).metadata());
     const std::string texts = read_file(path + ".inp");
@@ -311,13 +312,12 @@ TEST(Tokenizer, EqualsThePublicVocabularies) {
       std::istringstream numbers(line);
       for (TokenId id = 0; numbers >> id;) expected.push_back(id);
       EXPECT_EQ(plain_ids(tokenizer, text), expected) << name << ": " << text;
-      EXPECT_EQ(tokenizer.decode(expected), text) << name;
+      const bool keeps_text = !path.ends_with("bge.gguf");  // WordPiece loses case and spaces
+      EXPECT_TRUE(!keeps_text || tokenizer.decode(expected) == text) << name << ": " << text;
       begin = end + separator.size();
     }
     EXPECT_EQ(begin, texts.size()) << name;
   }
-  EXPECT_ERROR(Tokenizer::from_gguf(GgufFile(*folder / "ggml-vocab-bert-bge.gguf").metadata()),
-               "\"bert\" is not supported");
 }
 
 }  // namespace

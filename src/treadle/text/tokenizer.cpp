@@ -47,6 +47,15 @@ void require_id(TokenId id, int32_t size) {
   }
 }
 
+/// Shortens the longer text until they fit, and both once they are equally long.
+void cut_to_fit(std::vector<TokenId>& first, std::vector<TokenId>& second, size_t most) {
+  if (first.size() + second.size() <= most) return;
+  std::vector<TokenId>& shorter = first.size() <= second.size() ? first : second;
+  std::vector<TokenId>& longer = &shorter == &first ? second : first;
+  shorter.resize(std::min(shorter.size(), most / 2));
+  longer.resize(most - shorter.size());
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(std::shared_ptr<const tokenization::Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
@@ -72,6 +81,33 @@ std::vector<TokenId> Tokenizer::encode(const Prompt& prompt, const EncodeOptions
   std::vector<TokenId> ids = pipeline_->encode(mark_literal_spans(prompt));
   if (options.add_special) add_missing_ends(ids, pipeline_->prefix, pipeline_->suffix);
   return ids;
+}
+
+Segments Tokenizer::encode_segments(std::string_view first, std::optional<std::string_view> second,
+                                    std::optional<size_t> most) const {
+  using Part = tokenization::PairPart;
+  std::vector<Part> parts = second ? pipeline_->pair : std::vector<Part>{{Part::Kind::first}};
+  if (parts.empty()) fail(ErrorKind::unsupported, "The tokenizer does not say how to join a pair of texts.");
+  if (!second) {
+    for (const TokenId id : pipeline_->prefix) parts.insert(parts.end() - 1, {.id = id});
+    for (const TokenId id : pipeline_->suffix) parts.push_back({.id = id});
+  }
+  std::vector<TokenId> first_ids = encode(first, {.add_special = false});
+  std::vector<TokenId> second_ids = encode(second.value_or(""), {.add_special = false});
+  const size_t added = std::ranges::count(parts, Part::Kind::token, &Part::kind);
+  if (most) cut_to_fit(first_ids, second_ids, *most - std::min(*most, added));
+
+  Segments segments;
+  for (const Part& part : parts) {
+    if (part.kind == Part::Kind::token) {
+      segments.ids.push_back(part.id);
+    } else {
+      const std::vector<TokenId>& text = part.kind == Part::Kind::first ? first_ids : second_ids;
+      segments.ids.insert(segments.ids.end(), text.begin(), text.end());
+    }
+    segments.types.resize(segments.ids.size(), part.type);
+  }
+  return segments;
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids) const {

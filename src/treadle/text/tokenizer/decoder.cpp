@@ -27,9 +27,19 @@ void Decoder::add_step(const Json& step) {
     add_replace(step);
   } else if (type == "Strip") {
     add_strip(step);
+  } else if (type == "WordPiece") {
+    add_word_piece(step);
   } else {
-    refuse("decoder", type, "ByteLevel, ByteFallback, Metaspace, Replace, Fuse, Strip and Sequence");
+    refuse("decoder", type, "ByteLevel, ByteFallback, Metaspace, Replace, Fuse, Strip, WordPiece and Sequence");
   }
+}
+
+void Decoder::add_word_piece(const Json& step) {
+  separates_ = drops_first_space_ = true;
+  replacements_.push_back({" " + std::string(read_string(step, "prefix", "##")), ""});
+  if (!read_flag(step, "cleanup", true)) return;
+  for (const std::string joined : {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"})
+    replacements_.push_back({" " + joined, joined});
 }
 
 void Decoder::add_replace(const Json& step) {

@@ -28,6 +28,7 @@ class Decoder {
 
   void add_step(const Json& step);
   void add_replace(const Json& step);
+  void add_word_piece(const Json& step);
   void add_strip(const Json& step);
 
   std::vector<Replacement> replacements_;

@@ -105,7 +105,7 @@ GgufFamily find_gguf_family(const Json& metadata) {
             .adds_bos = true};
   }
   if (model == "gemma4") return {.stages = sentencepiece_stages(false), .byte_fallback = true, .adds_bos = true};
-  if (model != "gpt2") refuse("model", model, "llama, gemma4 and gpt2");
+  if (model != "gpt2") refuse("model", model, "llama, gemma4, gpt2, bert and t5");
 
   const std::string_view name = read_string(metadata, "tokenizer.ggml.pre", "");
   if (name.empty()) {

@@ -8,6 +8,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
+#include "treadle/text/tokenizer/character_steps.h"
 #include "treadle/text/tokenizer/description.h"
 #include "treadle/text/tokenizer/pattern.h"
 
@@ -126,13 +127,34 @@ Normalizer::Step read_step(const Json& step) {
   if (type == "NFKD") return unicode_step(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT);
   if (type == "Prepend") return prepend_step(step);
   if (type == "Replace") return replace_step(step);
-  refuse("normalizer", type, "NFC, NFD, NFKC, NFKD, Prepend, Replace and Sequence");
+  if (type == "Lowercase") return lowercase_step();
+  if (type == "StripAccents") return drop_marks_step(true);
+  if (type == "Strip") return strip_step(read_flag(step, "strip_left", true), read_flag(step, "strip_right", true));
+  if (type == "Precompiled") return precompiled_step(step.at("precompiled_charsmap"));
+  refuse("normalizer", type,
+         "NFC, NFD, NFKC, NFKD, Prepend, Replace, Lowercase, StripAccents, Strip, BertNormalizer, Precompiled and "
+         "Sequence");
+}
+
+void add_bert_steps(std::vector<Normalizer::Step>& steps, const Json& step) {
+  const bool lowercase = read_flag(step, "lowercase", true);
+  if (read_flag(step, "clean_text", true)) steps.push_back(clean_step());
+  if (read_flag(step, "handle_chinese_chars", true)) steps.push_back(isolate_chinese_step());
+  if (read_flag(step, "strip_accents", lowercase))
+    steps.insert(steps.end(), {unicode_step(UTF8PROC_DECOMPOSE), drop_marks_step(false)});
+  if (lowercase) steps.push_back(lowercase_step());
 }
 
 }  // namespace
 
 Normalizer::Normalizer(const Json* description) {
-  for (const Json* step : steps_of(description, "normalizers")) steps_.push_back(read_step(*step));
+  for (const Json* step : steps_of(description, "normalizers")) {
+    if (read_string(*step, "type") == "BertNormalizer") {
+      add_bert_steps(steps_, *step);
+    } else {
+      steps_.push_back(read_step(*step));
+    }
+  }
 }
 
 MarkedText Normalizer::apply(MarkedText text) const {

@@ -46,6 +46,12 @@ std::vector<bool> control_flags(const Vocabulary& vocabulary, std::span<const Ad
   return control;
 }
 
+std::vector<PairPart> usual_pair(TokenId open, TokenId close, bool doubled) {
+  using enum PairPart::Kind;
+  if (doubled) return {{token, open}, {first}, {token, close}, {token, close}, {second}, {token, close}};
+  return {{token, open}, {first}, {token, close}, {second, 0, 1}, {token, close, 1}};
+}
+
 Pipeline::Pipeline(const Json& stages, std::unique_ptr<const WordModel> word_model,
                    std::vector<AddedToken> added_tokens)
     : added(std::move(added_tokens)),

@@ -11,6 +11,18 @@
 
 namespace treadle::tokenization {
 
+/// One part of what a post-processor makes of a pair of texts.
+struct PairPart {
+  enum class Kind { token, first, second };
+
+  Kind kind = Kind::token;
+  TokenId id = 0;
+  int32_t type = 0;
+};
+
+/// `open` A `close` B `close` with B as the second segment, as in BERT; or, with two `close` between them, as one.
+std::vector<PairPart> usual_pair(TokenId open, TokenId close, bool doubled);
+
 /// The stages of a tokenizer, whichever kind of file declared them.
 struct Pipeline {
   /// `stages` has the "normalizer", "pre_tokenizer" and "decoder" of tokenizer.json. An added token that is not in the
@@ -30,6 +42,7 @@ struct Pipeline {
   // The post-processor: what goes around every text.
   std::vector<TokenId> prefix;
   std::vector<TokenId> suffix;
+  std::vector<PairPart> pair;  // empty where it declares none
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
 

@@ -102,8 +102,12 @@ void add_step(Steps& steps, const Json& description) {
     add_byte_level(steps, description);
   } else if (type == "Metaspace") {
     add_metaspace(steps, description);
+  } else if (type == "WhitespaceSplit" || type == "BertPreTokenizer") {
+    steps.emplace_back(Split{Pattern::regex(R"(\s+)"), Behavior::removed});
+    if (type == "BertPreTokenizer") steps.emplace_back(Split{Pattern::regex(R"([\p{P}$+<=>^`|~])")});
   } else {
-    refuse("pre-tokenizer", type, "Split, Digits, ByteLevel, Metaspace and Sequence");
+    refuse("pre-tokenizer", type,
+           "Split, Digits, ByteLevel, Metaspace, WhitespaceSplit, BertPreTokenizer and Sequence");
   }
 }
 

@@ -8,6 +8,8 @@
 #include "treadle/text/tokenizer/bpe.h"
 #include "treadle/text/tokenizer/description.h"
 #include "treadle/text/tokenizer/pipeline.h"
+#include "treadle/text/tokenizer/unigram.h"
+#include "treadle/text/tokenizer/word_piece.h"
 
 namespace treadle::tokenization {
 namespace {
@@ -128,27 +130,101 @@ BpeOptions read_bpe_options(const Json& model, const Vocabulary& vocabulary, std
           .ignore_merges = read_flag(model, "ignore_merges", false)};
 }
 
+WordPieceOptions read_word_piece_options(const Json& model, const Vocabulary& vocabulary,
+                                         std::span<const AddedToken> added) {
+  const std::string_view unknown = read_string(model, "unk_token");
+  const std::optional<TokenId> id = vocabulary.find(unknown);
+  if (!id) fail(ErrorKind::invalid_data, "The unk_token \"{}\" is not in the vocabulary.", unknown);
+  const Json* longest = model.find("max_input_chars_per_word");
+  return {.control = control_flags(vocabulary, added),
+          .unknown = *id,
+          .prefix = std::string(read_string(model, "continuing_subword_prefix", "##")),
+          .longest_word = static_cast<size_t>(longest ? longest->integer("max_input_chars_per_word") : 100)};
+}
+
+/// The member of a [spelling, score] pair.
+const Json& unigram_part(const Json& entry, size_t index) {
+  if (!entry.is_array() || entry.array().size() != 2)
+    fail(ErrorKind::invalid_data, "Each token of a Unigram vocabulary must be a spelling and a score.");
+  return entry.array()[index];
+}
+
+Vocabulary read_unigram_vocabulary(const Json::Array& entries) {
+  std::vector<std::string_view> spellings;
+  for (const Json& entry : entries) spellings.emplace_back(unigram_part(entry, 0).string("A token"));
+  return Vocabulary(spellings);
+}
+
+TokenId read_id(const Json& value, int32_t size, std::string_view what) {
+  const int64_t id = value.integer(what);
+  if (id < 0 || id >= size) fail(ErrorKind::invalid_data, "{} the id {}, which is not in the vocabulary.", what, id);
+  return static_cast<TokenId>(id);
+}
+
+std::unique_ptr<const WordModel> read_model(const Json& model, std::string_view type, Vocabulary vocabulary,
+                                            std::span<const AddedToken> added) {
+  if (type == "BPE") {
+    BpeOptions options = read_bpe_options(model, vocabulary, added);
+    return make_bpe(std::move(vocabulary), std::move(options));
+  }
+  if (type == "WordPiece") {
+    WordPieceOptions options = read_word_piece_options(model, vocabulary, added);
+    return make_word_piece(std::move(vocabulary), std::move(options));
+  }
+  UnigramOptions options = {.control = control_flags(vocabulary, added),
+                            .byte_fallback = read_flag(model, "byte_fallback", false)};
+  for (const Json& entry : model.at("vocab").array())
+    options.scores.push_back(unigram_part(entry, 1).number("A score"));
+  if (const Json* id = model.find("unk_id")) options.unknown = read_id(*id, vocabulary.size(), "unk_id is");
+  return make_unigram(std::move(vocabulary), std::move(options));
+}
+
+TokenId read_special_id(const Pipeline& pipeline, const Json& value) {
+  return read_id(value, pipeline.pieces.size(), "The post-processor adds");
+}
+
+std::vector<PairPart> read_template(const Pipeline& pipeline, const Json& processor, std::string_view key) {
+  std::vector<PairPart> parts;
+  for (const Json& item : processor.at(key).array(key)) {
+    const Json* text = item.find("Sequence");
+    const Json& part = text != nullptr ? *text : item.at("SpecialToken");
+    const auto type = static_cast<int32_t>(part.find("type_id") ? part.at("type_id").integer("type_id") : 0);
+    if (text != nullptr) {
+      parts.push_back({read_string(part, "id", "A") == "A" ? PairPart::Kind::first : PairPart::Kind::second, 0, type});
+      continue;
+    }
+    for (const Json& id : processor.at("special_tokens").at(read_string(part, "id")).at("ids").array("ids"))
+      parts.push_back({.id = read_special_id(pipeline, id), .type = type});
+  }
+  return parts;
+}
+
 void apply_template(Pipeline& pipeline, const Json& processor) {
   std::vector<TokenId> before;
   std::vector<TokenId> after;
   int texts = 0;
-  for (const Json& item : processor.at("single").array("single")) {
-    if (item.find("Sequence") != nullptr) {
+  for (const PairPart& part : read_template(pipeline, processor, "single")) {
+    if (part.kind != PairPart::Kind::token) {
       ++texts;
-      continue;
-    }
-    const std::string_view name = read_string(item.at("SpecialToken"), "id");
-    for (const Json& value : processor.at("special_tokens").at(name).at("ids").array("ids")) {
-      const int64_t id = value.integer("A special token's id");
-      if (id < 0 || id >= pipeline.pieces.size()) {
-        fail(ErrorKind::invalid_data, "The post-processor adds the id {}, which is not in the vocabulary.", id);
-      }
-      (texts == 0 ? before : after).push_back(static_cast<TokenId>(id));
+    } else {
+      (texts == 0 ? before : after).push_back(part.id);
     }
   }
   if (texts != 1) fail(ErrorKind::unsupported, "The post-processor's template must hold the text once.");
   pipeline.prefix.insert(pipeline.prefix.begin(), before.begin(), before.end());
   pipeline.suffix.insert(pipeline.suffix.end(), after.begin(), after.end());
+  if (processor.find("pair") != nullptr) pipeline.pair = read_template(pipeline, processor, "pair");
+}
+
+void apply_separators(Pipeline& pipeline, const Json& processor, bool doubled) {
+  const auto read = [&](std::string_view key) {
+    const Json::Array& token = processor.at(key).array(key);
+    if (token.size() != 2) fail(ErrorKind::invalid_data, "The post-processor's {} must be a spelling and an id.", key);
+    return read_special_id(pipeline, token[1]);
+  };
+  pipeline.prefix.insert(pipeline.prefix.begin(), read("cls"));
+  pipeline.suffix.push_back(read("sep"));
+  pipeline.pair = usual_pair(read("cls"), read("sep"), doubled);
 }
 
 /// As in transformers 5, this alone decides what is added: add_bos_token and add_eos_token yield to tokenizer.json.
@@ -157,8 +233,10 @@ void read_post_processor(Pipeline& pipeline, const Json* description) {
     const std::string_view type = read_string(*step, "type");
     if (type == "TemplateProcessing") {
       apply_template(pipeline, *step);
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      apply_separators(pipeline, *step, type == "RobertaProcessing");
     } else if (type != "ByteLevel") {  // which only moves offsets
-      refuse("post-processor", type, "TemplateProcessing, ByteLevel and Sequence");
+      refuse("post-processor", type, "TemplateProcessing, BertProcessing, RobertaProcessing, ByteLevel and Sequence");
     }
   }
 }
@@ -181,12 +259,14 @@ std::string_view model_type(const Json& model) {
 Pipeline read_json(const Json& tokenizer, const Json& config) {
   if (!config.is_null()) config.object("The config");
   const Json& model = tokenizer.at("model");
-  if (model_type(model) != "BPE") refuse("model", model_type(model), "BPE");
-  Vocabulary vocabulary = read_vocabulary(model.at("vocab").object("vocab"));
+  const std::string_view type = model_type(model);
+  if (type != "BPE" && type != "WordPiece" && type != "Unigram") refuse("model", type, "BPE, WordPiece and Unigram");
+  Vocabulary vocabulary = type == "Unigram" ? read_unigram_vocabulary(model.at("vocab").array("vocab"))
+                                            : read_vocabulary(model.at("vocab").object("vocab"));
   std::vector<AddedToken> added = read_added_tokens(tokenizer, config, vocabulary);
-  BpeOptions options = read_bpe_options(model, vocabulary, added);
+  std::unique_ptr<const WordModel> word_model = read_model(model, type, std::move(vocabulary), added);
 
-  Pipeline pipeline(tokenizer, make_bpe(std::move(vocabulary), std::move(options)), std::move(added));
+  Pipeline pipeline(tokenizer, std::move(word_model), std::move(added));
   read_post_processor(pipeline, tokenizer.find("post_processor"));
   pipeline.bos = named_token(pipeline, config.find("bos_token"));
   pipeline.eos = named_token(pipeline, config.find("eos_token"));

@@ -1,5 +1,6 @@
 #include "treadle/text/tokenizer/vocabulary.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "treadle/base/format.h"
@@ -36,6 +37,12 @@ Vocabulary::Vocabulary(std::span<const std::string_view> spellings) : ids_(spell
 
 std::optional<TokenId> Vocabulary::find(std::string_view spelling) const {
   return ids_.find(std::hash<std::string_view>{}(spelling), [&](TokenId id) { return spellings_[id] == spelling; });
+}
+
+size_t Vocabulary::longest() const {
+  size_t most = 0;
+  for (TokenId id = 0; id < size(); ++id) most = std::max(most, spellings_[id].size());
+  return most;
 }
 
 }  // namespace treadle::tokenization

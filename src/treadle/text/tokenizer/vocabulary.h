@@ -40,6 +40,8 @@ class Vocabulary {
   int32_t size() const { return spellings_.size(); }
   std::string_view operator[](TokenId id) const { return spellings_[id]; }
   std::optional<TokenId> find(std::string_view spelling) const;
+  /// The bytes of the longest spelling.
+  size_t longest() const;
 
  private:
   TokenStrings spellings_;
