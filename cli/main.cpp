@@ -12,11 +12,13 @@ namespace {
 
 enum ExitStatus { success = 0, failure = 1, wrong_usage = 2 };
 
-constexpr std::array<CommandEntry, 12> commands{{
+constexpr std::array<CommandEntry, 13> commands{{
     {"run", "Answer one prompt", "treadle run HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"Why is the sky blue?\"",
      make_run},
     {"chat", "Hold a conversation", "treadle chat HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
      make_chat},
+    {"embed", "Turn each line of standard input into a vector",
+     "printf 'A cat\\nA kitten\\n' | treadle embed sentence-transformers/all-MiniLM-L6-v2 --json", make_embed},
     {"pull", "Download a model from the hub", "treadle pull HuggingFaceTB/SmolLM2-135M-Instruct", make_pull},
     {"list", "List the downloaded models", "treadle list --json", make_list},
     {"rm", "Remove a downloaded model", "treadle rm HuggingFaceTB/SmolLM2-135M-Instruct", make_rm},

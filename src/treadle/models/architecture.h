@@ -34,6 +34,7 @@ struct Architecture {
   GgufForm gguf;
   bool learned_positions = false;  // a table of them, which no context can pass
   std::string quantization;        // the `quant_method` whose tensors `adapt_safetensors` reads, if any
+  bool encoder = false;            // its models are for `Encoder`
 };
 
 /// Adds a family for `load_model`. Its names must be new.

@@ -1,50 +1,18 @@
 #include "treadle/models/load.h"
 
-#include <filesystem>
 #include <utility>
 
 #include "treadle/base/format.h"
 #include "treadle/io/gguf.h"
-#include "treadle/io/hub.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/checkpoint_weights.h"
+#include "treadle/models/location.h"
 #include "treadle/models/placement.h"
 #include "treadle/models/text_files.h"
 
 namespace treadle {
 namespace {
-
-namespace fs = std::filesystem;
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-/// Where a model's files are on this machine.
-struct Location {
-  fs::path path;                   // what the name stands for
-  std::optional<fs::path> folder;  // of a Hugging Face checkpoint; absent for a GGUF file
-
-  fs::path config() const { return *folder / "config.json"; }
-};
-
-Location locate(const std::string& name, HubFiles files, const Reporter& reporter) {
-  fs::path path = name;
-  if (!is_there(path)) {
-    if (!is_hub_name(name)) {
-      fail(ErrorKind::not_found,
-           "\"{}\" is not found. Name a .gguf file, a Hugging Face folder, or a hub model as owner/repo.", name);
-    }
-    path = Hub(HubOptions::from_environment(reporter)).resolve(name, files);
-  }
-  if (fs::is_directory(path)) return {.path = path, .folder = path};
-  if (path.extension() == ".safetensors" || path.string().ends_with(".safetensors.index.json")) {
-    return {.path = path, .folder = path.has_parent_path() ? path.parent_path() : "."};
-  }
-  return {.path = path};
-}
 
 struct OpenedModel {
   Checkpoint checkpoint;

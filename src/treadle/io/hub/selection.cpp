@@ -108,6 +108,8 @@ std::vector<std::string> text_files(const std::vector<std::string>& paths) {
   std::vector<std::string> wanted = {"config.json",           "generation_config.json",  "tokenizer.json",
                                      "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                                      "chat_template.jinja",   "chat_template.json"};
+  wanted.insert(wanted.end(), {"modules.json", "1_Pooling/config.json", "sentence_bert_config.json",
+                               "config_sentence_transformers.json"});
   const auto is_absent = [&](const std::string& path) { return std::ranges::find(paths, path) == paths.end(); };
   if (is_absent("tokenizer.json")) wanted.insert(wanted.end(), {"tokenizer.model", "vocab.json", "merges.txt"});
   std::erase_if(wanted, is_absent);

@@ -6,6 +6,7 @@
 
 namespace treadle::families {
 
+Architecture bert();
 Architecture deepseek_v2();
 Architecture deepseek_v3();
 Architecture gemma2();
@@ -30,7 +31,9 @@ Architecture qwen3();
 Architecture qwen3_moe();
 Architecture qwen3_5();
 Architecture qwen3_5_moe();
+Architecture roberta();
 Architecture smollm3();
+Architecture xlm_roberta();
 
 /// What the registry starts with.
 inline std::vector<Architecture> built_in() {
@@ -41,6 +44,7 @@ inline std::vector<Architecture> built_in() {
       mixtral(), qwen3_moe(),      gpt_oss(),     deepseek_v2(),    deepseek_v3(),  // experts
       granite(), granite_hybrid(), granite_moe(),                                   // Granite
       lfm2(),    lfm2_moe(),       mamba2(),      qwen3_5(),        qwen3_5_moe(),  // recurrent
+      bert(),    roberta(),        xlm_roberta(),                                   // encoders
   };
 }
 

@@ -1,0 +1,63 @@
+#include "command.h"
+#include "console.h"
+#include "model_flags.h"
+#include "treadle/base/format.h"
+#include "treadle/models/encoder.h"
+
+namespace treadle::cli {
+namespace {
+
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    const std::string& line = lines.emplace_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return lines;
+}
+
+class Embed : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.toggle("--truncate", options_.truncate, "Cut a text that is longer than the context, in place of failing");
+    flags.json(json_);
+    flags.model(model_.name);
+    model_.declare_loading(flags);
+  }
+
+  void run() override {
+    const std::vector<std::string> texts = lines_of(read_input_text("the texts, one to a line"));
+    if (texts.empty()) fail(ErrorKind::invalid_argument, "There is no text. Give one for each line of standard input.");
+    Encoder encoder(model_.name, model_.options());
+    const double start_ms = now_ms();
+    const Embeddings embeddings = encoder.embed(texts, options_);
+    const double duration_ms = now_ms() - start_ms;
+
+    Json::Array rows;
+    for (const std::vector<float>& vector : embeddings.vectors) {
+      if (json_) {
+        rows.push_back(Json::array_of(std::vector<double>(vector.begin(), vector.end())));
+        continue;
+      }
+      std::string line;
+      for (const float value : vector) line += formatted("{}{}", line.empty() ? "" : " ", value);
+      print(line + "\n");
+    }
+    if (!json_) return;
+    print_json(Json::Object{{"embeddings", std::move(rows)},
+                            {"tokens", embeddings.tokens},
+                            {"duration_ms", duration_ms},
+                            {"device", encoder.backend()->description()}});
+  }
+
+ private:
+  ModelFlags model_;
+  EncoderOptions options_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_embed() { return std::make_unique<Embed>(); }
+
+}  // namespace treadle::cli

@@ -1,0 +1,165 @@
+#include "treadle/models/encoder_settings.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "treadle/base/format.h"
+#include "treadle/io/gguf.h"
+#include "treadle/models/checkpoint.h"
+
+namespace treadle {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// In the order of `Pooling`: the name in `pooling_mode`, and the older flag.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 6> pooling_names = {{
+    {"cls", "pooling_mode_cls_token"},
+    {"max", "pooling_mode_max_tokens"},
+    {"mean", "pooling_mode_mean_tokens"},
+    {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
+    {"weightedmean", "pooling_mode_weightedmean_tokens"},
+    {"lasttoken", "pooling_mode_lasttoken"},
+}};
+
+ModelConfig read_if_there(const fs::path& file) {
+  return {is_there(file) ? Json::read(file) : Json::Object{}, file.string()};
+}
+
+std::vector<Pooling> read_pooling(const ModelConfig& config) {
+  std::vector<Pooling> modes;
+  if (const Json* named = config.fields().find("pooling_mode")) {
+    for (const Json& name : named->is_array() ? named->array() : Json::Array{*named}) {
+      const auto found =
+          std::ranges::find_if(pooling_names, [&](const auto& each) { return name == Json(each.first); });
+      if (found == pooling_names.end()) config.refuse("pooling_mode");
+      modes.push_back(static_cast<Pooling>(found - pooling_names.begin()));
+    }
+  } else {
+    for (size_t mode = 0; mode < pooling_names.size(); ++mode) {
+      if (config.flag(pooling_names[mode].second)) modes.push_back(static_cast<Pooling>(mode));
+    }
+  }
+  if (modes.empty()) fail(ErrorKind::invalid_data, "{} names no pooling mode.", config.source());
+  return modes;
+}
+
+void read_modules(const fs::path& folder, EncoderSettings& settings) {
+  const fs::path file = folder / "modules.json";
+  if (!is_there(file)) return;
+  const Json modules = Json::read(file);
+  for (const Json& fields : modules.array(file.string())) {
+    const ModelConfig module(fields, file.string());
+    const std::string& type = module.text("type");
+    if (type.ends_with(".Transformer")) {
+      module.refuse_unless("path", "");
+    } else if (type.ends_with(".Pooling")) {
+      if (module.text("path").find_first_of("/.") != std::string::npos)
+        module.reject("path", "it must be a folder beside it");
+      const fs::path config_file = folder / module.text("path") / "config.json";
+      const ModelConfig config(Json::read(config_file), config_file.string());
+      if (!settings.prompt.empty()) config.refuse_unless("include_prompt", true);
+      settings.pooling = read_pooling(config);
+    } else if (type.ends_with(".Normalize")) {
+      settings.normalizes = true;
+    } else {
+      module.refuse("type", "It runs the modules Transformer, Pooling and Normalize.");
+    }
+  }
+}
+
+void read_score_function(const ModelConfig& config, std::string_view key, EncoderSettings& settings) {
+  if (!config.has(key)) return;
+  settings.sigmoid_scores = config.text(key).ends_with(".Sigmoid");
+  if (!settings.sigmoid_scores && !config.text(key).ends_with(".Identity")) config.refuse(key);
+}
+
+void read_sentence_files(const fs::path& folder, EncoderSettings& settings) {
+  const ModelConfig general = read_if_there(folder / "config_sentence_transformers.json");
+  if (general.has("default_prompt_name"))
+    settings.prompt = general.section("prompts").text(general.text("default_prompt_name"));
+  general.refuse_unless("truncate_dim");
+  read_score_function(general, "activation_fn", settings);
+  read_modules(folder, settings);
+
+  const ModelConfig transformer = read_if_there(folder / "sentence_bert_config.json");
+  settings.lowercases = transformer.flag("do_lower_case");
+  const double longest = read_if_there(folder / "tokenizer_config.json").number("model_max_length", 0);
+  settings.context = static_cast<int64_t>(std::clamp<double>(longest, 0, most_positions));
+  if (transformer.has("max_seq_length")) settings.context = transformer.size("max_seq_length");
+}
+
+/// GGUF does not say whether to normalize. Its users expect it.
+void read_gguf_pooling(const ModelConfig& config, EncoderSettings& settings, const Reporter& reporter) {
+  settings.normalizes = true;
+  const int64_t type = config.has("pooling_type") ? config.integer("pooling_type") : 0;
+  if (type < 0 || type > 3) config.refuse("pooling_type");
+  if (type == 0) reporter.note(formatted("{} names no pooling, so an embedding is the mean.", config.source()));
+  settings.pooling = {std::array{Pooling::mean, Pooling::mean, Pooling::first, Pooling::last}[type]};
+}
+
+std::vector<std::string> read_labels(const ModelConfig& config) {
+  std::vector<std::string> labels;
+  const ModelConfig names = config.section("id2label");
+  for (size_t id = 0; config.has("head_labels") && std::cmp_less(id, config.size("head_labels")); ++id) {
+    if (config.has("label_names") && id < config.list("label_names").size()) {
+      labels.push_back(config.list("label_names")[id].string("A label"));
+    } else {
+      labels.push_back(names.has(std::to_string(id)) ? names.text(std::to_string(id)) : formatted("LABEL_{}", id));
+    }
+  }
+  return labels;
+}
+
+/// One value of an embedding, from every `stride`th of the states.
+double pool(Pooling mode, std::span<const float> states, size_t stride) {
+  const size_t tokens = (states.size() + stride - 1) / stride;
+  if (mode == Pooling::first || mode == Pooling::last)
+    return states[mode == Pooling::first ? 0 : (tokens - 1) * stride];
+  double result = mode == Pooling::max ? states[0] : 0;
+  for (size_t token = 0; token < tokens; ++token) {
+    const double value = states[token * stride];
+    const double weight = mode == Pooling::weighted_mean ? static_cast<double>(token + 1) : 1;
+    result = mode == Pooling::max ? std::max(result, value) : result + weight * value;
+  }
+  const auto count = static_cast<double>(tokens);
+  if (mode == Pooling::weighted_mean) return result / (count * (count + 1) / 2);
+  if (mode == Pooling::mean_sqrt_length) return result / std::sqrt(count);
+  return mode == Pooling::mean ? result / count : result;
+}
+
+}  // namespace
+
+EncoderSettings read_encoder_settings(const Location& location, const Reporter& reporter) {
+  const ModelConfig config = location.folder ? hugging_face_checkpoint(location.config(), location.path).config
+                                             : gguf_checkpoint(GgufFile(location.path)).config;
+  EncoderSettings settings = {.hidden = config.size("hidden_size"), .labels = read_labels(config)};
+  read_score_function(config, "sbert_ce_default_activation_function", settings);
+  read_score_function(config.section("sentence_transformers"), "activation_fn", settings);
+  if (location.folder) {
+    read_sentence_files(*location.folder, settings);
+  } else if (settings.labels.empty()) {
+    read_gguf_pooling(config, settings, reporter);
+  }
+  return settings;
+}
+
+std::vector<float> pooled(std::span<const float> states, const EncoderSettings& settings) {
+  std::vector<float> values;
+  double squares = 0;
+  for (const Pooling mode : settings.pooling) {
+    for (int64_t column = 0; column < settings.hidden; ++column) {
+      const double value = pool(mode, states.subspan(column), settings.hidden);
+      squares += value * value;
+      values.push_back(static_cast<float>(value));
+    }
+  }
+  if (settings.normalizes) {
+    for (float& value : values) value = static_cast<float>(value / std::max(std::sqrt(squares), 1e-12));
+  }
+  return values;
+}
+
+}  // namespace treadle

@@ -1,0 +1,30 @@
+#include "treadle/models/location.h"
+
+#include "treadle/base/format.h"
+
+namespace treadle {
+
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+Location locate(const std::string& name, HubFiles files, const Reporter& reporter) {
+  fs::path path = name;
+  if (!is_there(path)) {
+    if (!is_hub_name(name)) {
+      fail(ErrorKind::not_found,
+           "\"{}\" is not found. Name a .gguf file, a Hugging Face folder, or a hub model as owner/repo.", name);
+    }
+    path = Hub(HubOptions::from_environment(reporter)).resolve(name, files);
+  }
+  if (fs::is_directory(path)) return {.path = path, .folder = path};
+  if (path.extension() == ".safetensors" || path.string().ends_with(".safetensors.index.json")) {
+    return {.path = path, .folder = path.has_parent_path() ? path.parent_path() : "."};
+  }
+  return {.path = path};
+}
+
+}  // namespace treadle

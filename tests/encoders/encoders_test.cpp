@@ -1,0 +1,211 @@
+// Tiny random encoders against tokenizers, transformers and sentence-transformers.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "support/encoders.h"
+#include "support/errors.h"
+#include "treadle/models/encoder.h"
+
+namespace treadle::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double tolerance = 1e-4;
+
+std::string path_of(const std::string& name) { return fixture("encoders/" + name); }
+
+Encoder load(const std::string& path, LoadOptions options = {}) {
+  options.device.device = "cpu";
+  return Encoder(path, options);
+}
+
+/// A copy of a fixture that a test may edit.
+struct Copy {
+  explicit Copy(const std::string& name) { fs::copy(path_of(name), folder.path(), fs::copy_options::recursive); }
+
+  Copy& edit(const std::string& file, std::string_view members) {
+    Json contents = fs::exists(folder.path() / file) ? Json::read(folder.path() / file) : Json();
+    for (const Json changes = Json::parse(members, "test"); const auto& [key, value] : changes.object())
+      contents.set(key, value);
+    folder.write(file, contents.dump());
+    return *this;
+  }
+
+  Encoder load() const { return testing::load(folder.path()); }
+
+  TemporaryFolder folder;
+};
+
+Rows outputs(Encoder encoder) {
+  if (encoder.labels().empty()) return encoder.embed(encoder_sentences()).vectors;
+  if (encoder.labels().size() > 1) return encoder.classify(encoder_sentences());
+  return {rank_sentences(encoder).scores};
+}
+
+std::vector<int32_t> integers(const Json& list) {
+  std::vector<int32_t> values;
+  for (const Json& value : list.array()) values.push_back(static_cast<int32_t>(value.integer()));
+  return values;
+}
+
+void expect_tokens(const Tokenizer& tokenizer, const Json& expected) {
+  std::vector<std::string> texts = encoder_sentences();
+  for (const Json& text : encoder_fixture().at("odd_texts").array()) texts.push_back(text.string());
+  for (size_t i = 0; i < texts.size(); ++i)
+    EXPECT_EQ(tokenizer.encode_segments(texts[i]).ids, integers(expected.at("ids").array()[i])) << texts[i];
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode(texts[2])), expected.at("decoded").string());
+  for (const Json& pair : expected.at("pairs").array()) {
+    const Segments segments = tokenizer.encode_segments(texts[pair.at("first").integer()],
+                                                        texts[pair.at("second").integer()], pair.at("most").integer());
+    EXPECT_EQ(segments.ids, integers(pair.at("ids")));
+    EXPECT_EQ(segments.types, integers(pair.at("types")));
+  }
+}
+
+TEST(EncoderTokenizers, GiveTheIdsOfTokenizersFromBothFormats) {
+  for (const auto& [name, cases] : encoder_fixture().at("tokens").object()) {
+    for (const Json& each : cases.array()) {
+      SCOPED_TRACE(name + " " + each.at("change").dump().substr(0, 200));
+      Json description = Json::read(path_of(name + "/tokenizer.json"));
+      for (const auto& [stage, value] : each.at("change").object()) description.set(stage, value);
+      expect_tokens(Tokenizer::from_json(description, {}), each);
+    }
+    SCOPED_TRACE(name + ".gguf");
+    expect_tokens(load_text_config(path_of(name + ".gguf")).tokenizer.value(), cases.array()[0]);
+  }
+}
+
+TEST(EncoderTokenizers, ALongWordTakesLinearTimeAndUserTextMakesNoControlToken) {
+  for (const char* name : {"bert", "xlm"}) {
+    const Tokenizer tokenizer = load_text_config(path_of(name)).tokenizer.value();
+    EXPECT_FALSE(tokenizer.encode(std::string(200'000, 'a')).empty());
+    const std::string end(tokenizer.piece(tokenizer.eos().value()));
+    const auto ids = tokenizer.encode(Prompt{.text = end, .literal = {{0, end.size()}}}, {.add_special = false});
+    EXPECT_EQ(std::ranges::count(ids, tokenizer.eos()), 0);
+  }
+}
+
+TEST(EncoderTokenizers, ADamagedTableIsAnError) {
+  for (const char* table : {"", "!!!!", "/////w==", "BAAAAAAAAAD/"}) {
+    Json description = Json::read(path_of("xlm/tokenizer.json"));
+    description.set("normalizer", Json::Object{{"type", "Precompiled"}, {"precompiled_charsmap", table}});
+    EXPECT_ERROR(Tokenizer::from_json(description, {}), "precompiled_charsmap");
+  }
+}
+
+class EachEncoder : public ::testing::TestWithParam<std::string> {
+ protected:
+  double error(Encoder encoder) const { return worst_row_error(outputs(std::move(encoder)), GetParam()); }
+};
+
+INSTANTIATE_TEST_SUITE_P(, EachEncoder, ::testing::Values("bert", "bert_ranker", "xlm", "xlm_labeller"),
+                         [](const auto& row) { return row.param; });
+
+TEST_P(EachEncoder, AgreesFromSafetensorsAndNotesNothing) {
+  std::string notes;
+  const auto cpu = open_device({.device = "cpu"}).backend;
+  const Reporter reporter = {.on_note = [&](std::string_view note) { notes += note; }};
+  EXPECT_LT(error(load(path_of(GetParam()), {.backend = cpu, .reporter = reporter})), tolerance);
+  EXPECT_EQ(notes, "");
+  EXPECT_GT(error(Copy(GetParam()).edit("config.json", R"({"num_attention_heads": 2})").load()), 10 * tolerance);
+  EXPECT_GT(error(Copy(GetParam()).edit("config.json", R"({"layer_norm_eps": 1e-12})").load()), tolerance);
+}
+
+TEST_P(EachEncoder, AgreesFromGguf) {
+  if (GetParam() == "bert_ranker") {
+    EXPECT_ERROR(load(path_of("bert_ranker.gguf")), "drops BERT's pooler");
+  } else {
+    EXPECT_LT(error(load(path_of(GetParam() + ".gguf"))), tolerance);
+  }
+}
+
+TEST_P(EachEncoder, StaysCloseWhenQuantized) {
+  EXPECT_LT(error(load(path_of(GetParam()), {.quantize = DType::q8_0})), 0.05);
+}
+
+TEST_P(EachEncoder, AgreesOnCuda) {
+  std::shared_ptr<Backend> backend;
+  try {
+    backend = open_device({.device = "cuda"}).backend;
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const double found = error(load(path_of(GetParam()), {.backend = backend}));
+  RecordProperty("error", std::to_string(found));
+  EXPECT_LT(found, 0.02);
+}
+
+TEST(Encoder, ATextGivesTheSameBitsAloneAndAmongOthers) {
+  Encoder encoder = load(path_of("bert"), {.device = {.threads = 2}});
+  Encoder alone = load(path_of("bert"), {.device = {.threads = 1}});
+  std::vector<std::string> texts(200, "a");  // more than one step has pages for
+  for (int round = 0; round < 4; ++round)
+    texts.insert(texts.end(), encoder_sentences().begin(), encoder_sentences().end());
+  const Embeddings all = encoder.embed(texts);
+  for (size_t i = 199; i < texts.size(); ++i) EXPECT_EQ(all.vectors[i], alone.embed({&texts[i], 1}).vectors[0]) << i;
+  const std::vector<std::vector<TokenId>> ids = {encoder.tokenizer().encode(texts.back())};
+  EXPECT_EQ(encoder.embed(ids).vectors[0], all.vectors.back());
+  EXPECT_EQ(encoder.embed(ids).tokens, std::ssize(ids[0]));
+}
+
+TEST(Encoder, PoolsInEveryWayFromBothSpellings) {
+  Copy copy("bert");
+  copy.folder.write("modules.json",
+                    R"([{"type": "a.Transformer", "path": ""}, {"type": "a.Pooling", "path": "pool"}])");
+  copy.edit("pool/config.json", R"({"pooling_mode_cls_token": true, "pooling_mode_max_tokens": true,
+      "pooling_mode_mean_tokens": true, "pooling_mode_mean_sqrt_len_tokens": true,
+      "pooling_mode_weightedmean_tokens": true, "pooling_mode_lasttoken": true})");
+  EXPECT_LT(worst_row_error(outputs(copy.load()), "all_poolings"), tolerance);
+  EXPECT_EQ(copy.load().dimensions(), 6 * 32);
+  copy.edit("pool/config.json", R"({"pooling_mode": ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean",
+      "lasttoken"], "pooling_mode_cls_token": false})");
+  EXPECT_LT(worst_row_error(outputs(copy.load()), "all_poolings"), tolerance);
+}
+
+TEST(Encoder, ObeysTheDefaultPromptAndLowerCase) {
+  Copy copy("xlm");
+  copy.edit("config_sentence_transformers.json", R"({"prompts": {"q": "How "}, "default_prompt_name": "q"})");
+  copy.edit("sentence_bert_config.json", R"({"do_lower_case": true})");
+  using Texts = std::vector<std::string>;
+  EXPECT_EQ(copy.load().embed(Texts{"MANY"}).vectors, load(path_of("xlm")).embed(Texts{"how many"}).vectors);
+}
+
+TEST(Encoder, ALongTextIsAnErrorUnlessItMayBeCut) {
+  Encoder encoder = Copy("bert").edit("sentence_bert_config.json", R"({"max_seq_length": 6})").load();
+  const std::vector<std::string> texts = {"a a a a", "a a a a a"};
+  EXPECT_ERROR(encoder.embed(texts), "Text 2 has 7 tokens", "is 6");
+  const Embeddings cut = encoder.embed(texts, {.truncate = true});
+  EXPECT_EQ(cut.vectors[0], cut.vectors[1]);
+  EXPECT_EQ(load(path_of("xlm")).context(), 198);
+}
+
+TEST(Encoder, RanksTheBestFirstAndNamesItsLabels) {
+  Encoder ranker = load(path_of("bert_ranker"));
+  const Ranking ranking = rank_sentences(ranker);
+  EXPECT_TRUE(std::ranges::is_sorted(ranking.order, std::greater(), [&](size_t i) { return ranking.scores.at(i); }));
+  EXPECT_EQ(ranking.order.size(), 3U);
+  for (const char* name : {"xlm_labeller", "xlm_labeller.gguf"})
+    EXPECT_EQ(load(path_of(name)).labels(), (std::vector<std::string>{"sad", "calm", "glad"}));
+}
+
+TEST(Encoder, RefusesWhatItCannotDo) {
+  EXPECT_ERROR(load(path_of("bert")).rerank("a", {}), "cannot rerank");
+  EXPECT_ERROR(load(path_of("bert")).classify({}), "no classification head");
+  EXPECT_ERROR(load(path_of("bert_ranker")).embed(encoder_sentences()), "does not embed");
+  EXPECT_ERROR(load(path_of("bert")).embed(std::vector<std::vector<TokenId>>{{1, 9999}}), "token id 9999");
+  EXPECT_ERROR(load(path_of("bert")).embed(std::vector<std::string>{"\xFF"}), "UTF-8");
+  EXPECT_ERROR(load(fixture("models/chat")), "is no encoder");
+  EXPECT_TRUE(is_encoder(path_of("xlm.gguf")));
+  for (const std::string key : {"is_decoder", "position_embedding_type"})
+    EXPECT_ERROR(Copy("bert").edit("config.json", "{\"" + key + "\": true}").load(), key);
+  EXPECT_ERROR(Copy("bert").edit("config.json", R"({"architectures": ["BertForSequenceClassification"]})").load(),
+               "classifier");
+  Copy dense("bert");
+  dense.folder.write("modules.json", R"([{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}])");
+  EXPECT_ERROR(dense.load(), "models.Dense");
+}
+
+}  // namespace
+}  // namespace treadle::testing

@@ -1,0 +1,53 @@
+// What tests/fixtures/encoders/make.py recorded.
+#pragma once
+
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+#include "treadle/models/encoder.h"
+
+namespace treadle::testing {
+
+using Rows = std::vector<std::vector<float>>;
+
+inline const Json& encoder_fixture() {
+  static const Json expected = Json::read(fixture("encoders/expected.json"));
+  return expected;
+}
+
+inline const std::vector<std::string>& encoder_sentences() {
+  static const std::vector<std::string> sentences = [] {
+    std::vector<std::string> texts;
+    for (const Json& text : encoder_fixture().at("sentences").array()) texts.push_back(text.string());
+    return texts;
+  }();
+  return sentences;
+}
+
+/// The first sentence asks, and the next three answer.
+inline Ranking rank_sentences(Encoder& encoder) {
+  return encoder.rerank(encoder_sentences()[0], std::span(encoder_sentences()).subspan(1, 3));
+}
+
+/// The largest distance of a row from the fixture's, relative to that one's length. A list of scores is one row.
+inline double worst_row_error(const Rows& rows, std::string_view key) {
+  const Json::Array& stored = encoder_fixture().at(key).array();
+  const Json::Array expected = stored[0].is_array() ? stored : Json::Array(1, stored);
+  double worst = 0;
+  for (size_t row = 0; row < expected.size(); ++row) {
+    const Json::Array& values = expected[row].array();
+    if (rows.size() != expected.size() || rows[row].size() != values.size()) return INFINITY;
+    double distance = 0;
+    double length = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+      distance = std::hypot(distance, rows[row][i] - values[i].number());
+      length = std::hypot(length, values[i].number());
+    }
+    if (!(distance / length <= worst)) worst = distance / length;
+  }
+  return worst;
+}
+
+}  // namespace treadle::testing
