@@ -1,3 +1,4 @@
+#include "answer.h"
 #include "command.h"
 #include "console.h"
 #include "draft_flags.h"
@@ -25,12 +26,14 @@ class Chat : public Command {
     flags.text("--prompt", first_message_, "The first message");
     flags.text("--system", system_, "A system message");
     flags.toggle("--json", json_, "Print nothing until the chat ends, then every turn as one JSON value");
+    schema_.declare(flags);
     declare_generation_flags(flags, options_);
     draft_.declare(flags);
     model_.declare(flags);
   }
 
   void run() override {
+    schema_.read();
     const LoadedModel model = model_.load();
     Engine engine(model, {.step_tokens = step_tokens,
                           .max_sequences = 1,
@@ -80,16 +83,14 @@ class Chat : public Command {
     const InterruptScope interrupt(InterruptScope::Repeat::is_recorded);
     std::vector<Message> messages = messages_;
     messages.push_back({"user", message});
-    std::optional<Stream> stream = try_to_start(engine, messages);
-    if (!stream) return;
-    while (!stream->finished()) {
+    std::optional<Answer> reply = try_to_start(engine, messages);
+    if (!reply) return;
+    while (!reply->stream.finished()) {
       engine.step();
-      if (interrupt.interrupted()) stream->cancel();
-      while (const std::optional<Piece> piece = stream->poll()) {
-        if (!json_) print(piece->text);
-      }
+      if (interrupt.interrupted()) reply->stream.cancel();
+      while (const std::optional<Piece> piece = reply->stream.poll()) reply->take(*piece, !json_);
     }
-    const Result result = stream->wait();
+    const Result result = reply->finish(!json_);
     end_line();
     note(result_summary(result, engine.model()));
     if (result.finish_reason == FinishReason::cancelled && result.text.empty()) return;
@@ -98,10 +99,10 @@ class Chat : public Command {
     messages_ = std::move(messages);
   }
 
-  std::optional<Stream> try_to_start(Engine& engine, const std::vector<Message>& messages) {
+  std::optional<Answer> try_to_start(Engine& engine, const std::vector<Message>& messages) {
     try {
       require_utf8(messages.back().content, "The message");
-      return engine.chat(messages, options_);
+      return schema_.chat(engine, messages, options_);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::limit && error.kind() != ErrorKind::invalid_data) throw;
       ++refused_;
@@ -112,6 +113,7 @@ class Chat : public Command {
 
   ModelFlags model_;
   DraftFlags draft_;
+  SchemaFlag schema_;
   GenerateOptions options_;
   std::optional<std::string> first_message_;
   std::optional<std::string> system_;

@@ -1,3 +1,4 @@
+#include "answer.h"
 #include "command.h"
 #include "console.h"
 #include "draft_flags.h"
@@ -16,6 +17,7 @@ class Run : public Command {
     flags.text("--system", system_, "A system message");
     flags.toggle("--raw", raw_, "Continue the prompt as it is, with no chat template");
     flags.json(json_);
+    schema_.declare(flags);
     declare_generation_flags(flags, options_);
     draft_.declare(flags);
     model_.declare(flags);
@@ -27,30 +29,33 @@ class Run : public Command {
     if (prompt.empty() && !raw_) {
       fail(ErrorKind::invalid_argument, "The prompt is empty. Give it with --prompt or on standard input.");
     }
+    schema_.read();
     const LoadedModel model = model_.load();
     Engine engine(model, {.max_sequences = 1, .draft = draft_.options(model_, model), .trace = model_.tracing.trace()});
-    Stream stream = start(engine, prompt);
+    Answer answer = start(engine, prompt);
+    for (const Piece& piece : answer.stream) answer.take(piece, !json_);
+    const Result result = answer.finish(!json_);
     if (json_) {
-      print_json(result_json(stream.wait(), engine.model()));
+      print_json(result_json(result, engine.model()));
     } else {
-      for (const Piece& piece : stream) print(piece.text);
       end_line();
-      note(result_summary(stream.result(), engine.model()));
+      note(result_summary(result, engine.model()));
     }
     model_.tracing.report();
   }
 
  private:
-  Stream start(Engine& engine, const std::string& prompt) const {
-    if (raw_) return engine.generate(prompt, options_);
+  Answer start(Engine& engine, const std::string& prompt) {
+    if (raw_) return schema_.generate(engine, prompt, options_);
     std::vector<Message> messages;
     if (system_) messages.push_back({"system", *system_});
     messages.push_back({"user", prompt});
-    return engine.chat(messages, options_);
+    return schema_.chat(engine, messages, options_);
   }
 
   ModelFlags model_;
   DraftFlags draft_;
+  SchemaFlag schema_;
   GenerateOptions options_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;

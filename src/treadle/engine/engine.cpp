@@ -6,6 +6,7 @@
 #include "treadle/base/format.h"
 #include "treadle/engine/engine_core.h"
 #include "treadle/engine/traced.h"
+#include "treadle/text/chat_variables.h"
 
 namespace treadle {
 namespace {
@@ -22,14 +23,6 @@ std::vector<TokenId> tokenize(Trace* trace, Encode encode) {
   std::vector<TokenId> ids = traced(trace, {.step = "tokenize"}, encode);
   if (trace != nullptr) trace->back().tokens = static_cast<int>(ids.size());
   return ids;
-}
-
-Json template_variables(const std::vector<Message>& messages) {
-  Json::Array list;
-  for (const Message& message : messages) {
-    list.emplace_back(Json::Object{{"role", message.role}, {"content", message.content}});
-  }
-  return Json::Object{{"messages", std::move(list)}, {"add_generation_prompt", true}};
 }
 
 /// Whether a prompt has no text, as one that is only BOS.
@@ -53,7 +46,7 @@ Stream Engine::chat(const std::vector<Message>& messages, GenerateOptions option
   }
   if (messages.empty()) fail(ErrorKind::invalid_argument, "The conversation is empty. It needs at least one message.");
   std::vector<TokenId> prompt = tokenize(core_->trace(), [&] {
-    return tokenizer.encode(chat_template->render(template_variables(messages)), {.add_special = false});
+    return tokenizer.encode(chat_template->render(chat_variables(messages)), {.add_special = false});
   });
   return submit({.prompt = std::move(prompt), .options = std::move(options), .starts_text = true});
 }
