@@ -62,6 +62,15 @@ bool is_settled(const WriteAndAttend& parts, std::span<const Step> before) {
                               is_written);
 }
 
+Tensor first_matrix(std::span<const Step> steps) {
+  for (const Step& step : steps) {
+    for (const Tensor& input : step.node.inputs) {
+      if (input.defined() && input.layout() == Layout::matrix) return input;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 void fuse_attention(std::vector<Step>& steps, std::span<const Tensor> kept, Backend& backend) {
@@ -74,6 +83,7 @@ void fuse_attention(std::vector<Step>& steps, std::span<const Tensor> kept, Back
     if (!take_write(parts, steps[first].node, index)) continue;
     while (first > 0 && take_norm(parts, index.node_at(first - 1, "norm"), index)) --first;
     parts.settled = is_settled(parts, std::span(steps).first(first));
+    parts.next_weight = first_matrix(std::span(steps).subspan(last));
     if (join_steps(steps, first, last, parts.node(), backend)) last = first;
   }
 }

@@ -8,7 +8,7 @@
 namespace treadle {
 namespace {
 
-enum Input { key_input = 8, value_input, slots_input, frequencies_input, first_norm };
+enum Input { key_input = 8, value_input, slots_input, frequencies_input, first_norm, next_input = first_norm + 3 };
 
 struct Attributes {
   AttentionAttributes attention;
@@ -28,6 +28,7 @@ std::vector<Tensor> inputs_of(const WriteAndAttend& parts) {
   inputs.insert(inputs.end(),
                 {parts.terms.sinks, parts.terms.slopes, parts.x.key, parts.x.value, parts.slots, parts.frequencies});
   for (const auto& norm : parts.norms) inputs.push_back(norm.weight);
+  inputs.push_back(parts.next_weight);
   return inputs;
 }
 
@@ -73,7 +74,7 @@ std::vector<Tensor> expand(const Node& node) {
 // The new keys and values are written in place of being read, so the cache's bytes stay the same.
 Cost cost(const Node& node) {
   Cost total = cost_of(attention_of(node));
-  for (size_t i = key_input; i < node.inputs.size(); ++i) {
+  for (size_t i = key_input; i < next_input; ++i) {
     if (node.inputs[i].defined()) total.bytes += static_cast<double>(node.inputs[i].bytes());
   }
   return total;
@@ -100,6 +101,7 @@ WriteAndAttend WriteAndAttend::of(const Node& node) {
   parts.slots = in[slots_input];
   parts.attention = attributes.attention;
   parts.settled = attributes.settled;
+  parts.next_weight = in[next_input];
   return parts;
 }
 

@@ -29,6 +29,8 @@ struct WriteAndAttend {
   HeadTerms terms;
   /// A promise that no earlier step of the program writes any input but `x` and the terms.
   bool settled = false;
+  /// Optional, and no operand: the matrix that follows, which a backend may start to fetch.
+  Tensor next_weight;
 
   /// The parts of a "write_and_attend" node, or those that a "paged_attention" node has.
   static WriteAndAttend of(const Node& node);
@@ -36,7 +38,7 @@ struct WriteAndAttend {
 };
 
 /// Op "write_and_attend": inputs (those of "paged_attention", key, value, slots, optional frequencies, three optional
-/// norm weights); it writes the cache.
+/// norm weights, optional next_weight); it writes the cache.
 Tensor write_and_attend(const WriteAndAttend& parts);
 
 }  // namespace treadle

@@ -179,6 +179,14 @@ class DecodeBlock {
   KeyRange keys_;
 };
 
+/// Asks L2 for this block's part of a range, as if every block did.
+__device__ inline void prefetch_share(const char* data, int bytes) {
+  const unsigned warps = blockDim.x / warp_size;
+  const int each = divide_up<unsigned>(bytes, gridDim.x * warps * 128) * 128;
+  const int first = (blockIdx.x * warps + threadIdx.x / warp_size) * each;
+  if (threadIdx.x % warp_size == 0 && first + each <= bytes && each > 0) ptx::bulk_prefetch(data + first, each);
+}
+
 template <int KeyWidth, int ValueWidth>
 __global__ void __launch_bounds__(DecodePlan::warps(KeyWidth) * warp_size, 2)
     decode_attention(const __grid_constant__ AttentionProblem problem, const __grid_constant__ NewTokens fresh,
@@ -186,7 +194,10 @@ __global__ void __launch_bounds__(DecodePlan::warps(KeyWidth) * warp_size, 2)
   ptx::let_next_kernel_start();
   if (!fresh.settled) ptx::wait_for_previous_kernel();
   DecodeBlock<KeyWidth, ValueWidth> block(problem, fresh, plan);
-  if (!block.find_share()) return ptx::wait_for_previous_kernel();
+  if (!block.find_share()) {
+    ptx::wait_for_previous_kernel();
+    return prefetch_share(fresh.next_weight, fresh.next_bytes);
+  }
   block.attend();
   if (!block.merge()) block.redo_exactly();
 }

@@ -89,6 +89,11 @@ DecodePlan plan_decode(const AttentionProblem& problem, const TileWidths& widths
   return plan;
 }
 
+int bytes_to_prefetch(const Tensor& weight, const Properties& properties) {
+  if (!weight.defined()) return 0;
+  return static_cast<int>(std::min<size_t>(weight.storage()->size - weight.offset(), properties.l2_bytes / 3));
+}
+
 void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
                 const Node& node, Kernel& kernel) {
   const DecodePlan plan = plan_decode(problem, widths, kernel.properties());
@@ -109,7 +114,9 @@ void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, co
         .rotation = {data<float>(parts.frequencies), pairs_of(parts), parts.rope.interleaved, parts.rope.scale},
         .slots = {data<int>(parts.slots), outside},
         .gap = gap,
-        .settled = parts.settled};
+        .settled = parts.settled,
+        .next_weight = data<char>(parts.next_weight),
+        .next_bytes = bytes_to_prefetch(parts.next_weight, stream.properties)};
     launch_decode_attention(bind(problem, parts, result), fresh, placed, stream);
   });
 }
@@ -160,7 +167,8 @@ bool paged_attention_kernel(const Node& node, Kernel& kernel) {
 }
 
 bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
-  if (!std::ranges::all_of(node.inputs, is_dense) || node.outputs[0].count() == 0) return false;
+  const auto operands = std::span(node.inputs).first(node.inputs.size() - 1);  // all but the next weight
+  if (!std::ranges::all_of(operands, is_dense) || node.outputs[0].count() == 0) return false;
   const WriteAndAttend parts = WriteAndAttend::of(node);
   const AttentionProblem problem = describe(parts, node, kernel);
   const auto widths = widths_for(problem, parts);

@@ -31,6 +31,9 @@ struct NewTokens {
   Fault gap;
   /// Whether all but the query, the key and the value may be read before the previous kernel ends.
   bool settled = false;
+  /// What the next product reads, for idle blocks to fetch into L2.
+  const char* next_weight = nullptr;
+  int next_bytes = 0;
 };
 
 struct AttentionProblem {

@@ -38,7 +38,6 @@ __global__ void __launch_bounds__(PromptPlan::warps* warp_size, Stack == 1 && Ke
   half* keys = queries + block_rows * (KeyWidth + 8);
   half* values = keys + PromptPlan::keys * (KeyWidth + 8);
 
-  ptx::wait_for_previous_kernel();
   // Later rows see more keys, so they start first.
   const unsigned slices = slices_of(problem.value_width, ValueWidth);
   const unsigned columns = problem.keys.heads * slices;
@@ -104,11 +103,11 @@ auto kernel_for(const PromptPlan& plan) {
 }  // namespace
 
 void launch_prompt_attention(const AttentionProblem& problem, const PromptPlan& plan, const Stream& stream) {
+  // Without overlap: while the previous kernel drains, the longest blocks would crowd where there is room first.
   launch(kernel_for(plan),
          {.grid = dim3(plan.row_tiles * problem.keys.heads * slices_of(problem.value_width, plan.widths.value)),
           .block = PromptPlan::warps * warp_size,
-          .shared_bytes = static_cast<size_t>(plan.shared_bytes()),
-          .overlap = true},
+          .shared_bytes = static_cast<size_t>(plan.shared_bytes())},
          stream, problem);
 }
 

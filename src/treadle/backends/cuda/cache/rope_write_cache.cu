@@ -19,6 +19,8 @@ struct Arguments {
   Rotation rotation;
   Slots slots;
   Pool keys, values;
+  int tokens;
+  int token_blocks;  // the blocks that share a token
 };
 
 using Turns = Turn[values_per_lane];
@@ -46,33 +48,49 @@ __device__ __forceinline__ void store_values(const float* x, int first, const Tu
   move_values<DType::q8_0>(x, first, pool.width, turns, row);
 }
 
-/// A token's heads are dealt to the warps of its column of blocks.
+/// A token's heads are dealt to the warps of its blocks.
 __global__ void __launch_bounds__(warps* warp_size) turn_and_write(const __grid_constant__ Arguments a) {
   ptx::let_next_kernel_start();
   ptx::wait_for_previous_kernel();
-  const int64_t token = blockIdx.x;
+  const int64_t token = blockIdx.x / a.token_blocks;
+  if (token >= a.tokens) return;
   const int position = a.positions != nullptr ? a.positions[token] : 0;
   const int slot = a.slots.data != nullptr ? a.slots.data[token] : 0;
-  const int warp = blockIdx.y * warps + threadIdx.x / warp_size;
+  const int warp = blockIdx.x % a.token_blocks * warps + threadIdx.x / warp_size;
   const int widest = max(a.query_width, max(a.keys.width, a.values.width));
   for (int first = threadIdx.x % warp_size; first < widest; first += values_per_lane * warp_size) {
     Turns turns;
 #pragma unroll
     for (int i = 0; i < values_per_lane; ++i) turns[i] = Turn::of(a.rotation, position, first + i * warp_size);
     int head = warp;
-    for (; head < a.query_heads; head += gridDim.y * warps) {
+    for (; head < a.query_heads; head += a.token_blocks * warps) {
       const int64_t at = (token * a.query_heads + head) * a.query_width;
       move_values<DType::f32>(a.query + at, first, a.query_width, turns, reinterpret_cast<char*>(a.turned + at));
     }
-    for (head -= a.query_heads; head < a.keys.heads; head += gridDim.y * warps) {
+    for (head -= a.query_heads; head < a.keys.heads; head += a.token_blocks * warps) {
       const float* key = a.key + (token * a.keys.heads + head) * a.keys.width;
       store_values(key, first, turns, a.keys, checked_row(a.keys, a.slots, slot, head));
     }
-    for (head -= a.keys.heads; head < a.values.heads; head += gridDim.y * warps) {
+    for (head -= a.keys.heads; head < a.values.heads; head += a.token_blocks * warps) {
       const float* value = a.value + (token * a.values.heads + head) * a.values.width;
       store_values(value, first, {}, a.values, checked_row(a.values, a.slots, slot, head));
     }
   }
+}
+
+void launch_turn_and_write(Arguments arguments, const Stream& stream) {
+  const Properties& card = stream.properties;
+  const int heads = arguments.query_heads + arguments.keys.heads + arguments.values.heads;
+  arguments.token_blocks = max(min(divide_up(heads, warps), card.multiprocessors / arguments.tokens), 1);
+  const int blocks = arguments.tokens * arguments.token_blocks;
+  // In a decode step it holds one place on each multiprocessor, for the reason that launch_decode_attention gives.
+  const bool holds_places = card.hopper && blocks <= card.multiprocessors;
+  launch(turn_and_write,
+         {.grid = dim3(holds_places ? card.multiprocessors : blocks),
+          .block = warps * warp_size,
+          .shared_bytes = static_cast<size_t>(holds_places ? card.shared_bytes_per_multiprocessor / 3 : 0),
+          .overlap = true},
+         stream, arguments);
 }
 
 struct Operands {
@@ -100,13 +118,9 @@ bool add_turn_and_write(const Node& node, Kernel& kernel, const Operands& in) {
         .rotation = {data<float>(in.frequencies), size(in.frequencies, 0), rope.interleaved, rope.scale},
         .slots = {data<int>(in.slots), outside},
         .keys = Pool::of(in.keys),
-        .values = Pool::of(in.values)};
-    const auto tokens = static_cast<int>((turns ? in.query : in.key).size(0));
-    const int heads = arguments.query_heads + arguments.keys.heads + arguments.values.heads;
-    // Few tokens cannot fill the device, so each gets several blocks.
-    const int blocks = min(divide_up(heads, warps), divide_up(4 * stream.properties.multiprocessors, max(tokens, 1)));
-    launch(turn_and_write, {.grid = dim3(tokens, blocks), .block = warps * warp_size, .overlap = true}, stream,
-           arguments);
+        .values = Pool::of(in.values),
+        .tokens = static_cast<int>((turns ? in.query : in.key).size(0))};
+    if (arguments.tokens > 0) launch_turn_and_write(arguments, stream);
   });
   return true;
 }
