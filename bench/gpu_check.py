@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from programs import BUILD, json_of
 
 PARTS = ("tests", "sanitizers", "speed")
 TESTS = {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*"}
-SHARDS = min(len(os.sched_getaffinity(0)), 8)
 
 
 class Timing(NamedTuple):
@@ -43,27 +41,19 @@ TIMINGS = [
 
 
 def run_tests(build: Path, program: str, checker: list[str]) -> bool:
-    """Runs a program's device tests in shards, and prints the output of any that fails."""
-    environment = os.environ | {
-        "TREADLE_SOURCE_DIR": str(BUILD.parent),
-        "GTEST_FILTER": TESTS[program],
-        "GTEST_TOTAL_SHARDS": str(SHARDS),
-    }
+    """Prints the output of a run that fails. One runs at a time, since processes that share a GPU take slow turns."""
+    environment = os.environ | {"TREADLE_SOURCE_DIR": str(BUILD.parent), "GTEST_FILTER": TESTS[program]}
     if (build / "cut-model").is_dir():
         environment["TREADLE_CUT_MODEL"] = str(build / "cut-model")
-
-    def run_shard(index: int) -> subprocess.CompletedProcess[str]:
-        command = [*checker, str(build / "tests" / program)]
-        own = environment | {"GTEST_SHARD_INDEX": str(index)}
-        return subprocess.run(command, env=own, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-    with ThreadPoolExecutor(SHARDS) as pool:
-        shards = list(pool.map(run_shard, range(SHARDS)))
-    failed = [shard.stdout for shard in shards if shard.returncode != 0 or "[  SKIPPED ]" in shard.stdout]
-    passed = sum(shard.stdout.count("[       OK ]") for shard in shards)
+    command = [*checker, str(build / "tests" / program)]
+    result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    passed = result.stdout.count("[       OK ]")
+    is_clean = result.returncode == 0 and passed > 0 and "[  SKIPPED ]" not in result.stdout
+    if not is_clean:
+        print(result.stdout)
     label = f"{program} under {checker[-1]}" if checker else program
-    print(*failed, f"{label}: {passed} tests passed{', and others FAILED or were skipped' if failed else ''}", sep="\n")
-    return passed > 0 and not failed
+    print(f"{label}: {passed} tests passed{'' if is_clean else ', but it FAILED or skipped some'}")
+    return is_clean
 
 
 def run_sanitizers(build: Path) -> bool:
