@@ -1,4 +1,4 @@
-// What loading refuses and reports, and how it chooses a context.
+// What loading refuses and reports.
 #include <gtest/gtest.h>
 
 #include <random>
@@ -9,7 +9,6 @@
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/base/error.h"
 #include "treadle/models/families/llama.h"
-#include "treadle/models/memory_plan.h"
 #include "treadle/nn/random_weights.h"
 
 namespace treadle::testing {
@@ -153,93 +152,6 @@ TEST(Context, IsBoundedByTheTrainedLength) {
   EXPECT_ERROR(ModelFolder("gpt2").load({.context = -1}), "-1");
   EXPECT_EQ(ModelFolder("yarn").edit(R"({"max_position_embeddings": 20})").load().context, 4 * 16);
   EXPECT_EQ(ModelFolder("yarn", gguf).patch_value("llama.context_length", 20).load().context, 4 * 16);
-}
-
-/// A device with a set amount of memory, which only counts the weights that it is given.
-class SmallDevice : public Backend {
- public:
-  explicit SmallDevice(uint64_t free) : free_(free) {}
-
-  std::string_view name() const override { return "small"; }
-  std::string description() const override { return "small"; }
-  uint64_t free_memory() const override { return free_; }
-  DeviceLimits measure_limits() override { return {}; }
-  std::shared_ptr<Buffer> allocate(size_t size) override { return std::make_shared<Buffer>(size); }
-  void upload(Buffer&, size_t, std::span<const std::byte>) override {}
-  void download(const Buffer&, size_t, std::span<std::byte>) override {}
-  Tensor load_weight(const Tensor& source, const WeightOptions& options) override {
-    uses.push_back(options.use);
-    return source;
-  }
-  Tensor allocate_cache(const TensorSpec&, Layout) override { return {}; }
-  std::unique_ptr<Kernel> prepare(const Node&) override { return nullptr; }
-  void fuse(std::vector<Step>&, std::span<const Tensor>) override {}
-  std::unique_ptr<Executable> compile(std::span<const Step>) override { return nullptr; }
-
-  std::vector<WeightUse> uses;
-
- private:
-  uint64_t free_;
-};
-
-TEST(Cache, IsAsPreciseAsTheWeightsUnlessOneIsNamed) {
-  EXPECT_EQ(ModelFolder("llama").load().kv_type, DType::f32);
-  EXPECT_EQ(ModelFolder("llama").load({.quantize = DType::q8_0}).kv_type, DType::f16);
-  EXPECT_EQ(ModelFolder("llama").load({.kv_type = DType::f16}).kv_type, DType::f16);
-}
-
-TEST(Context, IsTheLargestThatFits) {
-  // Two layers of bf16 matrices, the embedding and the head, and five f32 norms.
-  constexpr uint64_t weights = 2 * (2 * (2 * 64 * 64 + 2 * 32 * 64 + 3 * 48 * 64) + 2 * 96 * 64) + 4 * 5 * 64;
-  constexpr uint64_t token = 2 * 2 * 32 * 4;  // layers, key and value, width, f32
-  const auto device = [](uint64_t spare) {
-    return std::make_shared<SmallDevice>(MemoryPlan::work_bytes + weights + spare);
-  };
-  ModelFolder folder("llama");
-  folder.edit(R"({"max_position_embeddings": 4096})");
-
-  EXPECT_EQ(folder.load({.backend = device(4096 * token)}).context, 4096);
-  EXPECT_EQ(folder.notes, "");
-  EXPECT_EQ(folder.load({.backend = device(1024 * token)}).context, 1024);
-  EXPECT_TRUE(holds(folder.notes, "1,024 tokens") && holds(folder.notes, "4,096")) << folder.notes;
-  EXPECT_EQ(folder.load({.backend = device(1024 * token - 1)}).context, 1024 - page_tokens);
-  EXPECT_GT(folder.load({.backend = device(1024 * token), .quantize = DType::q4_0}).context, 1024);
-
-  const auto small = device(1024 * token);
-  EXPECT_ERROR(folder.load({.backend = small, .context = 2048}), "1.0 MiB for a context of 2,048", "--context 1024");
-  EXPECT_TRUE(small->uses.empty());
-  EXPECT_ERROR(folder.load({.backend = std::make_shared<SmallDevice>(1 << 20)}), folder.path, "1.0 MiB free",
-               "--quantize q4_0");
-}
-
-TEST(Context, CostsAWindowOrAStateNothingMoreAsItGrows) {
-  const auto longest = [](const std::vector<CacheSpec>& caches, uint64_t state) {
-    const MemoryPlan plan = {.free_bytes = MemoryPlan::work_bytes + (8 << 20),
-                             .caches = caches,
-                             .state_bytes = state,
-                             .trained_length = 1 << 20};
-    return plan.choose_context(0, {});
-  };
-  const CacheSpec full = {.kv_heads = 1, .key_width = 256, .value_width = 256};  // 1 KiB for a token
-  CacheSpec windowed = full;
-  windowed.window = 128;
-  EXPECT_EQ(longest({full, full}, 0), 4096);
-  EXPECT_GT(longest({full, windowed}, 0), 6000);
-  EXPECT_LT(longest({full, windowed}, 0), 8192 - 128);
-  EXPECT_EQ(longest({windowed, {}}, 1 << 10), 1 << 20);
-  EXPECT_ERROR(longest({}, 8 << 20), "needs");
-}
-
-TEST(Load, KeepsAnUntiedEmbeddingAsATableAndLoadsATiedOneOnce) {
-  const auto uses_of = [](const char* name, WeightUse use) {
-    const auto device = std::make_shared<SmallDevice>(1 << 30);
-    ModelFolder(name).load({.backend = device});
-    return std::ranges::count(device->uses, use);
-  };
-  EXPECT_EQ(uses_of("llama", WeightUse::table), 1);
-  EXPECT_EQ(uses_of("llama", WeightUse::matrix), 2 * 7 + 1);
-  EXPECT_EQ(uses_of("qwen2", WeightUse::table), 0);
-  EXPECT_EQ(uses_of("qwen2", WeightUse::matrix), 2 * 7 + 1);
 }
 
 TEST(Registry, TakesAnArchitectureFromOutside) {

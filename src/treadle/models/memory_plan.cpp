@@ -8,10 +8,8 @@
 namespace treadle {
 namespace {
 
-// What the engine sets aside for one sequence: pages beyond a window for a step's tokens, twice that for the prefix
-// cache, and state slots for checkpoints and drafts.
+// The engine sets these aside for a step's tokens, and as much again, with the window, for the prefix cache.
 constexpr int64_t pages_beyond_window = 19;
-constexpr uint64_t state_slots = 14;
 
 int64_t pages_of(int64_t tokens) { return (tokens + page_tokens - 1) / page_tokens; }
 
@@ -19,7 +17,7 @@ uint64_t context_bytes(const MemoryPlan& plan, int64_t context) {
   int64_t widest = 0;
   for (const CacheSpec& spec : plan.caches) widest = std::max(widest, spec.window);
   const int64_t window_pages = std::min(pages_of(context), 2 * (pages_of(widest) + pages_beyond_window));
-  uint64_t bytes = state_slots * plan.state_bytes;
+  uint64_t bytes = MemoryPlan::state_slots * plan.state_bytes;
   for (const CacheSpec& spec : plan.caches) {
     bytes += (spec.window > 0 ? window_pages : pages_of(context)) * cache_bytes({spec}, plan.kv_type, page_tokens);
   }

@@ -26,7 +26,7 @@ struct MemoryPlan {
   DType kv_type = DType::f16;
   int64_t trained_length = 0;   // 0 is no limit
   bool extends = false;         // whether a context that the user names may pass it
-  uint64_t overhead_bytes = 0;  // that this device and the recurrent states need beside `work_bytes`
+  uint64_t overhead_bytes = 0;  // that this device needs beside `work_bytes`
   bool could_split = false;     // for messages: whether --device auto would move weights to the CPU
 
   /// By how many bytes the device is too small for that context, or 0.

@@ -35,7 +35,7 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, co
                      .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
                      .trained_length = outline->trained_length(),
                      .extends = !find_architecture(checkpoint.config).learned_positions};
-  plan.overhead_bytes = overhead_of(backend, plan) + MemoryPlan::state_slots * state_bytes(outline->state_specs());
+  plan.overhead_bytes = overhead_of(backend, plan);
   return plan;
 }
 
@@ -49,8 +49,7 @@ void make_room(MemoryPlan& plan, Placement& placement, const LoadOptions& option
   if (const uint64_t free = placement.overflow->free_memory(); moved + MemoryPlan::work_bytes > free) {
     fail(ErrorKind::limit,
          "{} has {} of weights. Only {} of them fit on {}, and {} has {} free for the other {}. Try --quantize q4_0 or "
-         "a "
-         "smaller model.",
+         "a smaller model.",
          plan.model, readable_bytes(plan.weight_bytes), readable_bytes(plan.weight_bytes - moved), plan.device,
          placement.overflow->name(), readable_bytes(free), readable_bytes(moved));
   }

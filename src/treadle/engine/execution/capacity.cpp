@@ -77,8 +77,8 @@ class Planner {
            "--kv-memory, or lower --context or --max-sequences.",
            with_commas(model_.context), sequences, readable_bytes(bytes), readable_bytes(budget_));
     }
-    // Loading has already found room for one context.
-    const bool is_planned = capacity.pages == context_pages_ && capacity.state_slots == 0;
+    // Loading has already found room for one context, and for the states of one sequence.
+    const bool is_planned = capacity.pages == context_pages_ && (capacity.state_slots == 0 || sequences == 1);
     if (const uint64_t free = model_.backend->free_memory(); !is_planned && bytes > free) {
       fail(ErrorKind::limit, "A KV cache of {} tokens needs {}, but {} is free. Ask for fewer or shorter sequences.",
            with_commas(capacity.pages * page_tokens), readable_bytes(bytes), readable_bytes(free));
