@@ -89,9 +89,9 @@ class GroupedKernel {
       const auto panel_at = [&](int64_t point) {
         return std::clamp<int64_t>((point - start + effort(group) - 1) / effort(group), 0, panels);
       };
-      for (int64_t panel = panel_at(share.begin), end = panel_at(share.end); panel < end; ++panel) {
-        multiply_panel(group, group.layer * out_ / height + panel);
-      }
+      const int64_t first = group.layer * out_ / height;
+      const int64_t end = ((group.layer + 1) * out_ + height - 1) / height;
+      multiply_run(group, {first + panel_at(share.begin), std::min(end, first + panel_at(share.end))});
       start += panels * effort(group);
     }
   }
@@ -105,15 +105,39 @@ class GroupedKernel {
     return {stack.chunks.host_data() + (group.first * chunks_ + place.index - group.first) * bytes, group.rows * bytes};
   }
 
-  void sum_panel(const Stack& stack, const Group& group, int64_t panel, Sums& sums) const {
+  /// `panel` counts through the whole stack, here and below.
+  PanelProduct product_of(const Stack& stack, const Group& group, int64_t panel, Sums& sums) const {
     const size_t bytes = stack.multiplier.form->bytes;
-    stack.multiplier.multiply({.panel = stack.layers.weight.host_data() + panel * stack.panels.bytes(),
-                               .width = width_,
-                               .format = stack.panels.format(),
-                               .chunks = stack.chunks.host_data() + group.first * chunks_ * bytes,
-                               .chunk_stride = group.rows * bytes,
-                               .tokens = group.rows,
-                               .sums = sums.data()});
+    return {.panel = stack.layers.weight.host_data() + panel * stack.panels.bytes(),
+            .width = width_,
+            .format = stack.panels.format(),
+            .chunks = stack.chunks.host_data() + group.first * chunks_ * bytes,
+            .chunk_stride = group.rows * bytes,
+            .tokens = group.rows,
+            .sums = sums.data()};
+  }
+
+  /// Panels go in pairs: a gate's with its up panel, or else one from each half of the run.
+  void multiply_run(const Group& group, Range panels) const {
+    const bool gated = parts_.gating.has_value();
+    const int64_t apart = gated ? 0 : (panels.end - panels.begin + 1) / 2;
+    alignas(64) std::array<Sums, 2> sums;
+    for (int64_t panel = panels.begin; panel < (gated ? panels.end : panels.begin + apart); ++panel) {
+      const bool paired = panel + apart < panels.end;
+      PanelProduct product = product_of(stacks_.front(), group, panel, sums[0]);
+      if (paired) {
+        const PanelProduct second = product_of(stacks_.back(), group, panel + apart, sums[1]);
+        if (stacks_.front().layers.weight.dtype() == stacks_.back().layers.weight.dtype()) {
+          product.second_panel = second.panel;
+          product.second_sums = second.sums;
+        } else {
+          stacks_.back().multiplier.multiply(second);
+        }
+      }
+      stacks_.front().multiplier.multiply(product);
+      finish(group, panel, sums[0], sums[1]);
+      if (paired && !gated) finish(group, panel + apart, sums[1], sums[1]);
+    }
   }
 
   /// Applies the biases and the clamp, after which the gate is an ordinary one.
@@ -129,30 +153,25 @@ class GroupedKernel {
     result.bias = result.up_bias = nullptr;
   }
 
-  /// `panel` counts through the whole stack.
-  void multiply_panel(const Group& group, int64_t panel) const {
+  void finish(const Group& group, int64_t panel, Sums& sums, Sums& up_sums) const {
     const int64_t top = panel * routines_.panel_rows;
     const int64_t begin = std::max(top, group.layer * out_);
     const int64_t end = std::min(top + routines_.panel_rows, (group.layer + 1) * out_);
-    if (begin >= end) return;
-    alignas(64) std::array<Sums, 2> sums;
-    for (size_t i = 0; i < stacks_.size(); ++i) sum_panel(stacks_[i], group, panel, sums[i]);
-
     const auto bias_of = [&](const Stack& stack) {
       return stack.layers.bias.defined() ? data<float>(stack.layers.bias) + begin : nullptr;
     };
     const std::optional<ExpertAttributes>& gating = parts_.gating;
     const int64_t stride = result_.strides()[0];
-    PanelResult result = {.sums = &sums[0][begin - top],
+    PanelResult result = {.sums = &sums[begin - top],
                           .bias = bias_of(stacks_[0]),
                           .activation = gating ? &gating->activation : nullptr,
-                          .up_sums = gating ? &sums[1][begin - top] : nullptr,
+                          .up_sums = gating ? &up_sums[begin - top] : nullptr,
                           .up_bias = gating ? bias_of(stacks_[1]) : nullptr,
                           .out = data<float>(result_) + group.first * stride + begin - group.layer * out_,
                           .stride = stride,
                           .tokens = group.rows,
                           .rows = static_cast<int>(end - begin)};
-    if (gating && gating->clamp) clamp_sums(*gating->clamp, &sums[0][begin - top], &sums[1][begin - top], result);
+    if (gating && gating->clamp) clamp_sums(*gating->clamp, &sums[begin - top], &up_sums[begin - top], result);
     routines_.finish_panel(result);
   }
 
