@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,20 +41,26 @@ TIMINGS = [
 ]
 
 
-def run_tests(build: Path, program: str, checker: list[str]) -> bool:
-    """Prints the output of a run that fails. One runs at a time, since processes that share a GPU take slow turns."""
+def run_tests(build: Path, program: str, checker: list[str], shards: int = 1) -> bool:
+    """Prints the output of a shard that fails. Processes take slow turns on a GPU, so shards seldom help."""
     environment = os.environ | {"TREADLE_SOURCE_DIR": str(BUILD.parent), "GTEST_FILTER": TESTS[program]}
     if (build / "cut-model").is_dir():
         environment["TREADLE_CUT_MODEL"] = str(build / "cut-model")
-    command = [*checker, str(build / "tests" / program)]
-    result = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    passed = result.stdout.count("[       OK ]")
-    is_clean = result.returncode == 0 and passed > 0 and "[  SKIPPED ]" not in result.stdout
-    if not is_clean:
-        print(result.stdout)
+    if checker:
+        environment["TREADLE_SKIP_REPLAYS"] = "1"
+
+    def run_shard(index: int) -> subprocess.CompletedProcess[str]:
+        command = [*checker, str(build / "tests" / program)]
+        own = environment | {"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)}
+        return subprocess.run(command, env=own, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    with ThreadPoolExecutor(shards) as pool:
+        results = list(pool.map(run_shard, range(shards)))
+    failed = [result.stdout for result in results if result.returncode != 0 or "[  SKIPPED ]" in result.stdout]
+    passed = sum(result.stdout.count("[       OK ]") for result in results)
     label = f"{program} under {checker[-1]}" if checker else program
-    print(f"{label}: {passed} tests passed{'' if is_clean else ', but it FAILED or skipped some'}")
-    return is_clean
+    print(*failed, f"{label}: {passed} tests passed{', but it FAILED or skipped some' if failed else ''}", sep="\n")
+    return passed > 0 and not failed
 
 
 def run_sanitizers(build: Path) -> bool:
@@ -61,9 +68,10 @@ def run_sanitizers(build: Path) -> bool:
     if sanitizer is None:
         print("compute-sanitizer is missing. It comes with the CUDA toolkit.")
         return False
-    checkers = [[sanitizer, "--error-exitcode", "1", "--tool", tool] for tool in ("memcheck", "racecheck")]
-    results = [run_tests(build, "ops_test", checker) for checker in checkers]
-    return all(results)
+    checker = [sanitizer, "--error-exitcode", "1", "--tool"]
+    keeps_bounds = run_tests(build, "ops_test", [*checker, "memcheck"])
+    # racecheck does most of its work on the host.
+    return run_tests(build, "ops_test", [*checker, "racecheck"], min(len(os.sched_getaffinity(0)), 11)) and keeps_bounds
 
 
 def time_models(build: Path, folder: Path, timings: list[Timing]) -> None:

@@ -9,6 +9,7 @@
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/base/format.h"
+#include "treadle/base/system.h"
 #include "treadle/core/program.h"
 #include "treadle/ops/shape/copy.h"
 
@@ -189,6 +190,7 @@ void check_on_gpu(const Row& row, const Arrays& expected, Backend& backend) {
     }
     const Arrays launched = run_captured(row, backend, 1);
     EXPECT_EQ(compare(launched, expected, tolerance), "") << "Captured";
+    if (environment("TREADLE_SKIP_REPLAYS")) return;  // for a slow checker, which has now seen each kernel
     EXPECT_EQ(compare(run_captured(row, backend, 3), launched, 0), "") << "Replayed as a graph";
   } catch (const Error& error) {
     ADD_FAILURE() << error.what();

@@ -14,8 +14,8 @@ namespace {
 
 // The relative L2 error of the worst position. With quantized weights both devices round activations to 8 bits, each in
 // its own way.
-constexpr double float_tolerance = 0.02;
-constexpr double quantized_tolerance = 0.08;
+constexpr double float_tolerance = 0.001;
+constexpr double quantized_tolerance = 0.04;
 
 std::vector<int32_t> some_tokens(const LoadedModel& model) {
   std::vector<int32_t> tokens(60);
