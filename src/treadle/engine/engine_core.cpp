@@ -111,7 +111,7 @@ void EngineCore::launch(std::optional<Step>& step) {
   const double start_ms = now_ms();
   Plan plan = scheduler_.plan();
   if (plan.chunks.empty()) return;
-  step.emplace();
+  step = Step{};
   step->pass = static_cast<int>(totals_.steps++);
   step->start_ms = start_ms;
   step->only_decodes = true;
