@@ -22,8 +22,10 @@ treadle_layer(nn USES ops)
 treadle_layer(models USES nn io text devices)
 treadle_layer(engine USES nn text)
 treadle_layer(measure USES engine models)
+treadle_layer(server USES engine models)
 
 include(cmake/instruction_sets.cmake)
+include(cmake/server.cmake)
 treadle_finish_cuda()
 
 add_library(treadle INTERFACE)

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(treadle_cli ${sources})
 target_include_directories(treadle_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(treadle_cli PRIVATE treadle::treadle treadle::line_editing)
+target_link_libraries(treadle_cli PRIVATE treadle::treadle treadle_server treadle::line_editing)
 set_target_properties(treadle_cli PROPERTIES OUTPUT_NAME treadle RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")

@@ -24,7 +24,7 @@ void add_flag(CLI::App& parser, const Flag& flag) {
   switch (flag.kind) {
     case Flag::Kind::positional: parser.add_option(flag.name, CLI::callback_t(), help)->required(); return;
     case Flag::Kind::positionals:
-      parser.add_option(flag.name, CLI::callback_t(), help)->required()->expected(-1)->allow_extra_args();
+      parser.add_option(flag.name, CLI::callback_t(), help)->required()->allow_extra_args()->take_all();
       return;
     case Flag::Kind::toggle: option = parser.add_flag(flag.name, help)->disable_flag_override(); break;
     case Flag::Kind::optional_value: option = parser.add_flag(flag.name, help); break;

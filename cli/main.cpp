@@ -12,13 +12,15 @@ namespace {
 
 enum ExitStatus { success = 0, failure = 1, wrong_usage = 2 };
 
-constexpr std::array<CommandEntry, 13> commands{{
+constexpr auto commands = std::to_array<CommandEntry>({
     {"run", "Answer one prompt", "treadle run HuggingFaceTB/SmolLM2-135M-Instruct --prompt \"Why is the sky blue?\"",
      make_run},
     {"chat", "Hold a conversation", "treadle chat HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"",
      make_chat},
     {"embed", "Turn each line of standard input into a vector",
      "printf 'A cat\\nA kitten\\n' | treadle embed sentence-transformers/all-MiniLM-L6-v2 --json", make_embed},
+    {"serve", "Serve models over HTTP, as OpenAI, Anthropic and Ollama do",
+     "treadle serve HuggingFaceTB/SmolLM2-135M-Instruct --port 8080", make_serve},
     {"pull", "Download a model from the hub", "treadle pull HuggingFaceTB/SmolLM2-135M-Instruct", make_pull},
     {"list", "List the downloaded models", "treadle list --json", make_list},
     {"rm", "Remove a downloaded model", "treadle rm HuggingFaceTB/SmolLM2-135M-Instruct", make_rm},
@@ -33,7 +35,7 @@ constexpr std::array<CommandEntry, 13> commands{{
      "treadle trace model-q4_k_m.gguf --prompt \"Once upon a time\" --reference model-bf16.gguf", make_trace},
     {"profile", "Set every kernel against the device's limits", "treadle profile model.gguf --report profile.html",
      make_profile},
-}};
+});
 
 std::string help_command(int count, char** arguments) {
   const std::string_view first = count > 1 ? arguments[1] : "";

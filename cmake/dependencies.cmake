@@ -18,6 +18,7 @@ endfunction()
 treadle_require_header(fmt/core.h libfmt-dev)
 treadle_require_header(nlohmann/json.hpp nlohmann-json3-dev)
 treadle_require_header(CLI/CLI.hpp libcli11-dev)
+treadle_require_header(boost/beast.hpp libboost-dev)
 treadle_require_header(pcre2.h libpcre2-dev)
 treadle_require_header(utf8proc.h libutf8proc-dev)
 

@@ -4,13 +4,14 @@ set -euo pipefail
 
 # shellcheck disable=SC2034  # read by ./dev
 build_packages=(
-  ca-certificates ccache cmake g++ lld ninja-build
+  ca-certificates ccache cmake g++ lld ninja-build libboost-dev
   libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
 )
 # shellcheck disable=SC2034
-test_packages=(libgtest-dev librapidcheck-dev python3)
+test_packages=(libgtest-dev librapidcheck-dev python3 python3-venv)
 lint_packages=(clang-format-19 git python3-venv shellcheck)
 python_tools=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
+python_clients=(anthropic==2.25.0 ollama==0.6.5 openai==3.76.1)
 
 # Outside the checkout, so that every clone shares it.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/treadle
@@ -40,6 +41,17 @@ install_packages() {
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
+# install_python FOLDER PACKAGE...: a virtual environment with exactly these.
+install_python() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]] || return 0
+  echo "dev: installing $* into $folder" >&2
+  python3 -m venv --clear "$folder" >&2
+  "$folder/bin/pip" install --quiet "$@" >&2
+  echo "$*" >"$folder/installed"
+}
+
 install_linters() {
   install_packages "${lint_packages[@]}"
   # Version 22 skips system headers, which halves its time. Ubuntu 24.04 does not have it.
@@ -48,10 +60,26 @@ install_linters() {
   else
     install_packages clang-tidy-19
   fi
-  if [[ $(cat "$tools/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
-    echo "dev: installing ${python_tools[*]} into $tools" >&2
-    python3 -m venv --clear "$tools" >&2
-    "$tools/bin/pip" install --quiet "${python_tools[@]}" >&2
-    echo "${python_tools[*]}" >"$tools/installed"
-  fi
+  install_python "$tools" "${python_tools[@]}"
+}
+
+# Installing nginx would start it on port 80, so it is only unpacked, with package lists of its own.
+unpack_nginx() (
+  [[ ! -x $cache/nginx/usr/sbin/nginx ]] && command -v apt-get >/dev/null || return 0
+  echo "dev: unpacking nginx into $cache/nginx" >&2
+  state=$(mktemp -d)
+  trap 'rm -rf "$state"' EXIT
+  mkdir -p "$state/lists/partial" "$cache"
+  cd "$state"
+  apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::State::lists="$state/lists" -o Dir::Cache="$state")
+  "${apt[@]}" update </dev/null >&2
+  "${apt[@]}" download nginx </dev/null >&2
+  dpkg-deb --extract ./nginx_*.deb "$cache/nginx"
+)
+
+# What the server's tests put in front of it: the official clients, a proxy and a browser.
+install_clients() {
+  install_python "$cache/clients" "${python_clients[@]}"
+  unpack_nginx
+  if grep -qsx ID=debian /etc/os-release; then install_packages chromium; fi # Ubuntu has it only as a snap
 }

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "treadle/engine/engine.h"
+#include "treadle/models/encoder.h"
+#include "treadle/server/prompter.h"
+
+namespace treadle::server {
+
+/// What a route needs of a model.
+enum class Skill { any, generating, embedding, ranking };
+
+/// One model of a server. Its engine or encoder computes only on the compute thread.
+class ServedModel {
+ public:
+  ServedModel(Engine engine, std::vector<std::string> aliases);
+  ServedModel(std::string name, Encoder encoder, std::vector<std::string> aliases);
+
+  const std::string& name() const { return name_; }
+  const std::vector<std::string>& aliases() const { return aliases_; }
+  Skill skill() const;
+  const Tokenizer& tokenizer() const;
+  int64_t context() const;
+
+  /// These three are for a model that generates.
+  Engine& engine() { return *engine_; }
+  const Prompter& prompter() const { return *prompter_; }
+  /// As of the last `publish_stats`, for any thread.
+  EngineStats stats() const;
+  void publish_stats();
+
+  Encoder& encoder() { return *encoder_; }
+
+  /// Holds places for that many sequences while it lives. Where too many would wait, it is an HttpError.
+  std::shared_ptr<void> reserve(int64_t sequences, int64_t most_waiting);
+
+ private:
+  std::string name_;
+  std::vector<std::string> aliases_;
+  std::optional<Engine> engine_;
+  std::optional<Prompter> prompter_;
+  std::optional<Encoder> encoder_;
+
+  mutable std::mutex mutex_;
+  EngineStats stats_;
+  std::atomic<int64_t> reserved_ = 0;
+};
+
+/// The models of a server. A request only ever chooses among these: its `model` is never a path to open.
+class Catalog {
+ public:
+  /// Takes the arguments of a ServedModel. A name that is taken is an error.
+  template <class... Arguments>
+  ServedModel& add(Arguments&&... arguments) {
+    models_.emplace_back(std::forward<Arguments>(arguments)...);
+    check_last();
+    return models_.back();
+  }
+
+  /// The model of this name, alias or file name, or an HttpError. A lone model answers to any name, and without a name
+  /// the only model with the skill does.
+  ServedModel& find(const std::optional<std::string>& name, Skill skill);
+
+  std::list<ServedModel>& models() { return models_; }
+
+ private:
+  void check_last();
+  std::string names() const;
+
+  std::list<ServedModel> models_;
+};
+
+}  // namespace treadle::server
