@@ -56,3 +56,5 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND ${PYTHON3} -B -m unittest ${stem} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
   set_tests_properties(${name} PROPERTIES LABELS integration ENVIRONMENT "TREADLE_BINARY=$<TARGET_FILE:treadle_cli>;CUDA_VISIBLE_DEVICES=")
 endforeach()
+
+add_subdirectory(server)
