@@ -10,6 +10,9 @@
 namespace treadle::cuda {
 namespace {
 
+// `multiply_many` has too few blocks for so few tokens, and takes as long as four passes of `multiply_few`.
+constexpr int most_passes = 3;
+
 bool is_gated(const Projection& parts) { return parts.activation && parts.matrices.size() == 2; }
 
 bool is_supported(const Projection& parts) {
@@ -68,6 +71,14 @@ Product product_of(const Operands& operands) {
   return product;
 }
 
+Product of_tokens(Product product, int64_t begin, int64_t end) {
+  product.input.x += begin * product.input.width;
+  product.input.tokens = static_cast<int>(end - begin);
+  if (product.residual != nullptr) product.residual += begin * product.matrices[0].rows;
+  for (ProductMatrix& matrix : product.matrices) matrix.out += begin * matrix.rows;
+  return product;
+}
+
 }  // namespace
 
 bool projection_kernel(const Node& node, Kernel& kernel) {
@@ -86,11 +97,14 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
     operands.chunks[form] = kernel.add_workspace(matrix_shape(matrix.weight).columns() * tokens * chunk_bytes);
   }
   kernel.add_launch([operands, tokens](const Stream& stream) {
-    const Product product = product_of(operands);
-    if (product.matrix_count == 0) return;
-    for (const auto& [form, chunks] : operands.chunks)
-      make_chunks(product.input, form, data<std::byte>(chunks), stream);
-    (tokens <= few_tokens ? multiply_few : multiply_many)(product, stream);
+    const Product whole = product_of(operands);
+    const int passes = tokens <= most_passes * few_tokens ? divide_up<int>(tokens, few_tokens) : 1;
+    for (int pass = 0; pass < passes && whole.matrix_count > 0; ++pass) {
+      const Product product = of_tokens(whole, tokens * pass / passes, tokens * (pass + 1) / passes);
+      for (const auto& [form, chunks] : operands.chunks)
+        make_chunks(product.input, form, data<std::byte>(chunks), stream);
+      (product.input.tokens <= few_tokens ? multiply_few : multiply_many)(product, stream);
+    }
   });
   return true;
 }
