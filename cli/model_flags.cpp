@@ -41,7 +41,7 @@ void ModelFlags::declare_loading(Flags& flags) {
   flags.integer("--context", context, {1}, "The most tokens in one sequence");
   flags.choice("--quantize", quantize, {"q8_0", "q4_0"}, "Quantize the weights while loading");
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
-               "The format of the KV cache (default: f16 with quantized weights, else f32)");
+               "The format of the KV cache (default: f16 with quantized weights or a GPU, else f32)");
   flags.toggle("--deterministic", deterministic,
                "Give the same logits however tokens are batched (only the CPU does, so auto takes it)");
 }

@@ -45,7 +45,7 @@ TEST_P(FamilyEngine, AnswersAlikeRunningAheadAndFromACopiedPageOnCuda) {
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }
-  const LoadedModel model = family.load(Json::Object{}, {.backend = backend});
+  const LoadedModel model = family.load(Json::Object{}, {.backend = backend, .kv_type = DType::f32});
   Engine waiting(model, {.step_tokens = 39, .draft = {.enabled = false}, .run_ahead = false});
   const Tokens expected = waiting.generate(prompt(40), seeded).wait().tokens;
   Engine ahead(model, {.step_tokens = 39, .draft = {.enabled = false}});

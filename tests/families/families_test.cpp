@@ -170,7 +170,7 @@ TEST_P(Family, AgreesWithTransformersOnCuda) {
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }
-  const LoadedModel model = family.load(unedited, {.backend = backend});
+  const LoadedModel model = family.load(unedited, {.backend = backend, .kv_type = DType::f32});
   for (const int64_t step : {512, 13, 1}) {
     const double error = family.error(model, {.step_tokens = step});
     RecordProperty("error_in_steps_of_" + std::to_string(step), std::to_string(error));

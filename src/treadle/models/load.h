@@ -17,7 +17,7 @@ struct LoadOptions {
   std::shared_ptr<Backend> backend;  // where set, it is used in place of `device`
   int64_t context = 0;               // 0 takes the largest that the model allows and that fits in memory
   std::optional<DType> quantize;
-  /// Unset, it is f16 where any matrix is quantized. Otherwise it is f32, since f16 keys would be the largest error.
+  /// Unset, it is f16 on a GPU or where any matrix is quantized. Otherwise f16 keys would be the largest error: f32.
   std::optional<DType> kv_type;
   Reporter reporter;
   /// Where set, it takes the weights that do not fit, and at least `least_overflow` bytes of them. Attention and the

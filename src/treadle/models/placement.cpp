@@ -25,16 +25,17 @@ uint64_t overhead_of(const Backend& backend, const MemoryPlan& plan) {
 MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, const Backend& backend,
                        WeightSurvey& survey, const LoadOptions& options) {
   const std::unique_ptr<Model> outline = build_model(checkpoint.config, survey);
-  MemoryPlan plan = {.model = name,
-                     .device = std::string(backend.name()),
-                     .free_bytes = backend.free_memory(),
-                     .weight_bytes = survey.bytes(),
-                     .quantize = options.quantize,
-                     .caches = outline->cache_specs(),
-                     .state_bytes = state_bytes(outline->state_specs()),
-                     .kv_type = options.kv_type.value_or(survey.any_quantized() ? DType::f16 : DType::f32),
-                     .trained_length = outline->trained_length(),
-                     .extends = !find_architecture(checkpoint.config).learned_positions};
+  MemoryPlan plan = {
+      .model = name,
+      .device = std::string(backend.name()),
+      .free_bytes = backend.free_memory(),
+      .weight_bytes = survey.bytes(),
+      .quantize = options.quantize,
+      .caches = outline->cache_specs(),
+      .state_bytes = state_bytes(outline->state_specs()),
+      .kv_type = options.kv_type.value_or(survey.any_quantized() || backend.name() != "cpu" ? DType::f16 : DType::f32),
+      .trained_length = outline->trained_length(),
+      .extends = !find_architecture(checkpoint.config).learned_positions};
   plan.overhead_bytes = overhead_of(backend, plan);
   return plan;
 }

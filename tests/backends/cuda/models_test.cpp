@@ -45,7 +45,8 @@ class CudaModel : public OnDevice {
       const LoadedModel on_cpu = load_model(path, {.device = {.device = "cpu"}, .context = 64, .quantize = format});
       const std::vector<float> expected = logits_in_steps(on_cpu);
       for (const auto& backend : {device, cuda::make_backend({.threads = 2, .instruction_set = "sm80"})}) {
-        const LoadedModel model = load_model(path, {.backend = backend, .context = 64, .quantize = format});
+        const LoadedModel model =
+            load_model(path, {.backend = backend, .context = 64, .quantize = format, .kv_type = on_cpu.kv_type});
         const std::vector<float> logits = logits_in_steps(model);
         const double error = worst_error(logits, expected, model.model->vocabulary());
         RecordProperty(label + (backend == device ? "" : "_sm80"), std::to_string(error));
@@ -94,7 +95,8 @@ TEST_F(CudaModel, SharesAModelWithTheCpu) {
   const auto cpu = open_device({.device = "cpu"}).backend;
   const std::vector<float> expected = logits_in_steps(load_model(llama, {.backend = cpu}));
   for (const uint64_t bytes : {20'000, 1 << 30}) {
-    const LoadedModel model = load_model(llama, {.backend = device, .overflow = cpu, .least_overflow = bytes});
+    const LoadedModel model =
+        load_model(llama, {.backend = device, .kv_type = DType::f32, .overflow = cpu, .least_overflow = bytes});
     EXPECT_LT(worst_error(logits_in_steps(model), expected, model.model->vocabulary()), float_tolerance) << bytes;
   }
 }
