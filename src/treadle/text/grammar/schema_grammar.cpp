@@ -177,6 +177,8 @@ class Compiler {
     const AllOf schemas = object.property(std::nullopt);
     for (const Alternative& names : name_alternatives(object)) {
       const ValueLimits limits = schema_.exclusive_limits(names);
+      const size_t choices = limits.literals ? limits.literals->size() : 0;
+      budget_.spend(choices * (choices + listed.size()) / 16);
       for (const Json& name : limits.literals.value_or(Json::Array{})) {
         if (name.is_string() && admits(names, limits, name) && std::ranges::count(listed, name.string()) == 0)
           member_value(spelling_.key(rule, name.string(), syntax(kind)), schemas, kind);
