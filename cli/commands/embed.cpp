@@ -8,9 +8,10 @@ namespace treadle::cli {
 namespace {
 
 std::vector<std::string> lines_of(std::string_view text) {
+  const char end = text.find('\n') == std::string_view::npos ? '\r' : '\n';  // old Macs end lines with the former
   std::vector<std::string> lines;
   while (!text.empty()) {
-    const std::string& line = lines.emplace_back(text.substr(0, text.find('\n')));
+    const std::string& line = lines.emplace_back(text.substr(0, text.find(end)));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
   return lines;

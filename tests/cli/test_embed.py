@@ -18,7 +18,8 @@ class Embed(TreadleTest):
 
     def test_reads_a_file_however_an_editor_saved_it(self):
         clean = self.json("embed", BERT, stdin=LINES.encode())["embeddings"]
-        for saved in [LINES.replace("\n", "\r\n").encode("utf-8-sig"), LINES.encode("utf-16"), LINES[:-1].encode()]:
+        endings = [LINES.replace("\n", end).encode("utf-8-sig") for end in ["\r\n", "\r"]]
+        for saved in [*endings, LINES.encode("utf-16"), LINES[:-1].encode()]:
             self.assertEqual(self.json("embed", BERT, stdin=saved)["embeddings"], clean)
 
     def test_cuts_a_long_text_only_when_asked(self):
