@@ -6,3 +6,6 @@ endif()
 
 add_executable(speculation speculation.cpp)
 target_link_libraries(speculation PRIVATE treadle::treadle)
+
+add_executable(constraints constraints.cpp)
+target_link_libraries(constraints PRIVATE treadle::treadle)
