@@ -11,7 +11,7 @@ build_packages=(
 test_packages=(libgtest-dev librapidcheck-dev python3 python3-venv)
 lint_packages=(clang-format-19 git python3-venv shellcheck)
 python_tools=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
-python_clients=(anthropic==2.25.0 ollama==0.6.5 openai==3.76.1)
+python_clients=(anthropic==2.25.0 jsonschema==4.26.0 ollama==0.6.5 openai==3.76.1)
 
 # Outside the checkout, so that every clone shares it.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/treadle
@@ -77,7 +77,7 @@ unpack_nginx() (
   dpkg-deb --extract ./nginx_*.deb "$cache/nginx"
 )
 
-# What the server's tests put in front of it: the official clients, a proxy and a browser.
+# What judges the product from outside: the official clients, a schema validator, a proxy and a browser.
 install_clients() {
   install_python "$cache/clients" "${python_clients[@]}"
   unpack_nginx

@@ -57,4 +57,14 @@ foreach(script IN LISTS scripts)
   set_tests_properties(${name} PROPERTIES LABELS integration ENVIRONMENT "TREADLE_BINARY=$<TARGET_FILE:treadle_cli>;CUDA_VISIBLE_DEVICES=")
 endforeach()
 
+# ./dev puts jsonschema, the official clients and nginx here.
+if("$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(cache $ENV{HOME}/.cache/treadle)
+else()
+  set(cache $ENV{XDG_CACHE_HOME}/treadle)
+endif()
+add_test(NAME cli_generated_schemas COMMAND ${cache}/clients/bin/python -B -m unittest generated_schemas
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
+set_tests_properties(cli_generated_schemas PROPERTIES LABELS integration ENVIRONMENT TREADLE_BINARY=$<TARGET_FILE:treadle_cli>)
+
 add_subdirectory(server)

@@ -1,12 +1,6 @@
 add_executable(scripted_server scripted_server.cpp)
 target_link_libraries(scripted_server PRIVATE treadle_server)
 
-# ./dev puts the official clients and nginx here.
-if("$ENV{XDG_CACHE_HOME}" STREQUAL "")
-  set(cache $ENV{HOME}/.cache/treadle)
-else()
-  set(cache $ENV{XDG_CACHE_HOME}/treadle)
-endif()
 set(environment TREADLE_BINARY=$<TARGET_FILE:treadle_cli> TREADLE_SCRIPTED_SERVER=$<TARGET_FILE:scripted_server>
                 TREADLE_NGINX=${cache}/nginx/usr/sbin/nginx)
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
