@@ -20,7 +20,7 @@ import shape_model
 from programs import BUILD, json_of
 
 PARTS = ("tests", "sanitizers", "speed")
-TESTS = {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*"}
+TESTS = {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"}
 
 
 class Timing(NamedTuple):

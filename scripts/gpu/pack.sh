@@ -8,7 +8,7 @@ cd "$root"
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
 
-tests=(ops_test backends_cuda_test families_test)
+tests=(ops_test backends_cuda_test families_test encoders_test)
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 # A folder of its own, since build/ may be set to one card.
 cmake -S . -B build-gpu -G Ninja -DTREADLE_CUDA=ON --log-level=WARNING >&2
