@@ -1,4 +1,4 @@
-"""Load `treadle serve`, and llama.cpp's server in turn with it, on one GGUF file over loopback.
+"""Load `treadle serve`, and llama.cpp's server in turn with it, on a file from shape_model.py, over loopback.
 
 Clients start together, each with its own prompt of random ids, and stream a fixed number of greedy tokens. Then one
 client sends a long prefix twice, with different endings. Neither server drafts tokens.
@@ -28,6 +28,8 @@ Figures = dict[str, float]
 THROUGHPUT = "output tokens/s"
 PATIENCE_S = 600
 ENDING_TOKENS = 16
+# The special and byte tokens of shape_model.py. llama.cpp fails a request whose text is not UTF-8.
+BANNED = {str(token): -100 for token in range(259)}
 
 
 def is_healthy(port: int) -> bool:
@@ -58,9 +60,9 @@ def serving(command: list[object]) -> Iterator[int]:
 
 
 def complete(port: int, prompt: list[int], tokens: int) -> list[float]:
-    """The seconds from the request to each chunk with text. A token that is part of a character has no chunk."""
+    """The seconds from the request to each chunk with text."""
     body = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "ignore_eos": True, "stream": True}
-    body["stream_options"] = {"include_usage": True}
+    body |= {"stream_options": {"include_usage": True}, "logit_bias": BANNED}
     usage: dict[str, object] = {}
     start, times = time.perf_counter(), []
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)) as connection:
@@ -68,6 +70,8 @@ def complete(port: int, prompt: list[int], tokens: int) -> list[float]:
         for line in connection.getresponse():
             if line.startswith(b"data: {"):
                 chunk = json.loads(line.removeprefix(b"data: "))
+                if "error" in chunk:
+                    sys.exit(f"The server failed: {chunk['error']}")
                 usage = chunk.get("usage") or usage
                 if any(choice["text"] for choice in chunk["choices"]):
                     times.append(time.perf_counter() - start)
