@@ -16,7 +16,7 @@ StatePools allocate_states(const StateSpec& spec, int64_t slots, Backend& backen
   StatePools pools;
   for (Shape shape : spec.parts) {
     shape.insert(shape.begin(), slots);
-    pools.push_back(Tensor::zeros({std::move(shape), DType::f32}, backend));
+    pools.push_back(backend.allocate_cache({std::move(shape), DType::f32}, Layout::plain));
   }
   return pools;
 }

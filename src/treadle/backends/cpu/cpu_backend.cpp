@@ -50,7 +50,7 @@ class CpuBackend final : public Backend {
   }
 
   Tensor allocate_cache(const TensorSpec& spec, Layout layout) override {
-    if (primitives_only_) return Tensor::zeros(spec, *this);
+    if (primitives_only_ || layout == Layout::plain) return Tensor::zeros(spec, *this);
     const size_t size = pool_bytes(spec);
     return {std::make_shared<Storage>(
                 Storage{.backend = shared_from_this(), .size = size, .layout = layout, .buffer = allocate(size)}),

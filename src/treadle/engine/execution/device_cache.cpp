@@ -8,6 +8,12 @@ namespace {
 
 int64_t page_bytes(const Tensor& pool) { return static_cast<int64_t>(pool.storage()->size) / pool.size(0); }
 
+void commit_states(const std::vector<StatePools>& states, int64_t slots) {
+  for (const StatePools& layer : states) {
+    for (const Tensor& pool : layer) pool.storage()->buffer->commit(slots * page_bytes(pool));
+  }
+}
+
 /// A pool's bytes as i32 [pages, words]. Whatever its layout, each page is one block of them.
 Tensor as_rows(const Tensor& pool) {
   auto storage = std::make_shared<Storage>(*pool.storage());
@@ -33,6 +39,7 @@ DeviceCache::DeviceCache(const LoadedModel& model, const Capacity& capacity) {
   for (const StateSpec& spec : model.model->state_specs()) {
     states_.push_back(allocate_states(spec, capacity.state_slots, *model.backend));
   }
+  commit_states(states_, 1);
 }
 
 void DeviceCache::attach(Batch& batch, int64_t sequences) const {
@@ -45,6 +52,7 @@ void DeviceCache::attach(Batch& batch, int64_t sequences) const {
 void DeviceCache::prepare(const Plan& plan, const Pools& pools) {
   full_.commit(pools.pages.touched());
   windowed_.commit(pools.window_pages.touched());
+  commit_states(states_, pools.states.touched());
   for (const PageCopy& copy : plan.copies) (copy.windowed ? windowed_ : full_).copy_page(copy.from, copy.to);
   for (int64_t row = 0; row < std::ssize(plan.chunks); ++row) {
     const Sequence& sequence = *plan.chunks[row].sequence;
