@@ -26,7 +26,9 @@ std::string describe_operands(const Node& node) {
       append(rows, std::to_string(input.size(0)));
       columns = input.size(1);
     }
-    if (input.layout() == Layout::plain || std::ranges::find(seen, input.dtype()) != seen.end()) continue;
+    const bool is_activation =
+        input.layout() == Layout::plain && (input.dtype() == DType::f32 || input.dtype() == DType::i32);
+    if (is_activation || std::ranges::find(seen, input.dtype()) != seen.end()) continue;
     seen.push_back(input.dtype());
     append(formats, name(input.dtype()));
   }
