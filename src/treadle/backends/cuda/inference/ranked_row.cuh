@@ -50,13 +50,14 @@ struct RankRange {
 /// those from `low` up. Each round narrows the range to one bin of a histogram. The floor is a bin's aligned start.
 template <class ForEach>
 __device__ Rank find_floor(RankRange range, Amount target, ForEach for_each) {
-  constexpr int bins = 1024;
+  constexpr int bin_bits = 10;
+  constexpr int bins = 1 << bin_bits;
   __shared__ unsigned low_words[bins];  // shared memory adds 64 bits only by a loop of compare-and-swap
   __shared__ unsigned high_words[bins];
   __shared__ unsigned members[bins];
   while (range.low < range.high) {
-    int shift = 0;
-    while ((range.high >> shift) - (range.low >> shift) >= bins) ++shift;
+    int shift = max(0, 64 - bin_bits - __clzll(static_cast<long long>(range.high - range.low)));
+    if ((range.high >> shift) - (range.low >> shift) >= bins) ++shift;
     __syncthreads();
     for (unsigned i = threadIdx.x; i < bins; i += blockDim.x) low_words[i] = high_words[i] = members[i] = 0;
     __syncthreads();
