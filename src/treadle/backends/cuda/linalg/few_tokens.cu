@@ -81,10 +81,15 @@ void multiply_few(Product product, const Stream& stream) {
   const auto kernel = stream.properties.hopper
                           ? (one_row ? multiply_few_tokens<true, true> : multiply_few_tokens<false, true>)
                           : (one_row ? multiply_few_tokens<true, false> : multiply_few_tokens<false, false>);
-  launch(
-      kernel,
-      {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = sizeof(FewTokenMemory), .overlap = product.frozen},
-      stream, product);
+  // Whatever ran before, no two blocks with over half the shared memory share a multiprocessor, so the kernels after
+  // this one are spread evenly again. Two such kernels cannot overlap, but products without a norm are seldom
+  // neighbours.
+  const bool spreads = stream.properties.hopper && product.input.norm_weight == nullptr;
+  const size_t shared_bytes =
+      std::max<size_t>(sizeof(FewTokenMemory), spreads ? stream.properties.shared_bytes_per_multiprocessor / 2 : 0);
+  launch(kernel,
+         {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = shared_bytes, .overlap = product.frozen},
+         stream, product);
 }
 
 }  // namespace treadle::cuda
