@@ -23,7 +23,9 @@ struct Strip {
   int count;
 
   TREADLE_INLINE Floats get(const float* row, int i) const {
-    return partial ? load_first(row, count) : load<Floats>(row + i * lanes);
+    // Volatile, or g++ loads a vector again for each instruction that uses it.
+    typedef float Unaligned __attribute__((vector_size(sizeof(Floats)), aligned(4), may_alias));
+    return partial ? load_first(row, count) : *reinterpret_cast<const volatile Unaligned*>(row + i * lanes);
   }
 
   TREADLE_INLINE void set(float* row, int i, Floats values) const {
@@ -50,6 +52,7 @@ struct SelectiveRule {
     Floats read[vectors] = {};
     TREADLE_UNROLL
     for (int i = 0; i < vectors; ++i) written[i] = strip.get(at.value, i) * at.step.strength;
+    #pragma GCC unroll 4
     for (int row = 0; row < at.key_width; ++row) {
       const Floats key = repeat(at.key[row]);
       const Floats query = repeat(at.query[row]);
@@ -74,6 +77,7 @@ struct DeltaRule {
     const ScanStep& step = at.step;
     Floats recalled[vectors] = {};
     Floats read[vectors] = {};
+    #pragma GCC unroll 4
     for (int row = 0; row < at.key_width; ++row) {
       const Floats key = repeat(at.key[row]);
       const Floats query = repeat(at.query[row]);
@@ -91,6 +95,7 @@ struct DeltaRule {
       strip.set(at.out, i, (read[i] * step.decay + change * step.overlap) * step.query_scale);
       written[i] = change * step.key_scale;
     }
+    #pragma GCC unroll 4
     for (int row = 0; row < at.key_width; ++row) {
       const Floats key = repeat(at.key[row]);
       TREADLE_UNROLL
