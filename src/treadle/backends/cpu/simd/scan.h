@@ -52,7 +52,7 @@ struct SelectiveRule {
     Floats read[vectors] = {};
     TREADLE_UNROLL
     for (int i = 0; i < vectors; ++i) written[i] = strip.get(at.value, i) * at.step.strength;
-    #pragma GCC unroll 4
+#pragma GCC unroll 4
     for (int row = 0; row < at.key_width; ++row) {
       const Floats key = repeat(at.key[row]);
       const Floats query = repeat(at.query[row]);
@@ -77,7 +77,7 @@ struct DeltaRule {
     const ScanStep& step = at.step;
     Floats recalled[vectors] = {};
     Floats read[vectors] = {};
-    #pragma GCC unroll 4
+#pragma GCC unroll 4
     for (int row = 0; row < at.key_width; ++row) {
       const Floats key = repeat(at.key[row]);
       const Floats query = repeat(at.query[row]);
@@ -95,7 +95,7 @@ struct DeltaRule {
       strip.set(at.out, i, (read[i] * step.decay + change * step.overlap) * step.query_scale);
       written[i] = change * step.key_scale;
     }
-    #pragma GCC unroll 4
+#pragma GCC unroll 4
     for (int row = 0; row < at.key_width; ++row) {
       const Floats key = repeat(at.key[row]);
       TREADLE_UNROLL
