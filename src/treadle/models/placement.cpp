@@ -33,7 +33,7 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, co
       .quantize = options.quantize,
       .caches = outline->cache_specs(),
       .state_bytes = state_bytes(outline->state_specs()),
-      .kv_type = options.kv_type.value_or(survey.any_quantized() || backend.name() != "cpu" ? DType::f16 : DType::f32),
+      .kv_type = options.kv_type.value_or(survey.any_quantized() || backend.name() == "cuda" ? DType::f16 : DType::f32),
       .trained_length = outline->trained_length(),
       .extends = !find_architecture(checkpoint.config).learned_positions};
   plan.overhead_bytes = overhead_of(backend, plan);
