@@ -21,7 +21,13 @@ void allow_shared_bytes(const void* kernel, size_t bytes, const Stream& stream) 
   static std::mutex mutex;
   static std::map<std::pair<const void*, int>, size_t> limits;
   const std::scoped_lock lock(mutex);
-  size_t& limit = limits[{kernel, stream.device}];
+  const auto [entry, is_new] = limits.try_emplace({kernel, stream.device});
+  // Left to itself, the driver gives each kernel its own division of shared memory and L1, and kernels that overlap
+  // then wait for a multiprocessor to empty.
+  if (is_new) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, 100), "divide shared memory");
+  }
+  size_t& limit = entry->second;
   if (bytes <= limit) return;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
         "give a kernel its shared memory");
