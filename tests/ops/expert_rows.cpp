@@ -282,7 +282,7 @@ Row mixture_row(Random& random, const ExpertCase& parts, DType router, RoutingAt
 OP_TABLE(Mixture) {
   using enum DType;
   const ExpertCase wide = {
-      .hidden = 2304, .intermediate = 32, .formats = {q4_k, q4_k, q8_0}, .attributes = {.count = 6}, .residual = true};
+      .hidden = 768, .intermediate = 32, .formats = {q4_k, q4_k, q8_0}, .attributes = {.count = 6}, .residual = true};
   rows.push_back(mixture_row(random, wide, f32, {}, true));
   ExpertCase narrow = {.tokens = 3,
                        .chosen = 9,

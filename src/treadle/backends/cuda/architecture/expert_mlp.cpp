@@ -61,7 +61,7 @@ Fault outside_fault(const Node& node, const Kernel& kernel) {
 }
 
 void name_arithmetic(Kernel& kernel, const StackedLinear& stack) {
-  kernel.arithmetic = is_float(stack.weight.dtype()) ? "f16" : "int8";
+  kernel.arithmetic = is_float(stack.weight.dtype()) ? "bf16" : "int8";
 }
 
 /// The experts' two products, and the memory between them.
@@ -208,6 +208,7 @@ bool mixture_kernel(const Node& node, Kernel& kernel) {
     return false;
   }
   const ExpertProducts products(kernel, parts.layers, tokens * parts.routing.chosen);
+  const int logit_parts = router_parts(parts.x.size(1));
   const Tensor logits = kernel.add_workspace(byte_size(DType::f32, tokens * logit_parts * count));
   kernel.add_launch([=, out = node.outputs[0]](const Stream& stream) {
     ProductInput input = rows_of(parts.x, tokens, parts.x.size(1));
@@ -223,7 +224,7 @@ bool mixture_kernel(const Node& node, Kernel& kernel) {
     const RouteSource source = {.count = narrow(count),
                                 .chosen = narrow(parts.routing.chosen),
                                 .logits = data<float>(logits),
-                                .in_parts = true,
+                                .parts = logit_parts,
                                 .choice_bias = data<float>(parts.choice_bias),
                                 .routing = parts.routing};
     products.launch_few(input, source, parts.residual, out, stream);

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(threads)
   }
 }
 
-/// The grid is (tile, part, token). Each warp has its first unit in its registers before the input exists.
+/// The grid is (tile, part, token). Each warp has one unit in its registers before the input exists.
 template <class Format>
 __global__ void __launch_bounds__(threads) router_logits(const __grid_constant__ RouterProduct product) {
   using Values = ColumnValues<Format::form>;
@@ -32,49 +32,29 @@ __global__ void __launch_bounds__(threads) router_logits(const __grid_constant__
   const int warp = threadIdx.x / warp_size;
   const int lane = threadIdx.x % warp_size;
   const int columns = divide_up(input.width, float_column);
-  int column = blockIdx.y * warps + warp;  // past the last, x is 0
+  const int column = blockIdx.y * warps + warp;  // past the last, x is 0
   const int row = blockIdx.x * tile_rows + threadIdx.x;
   const bool stores = threadIdx.x < tile_rows && row < product.count;
-  const std::byte* units = product.units + blockIdx.x * columns * Format::bytes;
-  Fragments<Format> unit(units + min(column, columns - 1) * Format::bytes);
-#pragma unroll 1
-  for (int later = column + logit_parts * warps; later < columns; later += logit_parts * warps) {
-    ptx::prefetch(units + later * Format::bytes + lane * (Format::bytes / warp_size));
-  }
-#pragma unroll 1
-  for (int k = threadIdx.x * 32; input.norm_weight != nullptr && k < input.width; k += threads * 32) {
-    ptx::prefetch(input.norm_weight + k);
-  }
+  const Fragments<Format> unit(product.units + (blockIdx.x * columns + min(column, columns - 1)) * Format::bytes);
+  if (input.norm_weight != nullptr)
+    ptx::prefetch(input.norm_weight + min(column * float_column + lane * 2, input.width - 1));
   ptx::wait_for_previous_kernel();
 
   const float* x = input.x + static_cast<int64_t>(blockIdx.z) * input.width;
   const float bias = stores && blockIdx.y == 0 && product.bias != nullptr ? product.bias[row] : 0;
-  const int normed_width = input.norm_weight != nullptr ? input.width : 0;
   Values own = Values::load(x, input.width, column);
-  Values weights = Values::load(input.norm_weight, normed_width, column);
   float squares = 0;
-#pragma unroll 1
-  for (int first = threadIdx.x; first < normed_width; first += 8 * threads) {
-    float values[8];
-#pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = first + i * threads < normed_width ? x[first + i * threads] : 0;
-#pragma unroll
-    for (const float value : values) squares = fmaf(value, value, squares);
+  if (input.norm_weight != nullptr) {
+    const Values weights = Values::load(input.norm_weight, input.width, column);
+#pragma unroll 8
+    for (int k = threadIdx.x; k < input.width; k += threads) squares = fmaf(x[k], x[k], squares);
+    for (int i = 0; i < Values::count; ++i) own.values[i] *= weights.values[i];
   }
   auto* chunk = reinterpret_cast<std::byte*>(chunks[warp]);
+  write_chunk(own, chunk);
+  __syncwarp();
   LaneSums products = {};
-  while (true) {
-    for (int i = 0; normed_width > 0 && i < Values::count; ++i) own.values[i] *= weights.values[i];
-    write_chunk(own, chunk);
-    __syncwarp();
-    unit.multiply(Operand<Format::form>(ChunkPieces::load(chunk)), products);
-    column += logit_parts * warps;
-    if (column >= columns) break;
-    own = Values::load(x, input.width, column);
-    weights = Values::load(input.norm_weight, normed_width, column);
-    unit = Fragments<Format>(units + column * Format::bytes);
-    __syncwarp();
-  }
+  unit.multiply(Operand<Format::form>(ChunkPieces::load(chunk)), products);
   squares = warp_sum(squares);
   if (lane % 4 < 2) sums[warp][lane / 4 + lane % 4 * 8] = lane % 4 == 0 ? products[0] : products[2];
   if (lane == 0) sums[warp][tile_rows] = squares;
@@ -88,7 +68,7 @@ __global__ void __launch_bounds__(threads) router_logits(const __grid_constant__
     squares += part[tile_rows];
   }
   if (input.norm_weight != nullptr) total *= rsqrtf(squares / input.width + input.epsilon);
-  product.logits[(blockIdx.z * product.count + row) * logit_parts + blockIdx.y] = total + bias;
+  product.logits[(blockIdx.z * gridDim.y + blockIdx.y) * product.count + row] = total + bias;
 }
 
 }  // namespace
@@ -98,11 +78,13 @@ void write_routes(const RouteSource& source, int tokens, int32_t* experts, float
          source, tokens, experts, weights);
 }
 
+int router_parts(int64_t width) { return static_cast<int>(divide_up<int64_t>(width, int64_t{warps} * float_column)); }
+
 void multiply_router(const RouterProduct& product, const Stream& stream) {
   const auto kernel = product.dtype == DType::f32   ? router_logits<Unit<DType::f32>>
                       : product.dtype == DType::f16 ? router_logits<Unit<DType::f16>>
                                                     : router_logits<Unit<DType::bf16>>;
-  const dim3 grid(divide_up(product.count, tile_rows), logit_parts, product.input.tokens);
+  const dim3 grid(divide_up(product.count, tile_rows), router_parts(product.input.width), product.input.tokens);
   launch(kernel, {.grid = grid, .block = dim3(threads), .overlap = true}, stream, product);
 }
 

@@ -19,39 +19,36 @@ template <int held>
 class WarpRouter {
  public:
   __device__ __forceinline__ WarpRouter(const RouteSource& source, int token) : source_(source) {
-    const int first = token * source.count;
-    if (source.in_parts) {
-      static_assert(logit_parts == 4);
+    const float* logits = source.logits + static_cast<int64_t>(token) * source.parts * source.count;
+#pragma unroll 4
+    for (int part = 0; part < source.parts; ++part, logits += source.count) {
 #pragma unroll
-      for (int i = 0; i < held; ++i) {
-        const float4 parts = __ldcg(reinterpret_cast<const float4*>(source.logits) + first + nearest_expert(i));
-        values_[i] = (parts.x + parts.y) + (parts.z + parts.w);
-      }
-    } else {
-#pragma unroll
-      for (int i = 0; i < held; ++i) values_[i] = __ldcg(source.logits + first + nearest_expert(i));
-    }
-    float biases[held] = {};
-    if (source.choice_bias != nullptr) {
-#pragma unroll
-      for (int i = 0; i < held; ++i) biases[i] = __ldcg(source.choice_bias + nearest_expert(i));
+      for (int i = 0; i < held; ++i) values_[i] += __ldcg(logits + min(expert_at(i), source.count - 1));
     }
     // Scores rise with their logits, so that most routers can choose before they score.
     const bool grouped = source.routing.chosen_groups < source.routing.groups;
     scored_ = grouped || source.choice_bias != nullptr;
     if (scored_) score();
 #pragma unroll
-    for (int i = 0; i < held; ++i) keys_[i] = ordered(values_[i] + biases[i]) & (expert_at(i) < source.count ? ~0U : 0);
+    for (int i = 0; i < held; ++i) {
+      const bool exists = expert_at(i) < source.count;
+      const float bias = exists && source.choice_bias != nullptr ? __ldcg(source.choice_bias + expert_at(i)) : 0;
+      keys_[i] = exists ? ordered(values_[i] + bias) : 0;
+    }
     if (grouped) keep_best_groups();
   }
 
   /// The best expert that is left.
-  __device__ __forceinline__ int take() { return take_best(keys_).expert; }
+  __device__ __forceinline__ int take() {
+    const int expert = best_in(0, source_.count, -1).expert;
+#pragma unroll
+    for (int i = 0; i < held; ++i) keys_[i] = expert_at(i) == expert ? 0 : keys_[i];
+    return expert;
+  }
 
   __device__ __forceinline__ LaneRoute take_all() {
     const int lane = threadIdx.x % warp_size;
     LaneRoute route;
-#pragma unroll 1
     for (int choice = 0; choice < source_.chosen; ++choice) {
       const int expert = take();
       if (lane == choice) route.expert = expert;
@@ -75,10 +72,7 @@ class WarpRouter {
 
   __device__ __forceinline__ static int expert_at(int index) { return index * warp_size + threadIdx.x % warp_size; }
 
-  __device__ __forceinline__ int nearest_expert(int index) const { return min(expert_at(index), source_.count - 1); }
-  __device__ __forceinline__ static bool is_member(int index, int first, int size) {
-    return static_cast<unsigned>(expert_at(index) - first) < static_cast<unsigned>(size);
-  }
+  __device__ __forceinline__ static float value_of(uint32_t key) { return float_of(Rank{key} << 32); }
 
   __device__ __forceinline__ void score() {
     if (source_.routing.scoring == Scoring::sigmoid) {
@@ -101,19 +95,17 @@ class WarpRouter {
     for (float& value : values_) value *= inverse;
   }
 
-  /// The first of the best, whose key becomes 0.
-  __device__ __forceinline__ static Best take_best(uint32_t (&keys)[held]) {
-    uint32_t key = 0;
+  /// The first of the best among the experts from `begin` up to `end`, but for one.
+  __device__ __forceinline__ Best best_in(int begin, int end, int except) const {
+    Best own = {0, 0};
 #pragma unroll
-    for (const uint32_t own : keys) key = max(key, own);
-    key = __reduce_max_sync(all_lanes, key);
-    int expert = most_routed_experts;
-#pragma unroll
-    for (int i = held - 1; i >= 0; --i) expert = keys[i] == key ? expert_at(i) : expert;
-    expert = __reduce_min_sync(all_lanes, expert);
-#pragma unroll
-    for (int i = 0; i < held; ++i) keys[i] = expert_at(i) == expert ? 0 : keys[i];
-    return {key, expert};
+    for (int i = 0; i < held; ++i) {
+      const int expert = expert_at(i);
+      if (keys_[i] > own.key && expert >= begin && expert < end && expert != except) own = {keys_[i], expert};
+    }
+    const uint32_t key = __reduce_max_sync(all_lanes, own.key);
+    const uint32_t expert = __reduce_min_sync(all_lanes, own.key == key ? static_cast<uint32_t>(own.expert) : ~0U);
+    return {key, static_cast<int>(expert)};
   }
 
   /// Lane g ranks group g.
@@ -122,30 +114,29 @@ class WarpRouter {
     const auto groups = static_cast<int>(source_.routing.groups);
     const int size = source_.count / groups;
     uint32_t own = 0;
-#pragma unroll 1
     for (int group = 0; group < groups; ++group) {
-      uint32_t members[held];
-#pragma unroll
-      for (int i = 0; i < held; ++i) members[i] = is_member(i, group * size, size) ? keys_[i] : 0;
-      float total = 0;
-#pragma unroll 1
-      for (int term = 0; term < source_.routing.group_terms; ++term)
-        total += float_of(Rank{take_best(members).key} << 32);
+      const Best first = best_in(group * size, (group + 1) * size, -1);
+      float total = value_of(first.key);
+      if (source_.routing.group_terms == 2) {
+        total += value_of(best_in(group * size, (group + 1) * size, first.expert).key);
+      }
       if (lane == group) own = ordered(total);
     }
-#pragma unroll 1
+    int rank = 0;
     for (int group = 0; group < groups; ++group) {
-      const uint32_t key = __shfl_sync(all_lanes, own, group);
-      const int rank = __popc(__ballot_sync(all_lanes, own > key || (own == key && lane < group)));
-      if (rank < source_.routing.chosen_groups) continue;
+      const uint32_t other = __shfl_sync(all_lanes, own, group);
+      rank += other > own || (other == own && group < lane) ? 1 : 0;
+    }
+    const uint32_t kept = __ballot_sync(all_lanes, rank < source_.routing.chosen_groups);
 #pragma unroll
-      for (int i = 0; i < held; ++i) keys_[i] = is_member(i, group * size, size) ? 0 : keys_[i];
+    for (int i = 0; i < held; ++i) {
+      if ((kept >> expert_at(i) / size % warp_size & 1) == 0) keys_[i] = 0;
     }
   }
 
   const RouteSource& source_;
-  float values_[held];   // logits, and then scores
-  uint32_t keys_[held];  // 0 for an expert that cannot be chosen
+  float values_[held] = {};  // logits, and then scores
+  uint32_t keys_[held];      // 0 for an expert that cannot be chosen
   bool scored_;
 };
 
@@ -169,7 +160,6 @@ __device__ __forceinline__ int find_expert(const RouteSource& source, int token,
   if (source.logits == nullptr) return given_expert(source, token * source.chosen + choice);
   return with_router(source, token, [&](auto router) {
     int expert = 0;
-#pragma unroll 1
     for (int taken = 0; taken <= choice; ++taken) expert = router.take();
     return expert;
   });

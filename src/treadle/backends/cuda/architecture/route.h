@@ -11,9 +11,6 @@ inline constexpr int most_routed_experts = 512;
 inline constexpr int most_chosen = 32;
 inline constexpr int most_expert_groups = 32;
 
-/// A router has too few rows to occupy the device, so its columns are cut into parts.
-inline constexpr int logit_parts = 4;
-
 /// Routes that are given, or logits from which each kernel that needs them finds them, which saves a kernel.
 struct RouteSource {
   int count = 0;  // of experts
@@ -23,8 +20,8 @@ struct RouteSource {
   const float* weights = nullptr;
   Fault outside;  // of an expert that does not exist
 
-  const float* logits = nullptr;  // [tokens, count]
-  bool in_parts = false;          // each as `logit_parts` numbers to add up
+  const float* logits = nullptr;  // [tokens, parts, count], to be added up
+  int parts = 1;
   const float* choice_bias = nullptr;
   RoutingAttributes routing;
 };
@@ -43,9 +40,11 @@ struct RouterProduct {
   const float* bias = nullptr;
   DType dtype = DType::f32;
   int count = 0;
-  float* logits = nullptr;  // [tokens, count, logit_parts]
+  float* logits = nullptr;  // as in RouteSource
 };
 
+/// A router is too small to occupy the device by its rows alone, so its columns are cut into this many parts.
+int router_parts(int64_t width);
 void multiply_router(const RouterProduct& product, const Stream& stream);
 
 }  // namespace treadle::cuda
