@@ -18,7 +18,7 @@ void multiply(Sum (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) 
     Number rows[2][2 * each], column[2 * each];
   } own;
   for (int i = 0; i < 2 * each; ++i) {
-    for (int row = 0; row < 2; ++row) own.rows[row][i] = bits_as<std::array<A, each>>(a[i / each * 2 + row])[i % each];
+    for (int row = 0; row < 2; ++row) own.rows[row][i] = +bits_as<std::array<A, each>>(a[i / each * 2 + row])[i % each];
     own.column[i] = +bits_as<std::array<B, each>>(i < each ? b0 : b1)[i % each];
   }
   const int lane = emulator::lane();

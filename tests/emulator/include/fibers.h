@@ -17,7 +17,7 @@ namespace emulator {
 
 /// Runs `body(closure)` as every thread. Launches alternate between rising and falling order of blocks and warps, so
 /// that a result which depends on the order changes from run to run.
-void run_grid(dim3 grid, dim3 block, size_t shared_bytes, void (*body)(const void*), const void* closure);
+void run_grid(dim3 grid, dim3 threads, size_t shared_bytes, void (*body)(const void*), const void* closure);
 
 /// Ends the process, naming the thread.
 [[noreturn]] void fault(const char* what);

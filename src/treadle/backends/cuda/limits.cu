@@ -86,7 +86,7 @@ DeviceLimits measure_limits(Device& device) {
   constexpr int rounds = 4096;
   const LaunchShape shape = {.grid = 8U * device.properties().multiprocessors, .block = threads};
   const auto add = [&](const char* name, int products_per_warp, auto kernel, auto* memory) {
-    const double operations = 2.0 * products_per_warp * chains * rounds * shape.grid.x * (threads / warp_size);
+    const double operations = 2.0 * products_per_warp * chains * rounds * shape.grid.x * threads / warp_size;
     limits.arithmetic.push_back(
         {name, best_rate(stream, operations, [&] { launch(kernel, shape, stream, rounds, memory); })});
   };

@@ -9,8 +9,8 @@ using Object = Json::Object;
 class ResponseWriter : public Writer {
  public:
   explicit ResponseWriter(const Json& request) {
-    const auto repeat = [&](const char* key, Json otherwise) {
-      settings_.emplace_back(key, request.find(key) != nullptr ? request.at(key) : std::move(otherwise));
+    const auto repeat = [&](const char* key, const Json& otherwise) {
+      settings_.emplace_back(key, request.find(key) != nullptr ? request.at(key) : otherwise);
     };
     for (const char* key : {"instructions", "max_output_tokens", "temperature", "top_p", "reasoning"}) repeat(key, {});
     repeat("tools", Json::Array{});

@@ -5,6 +5,13 @@
 
 namespace treadle::cuda {
 
+template <class Number>
+__device__ __forceinline__ float exact_product(const Number* query, DType dtype, const char* key_row, int width) {
+  float sum = 0;
+  for (int i = 0; i < width; ++i) sum += static_cast<float>(query[i]) * read_value(dtype, key_row, i);
+  return sum;
+}
+
 /// One warp computes columns [begin, end) of one row's result, in f32. `query[i] * scale` is the scaled query.
 ///
 /// It touches no key that the row does not see. Tensor cores give such a key a weight of 0, which does not remove an
@@ -24,10 +31,7 @@ __device__ void attend_exactly(const AttentionProblem& problem, int sequence, co
       const int key = min(first + lane, row.last_key);
       const int slot = slot_of(problem, page_of(problem, sequence, key), key);
       const char* key_row = problem.keys.row(slot, kv_head);
-      float score = 0;
-      for (int i = 0; i < problem.keys.width; ++i)
-        score += static_cast<float>(query[i]) * read_value(dtype, key_row, i);
-      score *= scale;
+      float score = exact_product(query, dtype, key_row, problem.keys.width) * scale;
       if (problem.soft_cap > 0) score = problem.soft_cap * tanhf(score / problem.soft_cap);
       score -= slope_of(problem, row) * static_cast<float>(abs(row.position - key));
 

@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(threads) decode(const std::byte* blocks, int64
   for (int i = 0; i < Packing::values; ++i) {
     const int group = i / Packing::group_values;
     int code = block.codes[i] - Packing::zero;
-    if constexpr (Packing::looks_up) code = static_cast<int8_t>(look_up<Packing>(block.codes[i]));
+    if constexpr (Packing::looks_up) code = static_cast<int>(look_up<Packing>(block.codes[i]) << 24) >> 24;
     float value = __fmul_rn(factor * block.scales[group], static_cast<float>(code));
     if constexpr (Packing::affine)
       value -= __half2float(__ushort_as_half(block.minimum_factor)) * block.minimums[group];
