@@ -27,7 +27,7 @@ inline void read_memory(const std::byte* data, size_t size, int streams) {
   for (size_t at = 0; at < length; at += 512) {
     for (int stream = 0; stream < streams; ++stream) {
       const std::byte* lines = data + stream * length + at;
-      PrefetchTurn::of(lines - at % 4096, 4096, 0, 1).at<512>(static_cast<int>(at / 512 % 8));
+      PrefetchTurn::beside(lines - at % 4096).at<512>(static_cast<int>(at / 512 % 8));
       TREADLE_UNROLL
       for (int i = 0; i < 512; i += vector_bytes) sum ^= load<Ints>(lines + i);
     }

@@ -18,8 +18,12 @@ struct PrefetchTurn {
 
   static TREADLE_INLINE PrefetchTurn of(const std::byte* chunk, int chunk_bytes, int pass, int passes) {
     constexpr unsigned every[] = {0, 0xFF, 0x55, 0x49, 0x11, 0x21, 0x41, 0x81, 0x01};  // each n-th bit
-    return {chunk, pass < 8 ? every[smaller(passes, 8)] << pass : 0,
-            staggers_prefetch ? 0 : 1280 + (passes > 1 ? chunk_bytes : 0)};
+    return {chunk, pass < 8 ? every[smaller(passes, 8)] << pass : 0, staggers_prefetch ? 0 : chunk_bytes + 2304};
+  }
+
+  /// For the only pass over one of two panels that are read side by side.
+  static TREADLE_INLINE PrefetchTurn beside(const std::byte* chunk) {
+    return {chunk, 0xFF, staggers_prefetch ? 0 : 1280};
   }
 
   /// The reader has reached piece `index` of the chunk.

@@ -63,9 +63,9 @@ void multiply_side_by_side(const PanelProduct& product) {
     const int steps = first.steps();
     TREADLE_KEEP_LOOP
     for (int step = 0; step < steps; ++step) {
-      PrefetchTurn::of(chunks[0], Family::chunk_bytes, 0, 1).template at<Family::step_bytes>(step);
+      PrefetchTurn::beside(chunks[0]).template at<Family::step_bytes>(step);
       first.add_step(first.packed, step, x, totals[0]);
-      PrefetchTurn::of(chunks[1], Family::chunk_bytes, 0, 1).template at<Family::step_bytes>(step);
+      PrefetchTurn::beside(chunks[1]).template at<Family::step_bytes>(step);
       second.add_step(second.packed, step, x, totals[1]);
     }
     first.finish_tile(first.packed, x, totals[0], reinterpret_cast<PanelSums*>(product.sums));
