@@ -102,7 +102,7 @@ class Backend : public std::enable_shared_from_this<Backend> {
   /// A frozen weight from contiguous host data, in the layout that suits its use. Repacking loses nothing.
   virtual Tensor load_weight(const Tensor& source, const WeightOptions& options) = 0;
   /// A pool of [pages, kv_heads, page_tokens, width] for `write_cache` and `paged_attention`, taking memory as pages
-  /// are used. `layout` is `keys` or `values`.
+  /// are used or as `Buffer::commit` names them. `layout` is `keys` or `values`.
   virtual Tensor allocate_cache(const TensorSpec& spec, Layout layout) = 0;
 
   /// Null where the backend has no kernel for this op with these dtypes, layouts and attributes.

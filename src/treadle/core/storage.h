@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -61,6 +62,7 @@ struct Storage {
   Layout layout = Layout::plain;
   std::shared_ptr<Buffer> buffer;  // null while a capture has not yet placed it
   size_t offset = 0;               // bytes into the buffer
+  uint64_t version = 0;  // counts the changes in place, so that the gradient tape sees one to a tensor that it saved
 };
 
 }  // namespace treadle

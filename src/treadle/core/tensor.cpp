@@ -49,6 +49,21 @@ int64_t element_count(const Shape& shape) {
   return empty ? 0 : product;
 }
 
+Tensor::Tensor() = default;
+Tensor::Tensor(const Tensor& other) = default;
+Tensor::Tensor(Tensor&& other) noexcept = default;
+Tensor& Tensor::operator=(const Tensor& other) = default;
+Tensor& Tensor::operator=(Tensor&& other) noexcept = default;
+Tensor::~Tensor() = default;
+
+Tensor Tensor::with_gradient_node(std::shared_ptr<GradientNode> node) const {
+  Tensor view = *this;
+  view.gradient_node_ = std::move(node);
+  return view;
+}
+
+Tensor Tensor::detach() const { return with_gradient_node(nullptr); }
+
 Tensor::Tensor(std::shared_ptr<Storage> storage, TensorSpec spec) : storage_(std::move(storage)), dtype_(spec.dtype) {
   if (const size_t size = checked_bytes(spec); layout() == Layout::plain && size > storage_->size) {
     fail(ErrorKind::invalid_argument, "{} {} needs {} bytes, but its storage has {}.", name(dtype_),

@@ -4,7 +4,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include "treadle/core/storage.h"
@@ -24,19 +23,52 @@ struct TensorSpec {
   DType dtype = DType::f32;
 };
 
-/// The dtype whose elements are a `T`.
+/// The dtype whose elements are a `T`. Only the types that have one specialize it.
 template <class T>
-constexpr DType dtype_of() {
-  static_assert(std::is_same_v<T, float> || std::is_same_v<T, int32_t> || std::is_same_v<T, uint8_t>);
-  if (std::is_same_v<T, float>) return DType::f32;
-  return std::is_same_v<T, int32_t> ? DType::i32 : DType::u8;
+constexpr DType dtype_of() = delete;
+template <>
+constexpr DType dtype_of<double>() {
+  return DType::f64;
 }
+template <>
+constexpr DType dtype_of<float>() {
+  return DType::f32;
+}
+template <>
+constexpr DType dtype_of<int64_t>() {
+  return DType::i64;
+}
+template <>
+constexpr DType dtype_of<int32_t>() {
+  return DType::i32;
+}
+template <>
+constexpr DType dtype_of<int16_t>() {
+  return DType::i16;
+}
+template <>
+constexpr DType dtype_of<int8_t>() {
+  return DType::i8;
+}
+template <>
+constexpr DType dtype_of<uint8_t>() {
+  return DType::u8;
+}
+
+struct GradientNode;
 
 /// A strided view of a storage. Copies and views share the bytes. A default-made tensor is undefined, and stands for
 /// an absent optional input.
 class Tensor {
  public:
-  Tensor() = default;
+  // Out of line, because nearly every function copies tensors and would otherwise compile these again.
+  Tensor();
+  Tensor(const Tensor& other);
+  Tensor(Tensor&& other) noexcept;
+  Tensor& operator=(const Tensor& other);
+  Tensor& operator=(Tensor&& other) noexcept;
+  ~Tensor();
+
   /// A contiguous tensor at the start of `storage`.
   Tensor(std::shared_ptr<Storage> storage, TensorSpec spec);
 
@@ -82,6 +114,16 @@ class Tensor {
   Tensor transpose(int first, int second) const;
   Tensor unsqueeze(int dimension) const;
   Tensor broadcast_to(const Shape& shape) const;
+  /// Any view of a plain dtype that stays within the storage. `strides` and `first`, its start from this view's, count
+  /// values and are not negative.
+  Tensor as_strided(Shape shape, Shape strides, int64_t first = 0) const;
+
+  /// Its place on the gradient tape; null where no gradient flows through it.
+  const std::shared_ptr<GradientNode>& gradient_node() const { return gradient_node_; }
+  bool requires_gradient() const { return gradient_node_ != nullptr; }
+  /// The same view at another place on the tape, or at none.
+  Tensor with_gradient_node(std::shared_ptr<GradientNode> node) const;
+  Tensor detach() const;
 
   /// A copy of a contiguous tensor on `backend`.
   Tensor to(Backend& backend) const;
@@ -121,6 +163,7 @@ class Tensor {
   Shape shape_;
   Shape strides_;
   DType dtype_ = DType::f32;
+  std::shared_ptr<GradientNode> gradient_node_;
 };
 
 /// "f32 [4, 576]"

@@ -62,4 +62,26 @@ Tensor Tensor::broadcast_to(const Shape& shape) const {
   return view;
 }
 
+Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t first) const {
+  require_plain("as_strided");
+  const bool empty = element_count(shape) == 0;
+  bool fits = !is_quantized(dtype_) && strides.size() == shape.size() && first >= 0;
+  int64_t room = static_cast<int64_t>(storage_->size - offset_) / block_bytes(dtype_) - (fits ? first : 0);
+  room -= empty ? 0 : 1;
+  for (size_t i = 0; fits && i < shape.size(); ++i) {
+    const int64_t steps = empty ? 0 : shape[i] - 1;
+    fits = strides[i] >= 0 && (steps == 0 || strides[i] <= room / steps);
+    if (fits) room -= steps * strides[i];
+  }
+  if (!fits || room < 0) {
+    fail(ErrorKind::invalid_argument, "as_strided: {} has no view of {} with strides {} from value {}.",
+         to_string(*this), to_string(shape), to_string(strides), first);
+  }
+  Tensor view = *this;
+  view.shape_ = std::move(shape);
+  view.strides_ = std::move(strides);
+  view.offset_ += byte_size(dtype_, first);
+  return view;
+}
+
 }  // namespace treadle

@@ -7,7 +7,29 @@
 namespace treadle {
 
 /// Element types. A block format stores runs of values along the last dimension.
-enum class DType : uint8_t { f32, f16, bf16, i32, u8, boolean, q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k, mxfp4 };
+enum class DType : uint8_t {
+  f32,
+  f16,
+  bf16,
+  i32,
+  u8,
+  boolean,
+  q4_0,
+  q4_1,
+  q5_0,
+  q5_1,
+  q8_0,
+  q4_k,
+  q5_k,
+  q6_k,
+  mxfp4,
+  f64,
+  i64,
+  i16,
+  i8,
+  c64,  // a real and an imaginary f32
+  c128,
+};
 
 /// "f32", "q4_k", ...
 std::string_view name(DType dtype);
@@ -18,6 +40,7 @@ std::optional<DType> find_dtype(std::string_view name);
 int64_t block_values(DType dtype);
 int64_t block_bytes(DType dtype);
 
+/// One of the floats that models compute in, which f64 is not.
 inline bool is_float(DType dtype) { return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16; }
 inline bool is_quantized(DType dtype) { return block_values(dtype) > 1; }
 
