@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "treadle/backends/cpu/cpu_backend.h"
@@ -219,6 +220,12 @@ std::vector<Table>& tables() {
   return instance;
 }
 
+/// From an op's name.
+std::map<std::string, std::string>& reasons_for_no_gradient() {
+  static std::map<std::string, std::string> instance;
+  return instance;
+}
+
 class TableTest : public ::testing::Test {
  public:
   explicit TableTest(size_t index) : index_(index) {}
@@ -245,7 +252,9 @@ class CudaTableTest : public ::testing::Test {
   void TestBody() override {
     if (const auto reason = cuda::why_unusable()) GTEST_SKIP() << *reason;
     const auto backend = cuda::make_backend({.threads = 2, .instruction_set = instruction_set_});
-    for (const Row& row : tables()[index_].rows()) check_on_gpu(row, row.reference(row.inputs), *backend);
+    for (const Row& row : tables()[index_].rows()) {
+      if (!row.cpu_only) check_on_gpu(row, row.reference(row.inputs), *backend);
+    }
   }
 
  private:
@@ -273,6 +282,11 @@ TEST(Harness, NoticesWrongResults) {
 }
 
 }  // namespace
+
+bool register_no_gradient(const char* reason, std::initializer_list<const char*> ops) {
+  for (const char* op : ops) reasons_for_no_gradient()[op] = reason;
+  return true;
+}
 
 bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line) {
   const size_t index = tables().size();

@@ -8,9 +8,13 @@
 //                     .reference = [](const Arrays& in) -> Arrays { return {softmax_in_float64(in[0])}; },
 //                     .tolerance = 1e-6});
 //   }
+//
+// A row also checks the gradient of each plain float input, against differences of its reference. An op with float
+// inputs and outputs needs such a row, or a NO_GRADIENT line.
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -36,6 +40,14 @@ struct Row {
   std::function<Tensors(const Tensors& inputs, int64_t token)> alone;
   /// Where a GPU's kernel rounds more, as tensor cores do. The larger of the two tolerances holds there.
   double gpu_tolerance = 0;
+  /// For a primitive that only the CPU has: a GPU is not asked to run the row.
+  bool cpu_only = false;
+  /// Float inputs that have no gradient, such as a pool that the op writes.
+  std::vector<int> constants;
+  /// Why this row's gradient is not checked, such as a reference that does not read its inputs.
+  std::string no_gradient;
+  /// Of the gradient's relative error, where the default of 2e-4 is too tight.
+  double gradient_tolerance = 0;
 };
 
 using Rows = std::vector<Row>;
@@ -43,7 +55,14 @@ using Rows = std::vector<Row>;
 /// Makes the tests Ops.NAME, CudaOps.NAME and CudaSm80Ops.NAME of the rows that `fill` adds.
 bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line);
 
+/// States why these ops need no gradient check.
+bool register_no_gradient(const char* reason, std::initializer_list<const char*> ops);
+
 }  // namespace treadle::testing
+
+/// NO_GRADIENT(Caches, "only inference has a cache", "write_cache", "rope_write_cache");
+#define NO_GRADIENT(name, reason, ...) \
+  const bool no_gradient_##name = ::treadle::testing::register_no_gradient(reason, {__VA_ARGS__})
 
 #define OP_TABLE(name)                                                                                \
   void fill_##name(::treadle::testing::Rows& rows, ::treadle::testing::Random& random);               \

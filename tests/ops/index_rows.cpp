@@ -6,9 +6,11 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/index/embedding.h"
 #include "treadle/ops/index/put.h"
+#include "treadle/ops/index/sum_by_index.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
+#include "treadle/ops/training/accumulate.h"
 
 namespace treadle::testing {
 namespace {
@@ -19,7 +21,8 @@ Row cast_row(const Array& x, const Array& expected, double tolerance = 0) {
           .inputs = {x},
           .call = [dtype = expected.dtype](const Tensors& in) -> Tensors { return {cast(copy(in[0]), dtype)}; },
           .reference = [=](const Arrays&) -> Arrays { return {expected}; },
-          .tolerance = tolerance};
+          .tolerance = tolerance,
+          .no_gradient = "the reference is a constant"};
 }
 
 Array as(Array x, DType dtype) {
@@ -114,8 +117,9 @@ OP_TABLE(TakeAndPut) {
            .inputs = {table, random.integers({count}, 0, 7),
                       table.dtype == DType::i32 ? random.integers(shape, -9, 9) : random.weight(shape, table.dtype)},
            .call = [](const Tensors& in) -> Tensors {
-             put(in[0], in[1], in[2]);
-             return {in[0]};
+             Tensor target = copy(in[0]);
+             put(target, in[1], in[2]);
+             return {target};
            },
            .reference = [](const Arrays& in) -> Arrays { return {reference::put(in[0], in[1], in[2])}; }});
     }
@@ -139,7 +143,8 @@ OP_TABLE(TakeAndPut) {
                     put(in[0], in[1], in[0].slice(0, 0, 2));
                     return {in[0]};
                   },
-                  .reference = [](const Arrays&) -> Arrays { return {array_of({3}, {5, 5, 6})}; }});
+                  .reference = [](const Arrays&) -> Arrays { return {array_of({3}, {5, 5, 6})}; },
+                  .no_gradient = "it writes to its input"});
 }
 
 /// Where index number `i` points in x.
@@ -152,8 +157,9 @@ Row put_along_row(const std::string& label, const Arrays& inputs, Combine combin
           .label = label,
           .inputs = inputs,
           .call = [=](const Tensors& in) -> Tensors {
-            put_along(in[0], in[1], in[2], combine);
-            return {in[0]};
+            Tensor target = copy(in[0]);
+            put_along(target, in[1], in[2], combine);
+            return {target};
           },
           .reference = [=](const Arrays& in) -> Arrays {
             Array y = in[0];
@@ -187,6 +193,46 @@ OP_TABLE(AlongTheLastDimension) {
       rows.push_back(
           put_along_row(label + ", added", {x, indices, random.integers({3, 1}, 1, 9, dtype)}, Combine::add));
     }
+  }
+}
+
+OP_TABLE(SumByIndex) {
+  for (const Shape& shape : {Shape{130, 577}, Shape{7}, Shape{7, 2, 3}, Shape{0, 3}}) {
+    rows.push_back({.op = "sum_by_index",
+                    .label = to_string(shape),
+                    .inputs = {random.uniform(shape), random.integers({shape[0]}, 1, 9)},
+                    .call = [](const Tensors& in) -> Tensors { return {sum_by_index(in[0], in[1], 11)}; },
+                    .reference = [](const Arrays& in) -> Arrays {
+                      Shape result = in[0].shape;
+                      result[0] = 11;
+                      Array y = result_of(result);
+                      const int64_t width = std::ssize(y.values) / 11;
+                      for (int64_t i = 0; i < std::ssize(in[0].values); ++i) {
+                        y.values[static_cast<int64_t>(in[1][i / width]) * width + i % width] += in[0][i];
+                      }
+                      return {y};
+                    },
+                    .tolerance = 5e-7});
+  }
+}
+
+NO_GRADIENT(Accumulate, "it sums gradients in place", "accumulate");
+
+OP_TABLE(Accumulate) {
+  for (const Shape& shape : {Shape{61, 577}, Shape{}, Shape{0, 3}}) {
+    rows.push_back(
+        {.op = "accumulate",
+         .label = to_string(shape),
+         .inputs = {random.integers(shape, -99, 99, DType::f32), random.integers(shape, -99, 99, DType::f32)},
+         .call = [](const Tensors& in) -> Tensors {
+           accumulate(in[0], in[1]);
+           clear_sum(in[1]);
+           return in;
+         },
+         .reference = [=](const Arrays& in) -> Arrays {
+           return {reference::generate(shape, DType::f32, [&](int64_t i) { return in[0][i] + in[1][i]; }),
+                   result_of(shape)};
+         }});
   }
 }
 

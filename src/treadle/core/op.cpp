@@ -1,5 +1,6 @@
 #include "treadle/core/op.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "treadle/base/format.h"
 #include "treadle/core/backend.h"
 #include "treadle/core/recording.h"
+#include "treadle/core/tape.h"
 
 namespace treadle {
 namespace {
@@ -73,6 +75,53 @@ void run_now(Step step, Backend& backend) {
   backend.compile({&step, 1})->run();
 }
 
+std::vector<Tensor> compute(Node node) {
+  Backend& backend = common_backend(node);
+  std::unique_ptr<Kernel> kernel = backend.prepare(node);
+  if (!kernel) {
+    if (node.op->expand == nullptr) fail_without_kernel(node, backend);
+    return node.op->expand(node);
+  }
+  for (const int index : node.op->writes) {
+    if (node.inputs[index].defined()) ++node.inputs[index].storage()->version;
+  }
+  std::vector<Tensor> outputs = node.outputs;
+  Step step{.node = std::move(node), .kernel = std::move(kernel)};
+  if (Recording* recording = Recording::current()) {
+    recording->add(std::move(step), backend);
+  } else {
+    run_now(std::move(step), backend);
+  }
+  return outputs;
+}
+
+/// So that neither a kernel's views nor a program's steps hold on to the tape.
+Node detached(Node node) {
+  for (Tensor& input : node.inputs) input = input.detach();
+  return node;
+}
+
+std::vector<Tensor> compute_taped(Node node) {
+  const Op& op = *node.op;
+  const bool writes_taped = std::ranges::any_of(op.writes, [&](int i) { return node.inputs[i].requires_gradient(); });
+  if (writes_taped || node.outputs.empty()) {
+    fail(ErrorKind::unsupported,
+         "{}: it writes in place, which the tape cannot follow. Run it under a NoGradient, or detach its inputs.",
+         op.name);
+  }
+  if (op.gradient == nullptr) {
+    if (op.expand == nullptr) {
+      fail(ErrorKind::unsupported, "{}: it has no gradient. Run it under a NoGradient, or detach its inputs.", op.name);
+    }
+    std::vector<Tensor> outputs = op.expand(node);
+    tape::check_reads(op.name, outputs);
+    return outputs;
+  }
+  std::vector<uint64_t> versions = tape::versions_of(node.inputs);
+  node.outputs = compute(detached(node));
+  return tape::record_node(op.name, std::move(node), std::move(versions), op.gradient);
+}
+
 }  // namespace
 
 const Op& register_op(Op op) {
@@ -100,21 +149,14 @@ Node make_node(const Op& op, std::vector<Tensor> inputs, std::any attributes) {
 }
 
 std::vector<Tensor> dispatch(const Op& op, std::vector<Tensor> inputs, std::any attributes) {
+  tape::check_reads(op.name, inputs);
   Node node = make_node(op, std::move(inputs), std::move(attributes));
-  Backend& backend = common_backend(node);
-  std::unique_ptr<Kernel> kernel = backend.prepare(node);
-  if (!kernel) {
-    if (op.expand == nullptr) fail_without_kernel(node, backend);
-    return op.expand(node);
+  if (std::ranges::none_of(node.inputs, &Tensor::requires_gradient)) return compute(std::move(node));
+  const auto carries = [](const Tensor& y) { return tape::carries_gradient(y.dtype()); };
+  if (tape::is_on() && (!op.writes.empty() || std::ranges::any_of(node.outputs, carries))) {
+    return compute_taped(std::move(node));
   }
-  std::vector<Tensor> outputs = node.outputs;
-  Step step{.node = std::move(node), .kernel = std::move(kernel)};
-  if (Recording* recording = Recording::current()) {
-    recording->add(std::move(step), backend);
-  } else {
-    run_now(std::move(step), backend);
-  }
-  return outputs;
+  return compute(detached(std::move(node)));
 }
 
 Cost cost_of(const Node& node) {

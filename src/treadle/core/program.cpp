@@ -41,6 +41,43 @@ size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Are
   return plan.size;
 }
 
+/// Counts each run as a change to the tensors that it writes, for a tape that saved one of them.
+class Counted final : public Executable {
+ public:
+  Counted(std::unique_ptr<Executable> inner, const std::vector<Step>& steps, const std::vector<Tensor>& kept)
+      : inner_(std::move(inner)) {
+    std::set<Storage*> written;
+    std::set<Storage*> outputs;
+    for (const Tensor& tensor : kept) outputs.insert(tensor.storage().get());
+    for (const Step& step : steps) {
+      for (const int index : step.node.op->writes) written.insert(step.node.inputs[index].storage().get());
+      for (const Tensor& y : step.node.outputs) {
+        if (outputs.contains(y.storage().get())) written.insert(y.storage().get());
+      }
+    }
+    written.erase(nullptr);
+    written_.assign(written.begin(), written.end());
+  }
+
+  void run() override {
+    count();
+    inner_->run();
+  }
+
+  std::vector<double> run_timed() override {
+    count();
+    return inner_->run_timed();
+  }
+
+ private:
+  void count() {
+    for (Storage* storage : written_) ++storage->version;
+  }
+
+  std::unique_ptr<Executable> inner_;
+  std::vector<Storage*> written_;
+};
+
 }  // namespace
 
 Program Program::capture(Backend& backend, const std::function<std::vector<Tensor>()>& body,
@@ -53,6 +90,9 @@ Program Program::capture(Backend& backend, const std::function<std::vector<Tenso
     program.steps_ = std::move(recording.steps);
     if (options.observe) program.observations_ = std::move(recording.observations);
   }
+  // The tape's values lie in the arena, so no later pass may reach them.
+  for (Tensor& output : program.outputs_) output = output.detach();
+  for (Observation& observation : program.observations_) observation.tensor = observation.tensor.detach();
   std::vector<Tensor> kept = program.outputs_;
   for (const Observation& observation : program.observations_) kept.push_back(observation.tensor);
   if (options.fuse) fuse_segments(program.steps_, kept);
@@ -69,7 +109,7 @@ Program Program::capture(Backend& backend, const std::function<std::vector<Tenso
     Arena other;
     place_intermediates(program.steps_, step.node.outputs[0].backend(), other);
   }
-  program.executable_ = compile_segments(program.steps_);
+  program.executable_ = std::make_unique<Counted>(compile_segments(program.steps_), program.steps_, kept);
   return program;
 }
 

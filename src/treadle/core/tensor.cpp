@@ -6,6 +6,8 @@
 #include "treadle/base/format.h"
 #include "treadle/core/backend.h"
 #include "treadle/core/host_buffer.h"
+#include "treadle/core/tape.h"
+#include "treadle/core/transfer.h"
 
 namespace treadle {
 namespace {
@@ -128,7 +130,7 @@ Tensor Tensor::to(Backend& backend) const {
   std::vector<std::byte> staged(bytes());
   read_bytes(staged);
   copy.write_bytes(staged);
-  return copy;
+  return taped_transfer(*this, std::move(copy));
 }
 
 void Tensor::read_bytes(std::span<std::byte> bytes) const {
@@ -151,6 +153,7 @@ void Tensor::write_bytes(std::span<const std::byte> bytes) const {
   if (host != nullptr && !host->writable()) {
     fail(ErrorKind::invalid_argument, "{} is part of a file and cannot be written.", to_string(*this));
   }
+  ++storage_->version;
   if (storage_->backend) {
     storage_->backend->upload(*storage_->buffer, storage_->offset + offset_, bytes);
   } else {
@@ -171,7 +174,9 @@ Tensor Tensor::reshape(Shape shape) const {
   }
   Tensor view(storage_, {std::move(shape), dtype_});
   view.offset_ = offset_;
-  return view;
+  if (!requires_gradient()) return view;
+  return tape::record_view("reshape", *this, std::move(view),
+                           [shape = shape_](const Tensor& gradient) { return tape::dense(gradient).reshape(shape); });
 }
 
 void Tensor::require_dtype(DType dtype) const {

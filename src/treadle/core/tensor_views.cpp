@@ -2,9 +2,16 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/core/tape.h"
 #include "treadle/core/tensor.h"
 
 namespace treadle {
+namespace {
+
+/// The pass itself puts a slice's gradient in its place, and sums that of a broadcast.
+Tensor unchanged(const Tensor& gradient) { return gradient; }
+
+}  // namespace
 
 Tensor Tensor::slice(int dimension, int64_t begin, int64_t end) const {
   require_plain("slice");
@@ -17,7 +24,8 @@ Tensor Tensor::slice(int dimension, int64_t begin, int64_t end) const {
   Tensor view = *this;
   view.shape_[along] = end - begin;
   view.offset_ += byte_size(dtype_, begin * strides_[along]);
-  return view;
+  if (!requires_gradient()) return view;
+  return tape::record_view("slice", *this, std::move(view), unchanged, tape::Place{along, begin});
 }
 
 Tensor Tensor::transpose(int first, int second) const {
@@ -30,7 +38,9 @@ Tensor Tensor::transpose(int first, int second) const {
   Tensor view = *this;
   std::swap(view.shape_[a], view.shape_[b]);
   std::swap(view.strides_[a], view.strides_[b]);
-  return view;
+  if (!requires_gradient()) return view;
+  return tape::record_view("transpose", *this, std::move(view),
+                           [a, b](const Tensor& gradient) { return gradient.transpose(a, b); });
 }
 
 Tensor Tensor::unsqueeze(int dimension) const {
@@ -42,7 +52,12 @@ Tensor Tensor::unsqueeze(int dimension) const {
   Tensor view = *this;
   view.shape_.insert(view.shape_.begin() + at, 1);
   view.strides_.insert(view.strides_.begin() + at, at == rank() ? 1 : shape_[at] * strides_[at]);
-  return view;
+  if (!requires_gradient()) return view;
+  return tape::record_view("unsqueeze", *this, std::move(view), [at, shape = shape_](const Tensor& gradient) {
+    Shape strides = gradient.strides();
+    strides.erase(strides.begin() + at);
+    return gradient.as_strided(shape, strides);
+  });
 }
 
 Tensor Tensor::broadcast_to(const Shape& shape) const {
@@ -59,7 +74,8 @@ Tensor Tensor::broadcast_to(const Shape& shape) const {
     }
     if (shape_[i] == shape[added + i]) view.strides_[added + i] = strides_[i];
   }
-  return view;
+  if (!requires_gradient()) return view;
+  return tape::record_view("broadcast_to", *this, std::move(view), unchanged);
 }
 
 Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t first) const {
@@ -81,7 +97,11 @@ Tensor Tensor::as_strided(Shape shape, Shape strides, int64_t first) const {
   view.shape_ = std::move(shape);
   view.strides_ = std::move(strides);
   view.offset_ += byte_size(dtype_, first);
-  return view;
+  if (!requires_gradient()) return view;
+  const auto undo = [steps = view.strides_, first, own = shape_, own_steps = strides_](const Tensor& gradient) {
+    return tape::arithmetic().undo_strides(gradient, steps, first, own, own_steps);
+  };
+  return tape::record_view("as_strided", *this, std::move(view), undo);
 }
 
 }  // namespace treadle

@@ -9,6 +9,7 @@ using Factory = bool(const Node&, Kernel&);
 Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
 Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
+Factory sum_by_index_kernel, accumulate_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
 Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
@@ -40,6 +41,8 @@ void register_built_in_kernels() {
   register_kernel("take_along", take_along_kernel);
   register_kernel("put", put_kernel);
   register_kernel("put_along", put_along_kernel);
+  register_kernel("sum_by_index", sum_by_index_kernel);
+  register_kernel("accumulate", accumulate_kernel);
 
   register_kernel("activation", activation_kernel);
   register_kernel("norm", norm_kernel);

@@ -3,6 +3,8 @@
 #include <array>
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/where.h"
+#include "treadle/ops/gradient.h"
 
 namespace treadle {
 namespace {
@@ -18,14 +20,38 @@ constexpr auto infer_numbers = infer<DType::f32, DType::i32>;
 
 std::vector<TensorSpec> infer_comparison(const Node& node) { return {{infer_numbers(node)[0].shape, DType::boolean}}; }
 
+/// The share of `dy` for the operand that is chosen where `wins` holds. Equal operands get half each.
+Tensor share_of(const Tensor& dy, const Tensor& wins, const Node& node) {
+  return where(equal(node.inputs[0], node.inputs[1]), dy * 0.5, where(wins, dy, 0));
+}
+
+Tensor gradient_for(bool first, const Node& node, const Tensor& dy) {
+  const Tensor& own = node.inputs[first ? 0 : 1];
+  const Tensor& other = node.inputs[first ? 1 : 0];
+  switch (node.get<Binary>()) {
+    case Binary::add: return dy;
+    case Binary::subtract: return first ? dy : -sum_to(dy, own.shape());
+    case Binary::multiply: return dy * other;
+    case Binary::divide: return first ? dy / other : -sum_to(dy * node.outputs[0], own.shape()) / own;
+    case Binary::maximum: return share_of(dy, less(other, own), node);
+    case Binary::minimum: return share_of(dy, less(own, other), node);
+    default: return {};
+  }
+}
+
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  return {if_needed(node.inputs[0], [&] { return gradient_for(true, node, dy[0]); }),
+          if_needed(node.inputs[1], [&] { return gradient_for(false, node, dy[0]); })};
+}
+
 // In the order of Binary.
 const std::array ops = {
-    &register_op({.name = "add", .infer = infer_numbers}),
-    &register_op({.name = "subtract", .infer = infer_numbers}),
-    &register_op({.name = "multiply", .infer = infer_numbers}),
-    &register_op({.name = "maximum", .infer = infer_numbers}),
-    &register_op({.name = "minimum", .infer = infer_numbers}),
-    &register_op({.name = "divide", .infer = infer<DType::f32>}),
+    &register_op({.name = "add", .infer = infer_numbers, .gradient = gradient}),
+    &register_op({.name = "subtract", .infer = infer_numbers, .gradient = gradient}),
+    &register_op({.name = "multiply", .infer = infer_numbers, .gradient = gradient}),
+    &register_op({.name = "maximum", .infer = infer_numbers, .gradient = gradient}),
+    &register_op({.name = "minimum", .infer = infer_numbers, .gradient = gradient}),
+    &register_op({.name = "divide", .infer = infer<DType::f32>, .gradient = gradient}),
     &register_op({.name = "floor_divide", .infer = infer<DType::i32>}),
     &register_op({.name = "remainder", .infer = infer<DType::i32>}),
     &register_op({.name = "equal", .infer = infer_comparison}),

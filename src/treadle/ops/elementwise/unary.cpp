@@ -1,8 +1,10 @@
 #include "treadle/ops/elementwise/unary.h"
 
 #include <array>
+#include <numbers>
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/binary.h"
 
 namespace treadle {
 namespace {
@@ -12,7 +14,22 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{x.shape()}};
 }
 
-const Op* define(std::string_view name) { return &register_op({.name = name, .infer = infer}); }
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& x = node.inputs[0];
+  const Tensor& y = node.outputs[0];
+  switch (node.get<Unary>()) {
+    case Unary::exp: return {dy[0] * y};
+    case Unary::log: return {dy[0] / x};
+    case Unary::sqrt: return {dy[0] / (2 * y)};
+    case Unary::tanh: return {dy[0] * (1 - y * y)};
+    case Unary::erf: return {dy[0] * (2 * std::numbers::inv_sqrtpi * exp(-x * x))};
+    case Unary::sin: return {dy[0] * cos(x)};
+    case Unary::cos: return {dy[0] * -sin(x)};
+  }
+  return {};
+}
+
+const Op* define(std::string_view name) { return &register_op({.name = name, .infer = infer, .gradient = gradient}); }
 
 // In the order of Unary.
 const std::array ops = {define("exp"), define("log"), define("sqrt"), define("tanh"),

@@ -1,6 +1,7 @@
 #include "treadle/ops/elementwise/where.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/gradient.h"
 
 namespace treadle {
 namespace {
@@ -12,7 +13,14 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{broadcast_shape(node, condition.shape(), broadcast_shape(node, a.shape(), b.shape())), a.dtype()}};
 }
 
-const Op& where_op = register_op({.name = "where", .infer = infer});
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& condition = node.inputs[0];
+  return {{}, if_needed(node.inputs[1], [&] { return where(condition, dy[0], 0); }), if_needed(node.inputs[2], [&] {
+            return where(condition, 0, dy[0]);
+          })};
+}
+
+const Op& where_op = register_op({.name = "where", .infer = infer, .gradient = gradient});
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "treadle/ops/index/embedding.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/index/sum_by_index.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/copy.h"
@@ -19,6 +20,10 @@ std::vector<Tensor> expand(const Node& node) {
   return {cast(take(node.inputs[0], node.inputs[1]), DType::f32)};
 }
 
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  return {sum_by_index(dy[0], node.inputs[1], node.inputs[0].size(0))};
+}
+
 Cost cost(const Node& node) {
   const Tensor& y = node.outputs[0];
   return {
@@ -26,7 +31,8 @@ Cost cost(const Node& node) {
       .operations = static_cast<double>(y.count())};
 }
 
-const Op& embedding_op = register_op({.name = "embedding", .infer = infer, .expand = expand, .cost = cost});
+const Op& embedding_op =
+    register_op({.name = "embedding", .infer = infer, .expand = expand, .gradient = gradient, .cost = cost});
 
 }  // namespace
 

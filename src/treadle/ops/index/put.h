@@ -17,4 +17,9 @@ enum class Combine { replace, add };
 /// Op "put_along": inputs (target, indices, values), attributes Combine; it writes the first.
 void put_along(const Tensor& target, const Tensor& indices, const Tensor& values, Combine combine = Combine::replace);
 
+/// The same for taped tensors, which need a target that is not const: it becomes a taped copy of the result. Other
+/// Tensors of its old memory are then not on the tape, and an op that reads one with gradients on is an error.
+void put(Tensor& target, const Tensor& indices, const Tensor& rows);
+void put_along(Tensor& target, const Tensor& indices, const Tensor& values, Combine combine = Combine::replace);
+
 }  // namespace treadle

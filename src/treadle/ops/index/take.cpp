@@ -1,6 +1,9 @@
 #include "treadle/ops/index/take.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/gradient.h"
+#include "treadle/ops/index/put.h"
+#include "treadle/ops/index/sum_by_index.h"
 #include "treadle/ops/shape/copy.h"
 
 namespace treadle {
@@ -24,8 +27,22 @@ Cost cost(const Node& node) {
   return {.bytes = static_cast<double>(node.inputs[1].bytes() + 2 * node.outputs[0].bytes())};
 }
 
-const Op& take_op = register_op({.name = "take", .infer = infer_take, .cost = cost});
-const Op& take_along_op = register_op({.name = "take_along", .infer = infer_take_along, .cost = cost});
+std::vector<Tensor> take_gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& indices = node.inputs[1];
+  Shape rows = node.inputs[0].shape();
+  rows[0] = indices.count();
+  return {sum_by_index(dy[0].reshape(rows), indices.reshape({rows[0]}), node.inputs[0].size(0))};
+}
+
+std::vector<Tensor> take_along_gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor sums = fresh_zeros({node.inputs[0].shape(), dy[0].dtype()}, dy[0].backend());
+  put_along(sums, node.inputs[1], dy[0], Combine::add);
+  return {sums};
+}
+
+const Op& take_op = register_op({.name = "take", .infer = infer_take, .gradient = take_gradient, .cost = cost});
+const Op& take_along_op =
+    register_op({.name = "take_along", .infer = infer_take_along, .gradient = take_along_gradient, .cost = cost});
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
+#include "treadle/ops/gradient.h"
 
 namespace treadle {
 namespace {
@@ -22,13 +23,25 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{shape}};
 }
 
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& a = node.inputs[0];
+  const Tensor& b = node.inputs[1];
+  const auto for_b = [&] {
+    if (b.rank() > 2 || !a.is_contiguous() || dy[0].count() == 0 || a.count() == 0)
+      return matmul(a.transpose(-2, -1), dy[0]);
+    // One matrix for the whole batch: the product itself sums over it.
+    return matmul(a.reshape({-1, a.size(-1)}).transpose(0, 1), dy[0].reshape({-1, b.size(1)}));
+  };
+  return {if_needed(a, [&] { return matmul(dy[0], b.transpose(-2, -1)); }), if_needed(b, for_b)};
+}
+
 Cost cost(const Node& node) {
   const Tensor& y = node.outputs[0];
   return {.bytes = operand_bytes(node),
           .operations = 2.0 * static_cast<double>(y.count()) * static_cast<double>(node.inputs[0].size(-1))};
 }
 
-const Op& matmul_op = register_op({.name = "matmul", .infer = infer, .cost = cost});
+const Op& matmul_op = register_op({.name = "matmul", .infer = infer, .gradient = gradient, .cost = cost});
 
 }  // namespace
 

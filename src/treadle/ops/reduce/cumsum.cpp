@@ -1,6 +1,9 @@
 #include "treadle/ops/reduce/cumsum.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/index/take.h"
+#include "treadle/ops/shape/constant.h"
 
 namespace treadle {
 namespace {
@@ -10,7 +13,14 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{x.shape(), x.dtype()}};
 }
 
-const Op& cumsum_op = register_op({.name = "cumsum", .infer = infer});
+// Running sums from the other end.
+std::vector<Tensor> gradient(const Node& /*node*/, const std::vector<Tensor>& dy) {
+  const int64_t width = dy[0].size(-1);
+  const Tensor reversed = (static_cast<double>(width - 1) - arange(width, dy[0].backend())).broadcast_to(dy[0].shape());
+  return {take_along(cumsum(take_along(dy[0], reversed)), reversed)};
+}
+
+const Op& cumsum_op = register_op({.name = "cumsum", .infer = infer, .gradient = gradient});
 
 }  // namespace
 

@@ -3,6 +3,8 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/shape/copy.h"
 
 namespace treadle {
 namespace {
@@ -34,8 +36,18 @@ Cost cost(const Node& node) {
   return {.bytes = operand_bytes(node), .operations = static_cast<double>(node.inputs[0].count())};
 }
 
-const Op& sum_op = register_op({.name = "sum", .infer = infer_sum, .cost = cost});
-const Op& max_op = register_op({.name = "max", .infer = infer_max, .cost = cost});
+std::vector<Tensor> sum_gradient(const Node& node, const std::vector<Tensor>& dy) {
+  return {dy[0].broadcast_to(node.inputs[0].shape())};
+}
+
+// Equal greatest values share it.
+std::vector<Tensor> max_gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor greatest = cast(equal(node.inputs[0], node.outputs[0]), dy[0].dtype());
+  return {greatest * (dy[0] / sum(greatest, node.get<int>()))};
+}
+
+const Op& sum_op = register_op({.name = "sum", .infer = infer_sum, .gradient = sum_gradient, .cost = cost});
+const Op& max_op = register_op({.name = "max", .infer = infer_max, .gradient = max_gradient, .cost = cost});
 const Op& argmax_op = register_op({.name = "argmax", .infer = infer_argmax, .cost = cost});
 
 }  // namespace

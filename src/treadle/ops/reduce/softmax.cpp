@@ -20,7 +20,12 @@ std::vector<Tensor> expand(const Node& node) {
   return {weights / sum(weights)};
 }
 
-const Op& softmax_op = register_op({.name = "softmax", .infer = infer, .expand = expand});
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& y = node.outputs[0];
+  return {y * (dy[0] - sum(dy[0] * y))};
+}
+
+const Op& softmax_op = register_op({.name = "softmax", .infer = infer, .expand = expand, .gradient = gradient});
 
 }  // namespace
 

@@ -34,8 +34,23 @@ std::vector<TensorSpec> infer_concatenate(const Node& node) {
   return {{shape, first.dtype()}};
 }
 
-const Op& copy_op = register_op({.name = "copy", .infer = infer_copy});
-const Op& concatenate_op = register_op({.name = "concatenate", .infer = infer_concatenate});
+// Rounding passes the gradient on unchanged.
+std::vector<Tensor> copy_gradient(const Node& /*node*/, const std::vector<Tensor>& dy) { return dy; }
+
+std::vector<Tensor> concatenate_gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const int dimension = node.get<int>();
+  std::vector<Tensor> parts;
+  int64_t begin = 0;
+  for (const Tensor& part : node.inputs) {
+    parts.push_back(dy[0].slice(dimension, begin, begin + part.size(dimension)));
+    begin += part.size(dimension);
+  }
+  return parts;
+}
+
+const Op& copy_op = register_op({.name = "copy", .infer = infer_copy, .gradient = copy_gradient});
+const Op& concatenate_op =
+    register_op({.name = "concatenate", .infer = infer_concatenate, .gradient = concatenate_gradient});
 
 Tensor copy_as(const Tensor& x, DType dtype) { return dispatch(copy_op, {x}, dtype)[0]; }
 
