@@ -42,6 +42,7 @@ treadle_test(families unit treadle::treadle)
 treadle_test(encoders unit treadle_models)
 treadle_test(engine unit treadle::treadle)
 treadle_test(measure unit treadle::treadle)
+treadle_test(ml unit treadle_ml)
 treadle_test(real integration treadle::treadle)
 
 # These check the CPU's promises, so `auto` must find no GPU.
