@@ -21,11 +21,16 @@ treadle_require_header(CLI/CLI.hpp libcli11-dev)
 treadle_require_header(boost/beast.hpp libboost-dev)
 treadle_require_header(pcre2.h libpcre2-dev)
 treadle_require_header(utf8proc.h libutf8proc-dev)
+treadle_require_header(pugixml.hpp libpugixml-dev)
+treadle_require_header(zlib.h zlib1g-dev)
 
-# Static, so that the binary starts on a machine that has neither.
+# Static, so that the binary starts on a machine that has none of them.
 find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 treadle_dependency(unicode ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+find_library(PUGIXML_LIBRARY NAMES libpugixml.a pugixml REQUIRED)
+find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
+treadle_dependency(containers ${PUGIXML_LIBRARY} ${Z_LIBRARY})
 
 treadle_dependency(download)
 find_package(CURL)

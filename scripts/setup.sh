@@ -6,6 +6,7 @@ set -euo pipefail
 build_packages=(
   ca-certificates ccache cmake g++ lld ninja-build libboost-dev
   libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
+  libpugixml-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev librapidcheck-dev python3 python3-venv)

@@ -9,7 +9,10 @@ source scripts/setup.sh
 # shellcheck source=scripts/emulation.sh
 source scripts/emulation.sh
 
-arm_packages=(libcli11-dev libfmt-dev libgtest-dev libpcre2-dev librapidcheck-dev libutf8proc-dev nlohmann-json3-dev)
+arm_packages=(
+  libcli11-dev libfmt-dev libgtest-dev libpcre2-dev libpugixml-dev librapidcheck-dev libutf8proc-dev nlohmann-json3-dev
+  zlib1g-dev
+)
 sysroot=$cache/arm64
 build="build-arm64"
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu

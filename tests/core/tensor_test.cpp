@@ -34,6 +34,14 @@ TEST_F(TensorTest, StridedViewsHoldWhatNumPyWould) {
   EXPECT_TRUE(x.unsqueeze(-1).is_contiguous());
 }
 
+TEST_F(TensorTest, AnyStridesStayWithinTheStorage) {
+  EXPECT_EQ(contiguous(x.as_strided({2, 2}, {1, 3}, 1)).read<float>(), (Floats{1, 4, 2, 5}));
+  EXPECT_EQ(x.as_strided({0, 9}, {7, 7}, 6).count(), 0);
+  EXPECT_ERROR(x.as_strided({2, 2}, {1, 3}, 2), "no view of [2, 2]");
+  EXPECT_ERROR(x.as_strided({3}, {int64_t{1} << 62}), "no view");
+  EXPECT_ERROR(x.as_strided({2}, {-1}, 1), "no view");
+}
+
 TEST_F(TensorTest, BadViewsAreRefusedWithTheirShapes) {
   EXPECT_ERROR(x.reshape({4, -1}), "f32 [2, 3]", "[4, -1]");
   EXPECT_ERROR(x.transpose(0, 1).reshape({6}), "strided");

@@ -176,7 +176,7 @@ TEST_F(WeightFiles, SafetensorsReadAlikeWholeAndSharded) {
                                        "nothing f32 [0, 4] 0", "steps i64 [] 8"}));
     EXPECT_EQ(values_of(file.find("half")->tensor()), (std::vector<float>{0, 1, 2, 3, 4}));
     EXPECT_EQ(values_of(file.find("matrix")->tensor()), (std::vector<float>{0, 1, 2, 3, 4, 5}));
-    EXPECT_ERROR(file.find("steps")->tensor(), "steps", "i64");
+    EXPECT_EQ(file.find("steps")->tensor().read<int64_t>(), std::vector<int64_t>{7});
   }
 }
 
