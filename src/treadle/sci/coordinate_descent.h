@@ -15,7 +15,7 @@ struct CoordinateDescentOptions {
   bool positive = false;          // keeps w at 0 or above
   std::vector<double> start;      // empty for zeros
   double tolerance = 1e-4;        // on the duality gap over |y|^2 / rows, as in scikit-learn
-  int64_t max_iterations = 1000;  // sweeps over all the features
+  int64_t max_iterations = 1000;  // sweeps over the features that move
   bool must_converge = true;
 };
 

@@ -53,6 +53,7 @@ class KdTree {
   template <Metric metric, class Collector>
   struct Search;
 
+  void require_count(int64_t count) const;
   template <class Collector>
   void search(std::span<const double> query, Collector& collector) const;
 
