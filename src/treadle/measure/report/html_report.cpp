@@ -1,7 +1,7 @@
 #include "treadle/measure/report/html_report.h"
 
 #include "treadle/base/format.h"
-#include "treadle/measure/report/markup.h"
+#include "treadle/base/markup.h"
 #include "treadle/measure/report/roofline_chart.h"
 #include "treadle/measure/report/wording.h"
 

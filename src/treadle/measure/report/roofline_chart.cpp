@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "treadle/base/format.h"
-#include "treadle/measure/report/markup.h"
+#include "treadle/base/markup.h"
 #include "treadle/measure/report/wording.h"
 
 namespace treadle {

@@ -1,4 +1,4 @@
-#include "treadle/measure/report/markup.h"
+#include "treadle/base/markup.h"
 
 #include "treadle/base/utf8.h"
 
