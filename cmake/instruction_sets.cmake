@@ -1,7 +1,8 @@
 # The CPU's vector routines are compiled once more for each instruction set, and the binary picks one at start-up.
 function(treadle_instruction_set name)
   string(TOUPPER ${name} macro)
-  add_library(treadle_${name} OBJECT ${PROJECT_SOURCE_DIR}/src/treadle/backends/cpu/simd/routines.cpp)
+  set(simd ${PROJECT_SOURCE_DIR}/src/treadle/backends/cpu/simd)
+  add_library(treadle_${name} OBJECT ${simd}/routines.cpp ${simd}/training_routines.cpp)
   target_include_directories(treadle_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(treadle_${name} PRIVATE TREADLE_${macro})
   target_compile_options(treadle_${name} PRIVATE ${ARGN})
@@ -20,6 +21,7 @@ endif()
 
 # The plain C++ around them has short loops of unknown length, which -O2 leaves scalar.
 set_source_files_properties(
+  src/treadle/backends/cpu/attention/packed_attention.cpp
   src/treadle/backends/cpu/attention/paged_attention.cpp
   src/treadle/backends/cpu/linalg/panels.cpp
   src/treadle/backends/cpu/position/rotation.cpp

@@ -47,7 +47,8 @@ OP_TABLE(Rope) {
            .reference = [=](const Arrays& in) -> Arrays {
              return {reference::rope(in[0], in[1], in[2], turn.attributes)};
            },
-           .tolerance = 1e-6});
+           .tolerance = 1e-6,
+           .constants = {2}});
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/ops/attention/packed_attention.h"
 #include "treadle/ops/elementwise/activation.h"
 #include "treadle/ops/shape/copy.h"
 
@@ -69,23 +70,58 @@ Attention::Attention(const Weights& fused, const Weights& output, const Attentio
   if (!options.slopes.empty()) terms_.slopes = fused.constant(options.slopes);
 }
 
+AttentionAttributes Attention::attributes() const {
+  return {.scale = options_.scale.value_or(1 / std::sqrt(static_cast<float>(options_.head_width))),
+          .window = options_.window,
+          .soft_cap = options_.soft_cap,
+          .causal = options_.causal};
+}
+
+Tensor Attention::turn(const Tensor& x, const Batch& batch) const {
+  return options_.rope ? rope(x, batch.positions, options_.rope->frequencies, options_.rope->attributes) : x;
+}
+
 /// Returns the query after RoPE.
 Tensor Attention::store_keys(const QueryKeyValue& x, const Batch& batch) const {
-  const std::optional<Rope>& turn = options_.rope;
-  if (!key_) return turn ? rope(x.query, batch.positions, turn->frequencies, turn->attributes) : x.query;
+  if (!key_) return turn(x.query, batch);
   const KvPages& cache = batch.cache[options_.cache];
   const Tensor& slots = batch.write_slots_for(options_.window);
-  if (turn) return rope_write_cache(x, batch.positions, turn->frequencies, slots, cache, turn->attributes);
+  if (const std::optional<Rope>& rope = options_.rope)
+    return rope_write_cache(x, batch.positions, rope->frequencies, slots, cache, rope->attributes);
   write_cache(x.key, x.value, slots, cache);
   return x.query;
 }
 
-Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
+Tensor Attention::attend_cached(const QueryKeyValue& x, const Batch& batch) const {
   if (options_.cache >= std::ssize(batch.cache)) {
     fail(ErrorKind::invalid_argument,
          "Attention uses cache {}, but the batch has {}. Give it one for each of the model's cache_specs().",
          options_.cache, batch.cache.size());
   }
+  return paged_attention(
+      store_keys(x, batch), batch.cache[options_.cache],
+      {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table_for(options_.window)},
+      attributes(), terms_);
+}
+
+Tensor Attention::attend_packed(const QueryKeyValue& x, const Batch& batch) const {
+  KeysAndValues unshared;
+  KeysAndValues& kept = options_.cache < std::ssize(batch.shared_keys) ? batch.shared_keys[options_.cache] : unshared;
+  if (key_) kept = {.keys = turn(x.key, batch), .values = x.value};
+  if (!kept.keys.defined()) {
+    fail(ErrorKind::invalid_argument,
+         "Attention shares the keys of layer {}, which left none in the batch. Its block must give its cache_spec().",
+         options_.cache);
+  }
+  return packed_attention({.query = turn(x.query, batch),
+                           .key = kept.keys,
+                           .value = kept.values,
+                           .starts = batch.sequence_starts,
+                           .terms = terms_,
+                           .attributes = attributes()});
+}
+
+Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
   const int64_t tokens = x.size(0);
   const int64_t width = options_.head_width;
 
@@ -102,20 +138,14 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
   if (key_norm_) key = (*key_norm_)(key);
   if (value_norm_) value = (*value_norm_)(value);
 
-  Tensor mixed = paged_attention(
-      store_keys({query, key, value}, batch), batch.cache[options_.cache],
-      {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table_for(options_.window)},
-      {.scale = options_.scale.value_or(1 / std::sqrt(static_cast<float>(width))),
-       .window = options_.window,
-       .soft_cap = options_.soft_cap,
-       .causal = options_.causal},
-      terms_);
+  const QueryKeyValue heads = {query, key, value};
+  Tensor mixed = batch.is_packed() ? attend_packed(heads, batch) : attend_cached(heads, batch);
   if (gate.defined()) mixed = activate(gate, Activation::sigmoid, mixed);
   return output_(mixed.reshape({tokens, options_.heads * width}));
 }
 
 CacheSpec Attention::cache_spec() const {
-  if (!key_) return {};
+  if (!key_) return {.source = options_.cache};
   return {.kv_heads = options_.kv_heads,
           .key_width = options_.head_width,
           .value_width = options_.head_width,

@@ -53,7 +53,7 @@ struct AttentionOptions {
 /// The slopes that the ALiBi paper gives that many heads. With a power of two, the last is 2^-most_bias.
 std::vector<float> alibi_slopes(int64_t heads, double most_bias = 8);
 
-/// Self-attention over the paged cache.
+/// Self-attention over the paged cache, or within each sequence of a packed batch.
 class Attention {
  public:
   /// Its parts are `q_proj`, `k_proj`, `v_proj` and those in `options.names`.
@@ -67,7 +67,11 @@ class Attention {
   CacheSpec cache_spec() const;
 
  private:
+  AttentionAttributes attributes() const;
+  Tensor turn(const Tensor& x, const Batch& batch) const;
   Tensor store_keys(const QueryKeyValue& x, const Batch& batch) const;
+  Tensor attend_cached(const QueryKeyValue& x, const Batch& batch) const;
+  Tensor attend_packed(const QueryKeyValue& x, const Batch& batch) const;
 
   AttentionOptions options_;
   Linear query_;

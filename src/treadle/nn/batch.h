@@ -11,8 +11,17 @@ namespace treadle {
 /// One layer's recurrent state: for each part of its `StateSpec` a plain f32 tensor [slots, that part's shape...].
 using StatePools = std::vector<Tensor>;
 
-/// The tokens of several sequences, end to end. Prefill, decode and mixed steps differ only in these values.
+/// One layer's keys, after RoPE, and values: f32 [tokens, kv_heads, width].
+struct KeysAndValues {
+  Tensor keys;
+  Tensor values;
+};
+
+/// The tokens of several sequences, end to end. Prefill, decode, mixed steps and training differ only in these values.
 /// All tensors are i32. Every sequence has at least one token.
+///
+/// A batch that has nothing from `page_table` on is packed, as for training: each sequence is whole, sees no other, and
+/// starts from an empty state. Its positions should start again at 0 with each.
 struct Batch {
   Tensor tokens;           // [tokens]
   Tensor positions;        // [tokens]
@@ -34,6 +43,13 @@ struct Batch {
   /// source, except that a sequence's last token may overwrite the source that it alone reads.
   Tensor state_destinations;
   std::span<const StatePools> states;  // one for each of the model's state specifications
+
+  /// In place of the cache, for a packed batch: what a layer leaves for those that share its keys. The model sets it.
+  std::span<KeysAndValues> shared_keys;
+
+  bool is_packed() const {
+    return cache.empty() && states.empty() && !page_table.defined() && !state_sources.defined();
+  }
 
   /// What a layer with that window (0 is none) reads and writes through.
   const Tensor& page_table_for(int64_t window) const { return window > 0 ? window_page_table : page_table; }

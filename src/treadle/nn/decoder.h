@@ -59,18 +59,28 @@ class Decoder : public Model {
   explicit Decoder(Parts parts);
 
   Tensor forward(const Batch& batch) const override;
+  ModelLoss loss(const Batch& batch, const Tensor& targets, const LossOptions& options = {}) const override;
   std::vector<CacheSpec> cache_specs() const override;
   std::vector<StateSpec> state_specs() const override;
   int64_t vocabulary() const override { return parts_.tokens.vocabulary; }
   int64_t trained_length() const override { return parts_.trained_length; }
 
  protected:
-  const Block& block(int layer) const { return *parts_.blocks[layer]; }
-  /// The stream before the first block, and the logits of the stream after the last.
-  Tensor embed(const Batch& batch) const;
-  Tensor logits(const Tensor& x, const Batch& batch) const;
+  /// What every layer gets beside the stream, given the stream before the first. Most families have nothing.
+  virtual Tensor side_input(const Tensor& /*embedded*/, const Batch& /*batch*/) const { return {}; }
+  /// The stream after one layer. By default it is that block's result.
+  virtual Tensor run_layer(int layer, const Tensor& x, const Tensor& side, const Batch& batch) const;
 
  private:
+  /// The stream after a layer, with its routers' losses and the keys that later layers read.
+  struct Stream;
+
+  Tensor embed(const Batch& batch) const;
+  Stream run_layers(const Batch& batch, const std::optional<LossOptions>& training) const;
+  void advance(Stream& stream, int layer, const Batch& batch, const std::optional<LossOptions>& training) const;
+  /// The normalized rows whose logits are wanted.
+  Tensor head_input(const Tensor& x, const Batch& batch) const;
+
   Parts parts_;
 };
 

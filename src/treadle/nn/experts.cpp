@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "treadle/nn/balance.h"
 #include "treadle/nn/beside.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
@@ -32,7 +33,13 @@ Router::Router(const Weights& weights, const MixtureOptions& options, Tensor cho
       choice_bias_(std::move(choice_bias)),
       routing_(options.routing) {}
 
-Routes Router::operator()(const Tensor& x) const { return route(linear(x, weight_, bias_), choice_bias_, routing_); }
+Routes Router::operator()(const Tensor& x) const {
+  const Tensor logits = linear(x, weight_, bias_);
+  Routes routes = route(logits, choice_bias_, routing_);
+  if (BalanceLosses* balance = BalanceLosses::current())
+    balance->losses.push_back(balance_loss(logits, routes.experts, routing_.scoring));
+  return routes;
+}
 
 Experts::Experts(const Weights& weights, const MixtureOptions& options)
     : layers_{.gate = load_stack(weights / "gate_proj", options, options.hidden, options.intermediate),

@@ -2,7 +2,8 @@
 
 #include "treadle/base/format.h"
 #include "treadle/ops/architecture/grouped_linear.h"
-#include "treadle/ops/attention/paged_attention.h"
+#include "treadle/ops/attention/packed_attention.h"
+#include "treadle/ops/cache/rope_write_cache.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
@@ -25,6 +26,22 @@ Linear compression(const Weights& weights, const LatentAttentionOptions& options
            .out = options.latent_width + options.rope_width,
            .bias = options.bias,
            .rows = RowRange{first, first + rows}}};
+}
+
+/// A value is the start of its key.
+Tensor attend(const QueryKeyValue& x, const Batch& batch, const LatentAttentionOptions& options) {
+  if (batch.is_packed()) {
+    return packed_attention({.query = x.query,
+                             .key = x.key,
+                             .value = x.value,
+                             .starts = batch.sequence_starts,
+                             .attributes = {.scale = options.scale}});
+  }
+  const KvPages& cache = batch.cache[options.cache];
+  write_cache(x.key, {}, batch.write_slots, cache);
+  return paged_attention(x.query, cache,
+                         {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table},
+                         {.scale = options.scale, .latent_width = options.latent_width});
 }
 
 }  // namespace
@@ -50,11 +67,10 @@ LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionOp
 }
 
 Tensor LatentAttention::operator()(const Tensor& x, const Batch& batch) const {
-  if (options_.cache >= std::ssize(batch.cache)) {
+  if (!batch.is_packed() && options_.cache >= std::ssize(batch.cache)) {
     fail(ErrorKind::invalid_argument, "Latent attention uses cache {}, but the batch has {}.", options_.cache,
          batch.cache.size());
   }
-  const KvPages& cache = batch.cache[options_.cache];
   const int64_t tokens = x.size(0);
   const int64_t heads = options_.heads;
   const int64_t plain = options_.plain_width;
@@ -68,7 +84,8 @@ Tensor LatentAttention::operator()(const Tensor& x, const Batch& batch) const {
   const Tensor rope_key = rope_key_(x).reshape({tokens, 1, options_.rope_width});
   if (query_norm_ && query_up_) query = (*query_up_)((*query_norm_)(query));
   query = query.reshape({tokens, heads, plain + options_.rope_width});
-  write_cache(concatenate({latent_norm_(latent), turn(rope_key)}, 2), {}, batch.write_slots, cache);
+  const Tensor value = latent_norm_(latent);
+  const Tensor key = concatenate({value, turn(rope_key)}, 2);
 
   const Tensor head_of_row = remainder(arange(tokens * heads, x.backend()), static_cast<double>(heads));
   const auto by_head = [&](const Tensor& part, const Linear& stack) {
@@ -77,9 +94,7 @@ Tensor LatentAttention::operator()(const Tensor& x, const Batch& batch) const {
     return y.reshape({tokens, heads, y.size(1)});
   };
   query = concatenate({by_head(query.slice(2, 0, plain), into_latent_), turn(query.slice(2, plain, query.size(2)))}, 2);
-  const Tensor mixed = paged_attention(
-      query, cache, {.positions = batch.positions, .starts = batch.sequence_starts, .pages = batch.page_table},
-      {.scale = options_.scale, .latent_width = options_.latent_width});
+  const Tensor mixed = attend({query, key, value}, batch, options_);
   return output_(by_head(mixed, out_of_latent_).reshape({tokens, heads * options_.value_width}));
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "treadle/base/format.h"
+
 namespace treadle {
 
 KvPages allocate_pages(const CacheSpec& spec, DType dtype, int64_t pages, Backend& backend) {
@@ -19,6 +21,10 @@ StatePools allocate_states(const StateSpec& spec, int64_t slots, Backend& backen
     pools.push_back(backend.allocate_cache({std::move(shape), DType::f32}, Layout::plain));
   }
   return pools;
+}
+
+ModelLoss Model::loss(const Batch& /*batch*/, const Tensor& /*targets*/, const LossOptions& /*options*/) const {
+  fail(ErrorKind::unsupported, "This model has no loss over tokens. Train a model that generates text.");
 }
 
 uint64_t state_bytes(const std::vector<StateSpec>& specs) {

@@ -6,6 +6,7 @@
 
 #include "treadle/core/backend.h"
 #include "treadle/nn/batch.h"
+#include "treadle/ops/training/linear_cross_entropy.h"
 
 namespace treadle {
 
@@ -15,6 +16,7 @@ struct CacheSpec {
   int64_t key_width = 0;
   int64_t value_width = 0;  // 0 leaves the pool of values undefined, for a latent cache whose keys serve as both
   int64_t window = 0;       // how many tokens back it looks, the newest included; 0 is all
+  int64_t source = -1;      // the earlier layer whose cache it reads, if any
 };
 
 /// What one layer keeps for each sequence, however long: the shapes of its f32 tensors. Most layers have none.
@@ -37,12 +39,28 @@ inline uint64_t cache_bytes(const std::vector<CacheSpec>& specs, DType dtype, in
   return bytes;
 }
 
+struct LossOptions {
+  /// Keeps only each block's input, and computes the rest again in the backward pass: less memory, and more time.
+  bool recompute = false;
+};
+
+/// Both are f32 [].
+struct ModelLoss {
+  Tensor cross_entropy;  // summed over the targets that are not ignored, so that a step can divide by its own count
+  Tensor balance;        // the mean of the routers' `balance_loss`; undefined in a model without experts
+};
+
 class Model {
  public:
   virtual ~Model() = default;
 
   /// f32 [logit rows, vocabulary]. Its steps are in the scopes `embed`, `layer` and `lm_head`, each observed.
   virtual Tensor forward(const Batch& batch) const = 0;
+
+  /// The loss of those logits against `targets` (i32 [logit rows]; each a token or `ignored_target`), without holding
+  /// them all. Where `logit_rows` is undefined every token has a target; leaving out the ignored ones saves their work.
+  /// An error for a model that predicts no tokens.
+  virtual ModelLoss loss(const Batch& batch, const Tensor& targets, const LossOptions& options = {}) const;
 
   /// Both lists are indexed by layer, and may be empty where no layer keeps anything.
   virtual std::vector<CacheSpec> cache_specs() const = 0;

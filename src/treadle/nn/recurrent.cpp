@@ -6,15 +6,27 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/reduce/norm.h"
+#include "treadle/ops/shape/constant.h"
 
 namespace treadle {
 namespace {
 
+/// A packed batch reads no state and keeps none.
 StateSlots slots_of(const Batch& batch) {
+  if (batch.is_packed()) {
+    const auto none = [&](int64_t count) { return full({{count}, DType::i32}, -1, batch.sequence_starts.backend()); };
+    return {.starts = batch.sequence_starts,
+            .sources = none(batch.sequence_starts.size(0) - 1),
+            .destinations = none(batch.tokens.size(0))};
+  }
   return {.starts = batch.sequence_starts, .sources = batch.state_sources, .destinations = batch.state_destinations};
 }
 
-const Tensor& pool_of(const Batch& batch, int64_t state, size_t part) {
+Tensor pool_of(const Batch& batch, int64_t state, size_t part, Shape shape) {
+  if (batch.is_packed()) {
+    shape.insert(shape.begin(), 1);
+    return full({std::move(shape)}, 0, batch.sequence_starts.backend());
+  }
   if (state >= std::ssize(batch.states) || part >= batch.states[state].size()) {
     fail(ErrorKind::invalid_argument,
          "A recurrent layer uses state {}, which the batch lacks. Give it the pools for each of the model's "
@@ -53,7 +65,7 @@ CausalFilter::CausalFilter(const Weights& weights, const Options& options)
 Tensor CausalFilter::operator()(const Tensor& x, Convolution gates, const Batch& batch, int64_t state) const {
   gates.weight = weight_.reshape({options_.channels, options_.taps});
   gates.bias = bias_;
-  return causal_convolution(x, gates, pool_of(batch, state, 0), slots_of(batch));
+  return causal_convolution(x, gates, pool_of(batch, state, 0, state_shape()), slots_of(batch));
 }
 
 ShortConvolution::ShortConvolution(const Weights& weights, const ShortConvolutionOptions& options)
@@ -101,7 +113,8 @@ Tensor Mamba2::operator()(const Tensor& x, const Batch& batch) const {
   scan.gate = gate_(x);
   scan.steps = steps_(x);
   const Tensor filtered = filter_(input_(x), {.silu = true}, batch, options_.state);
-  return output_(normalize_groups(selective_scan(filtered, scan, pool_of(batch, options_.state, 1), slots_of(batch))));
+  const Tensor pool = pool_of(batch, options_.state, 1, options_.sizes.state_shape());
+  return output_(normalize_groups(selective_scan(filtered, scan, pool, slots_of(batch))));
 }
 
 GatedDeltaNet::GatedDeltaNet(const Weights& weights, const GatedDeltaNetOptions& options)
@@ -124,7 +137,8 @@ Tensor GatedDeltaNet::operator()(const Tensor& x, const Batch& batch) const {
   delta.steps = steps_(x);
   delta.strengths = strengths_(x);
   const Tensor filtered = filter_(input, {.silu = true}, batch, options_.state);
-  return output_(gated_delta(filtered, delta, pool_of(batch, options_.state, 1), slots_of(batch)));
+  const Tensor pool = pool_of(batch, options_.state, 1, options_.sizes.state_shape());
+  return output_(gated_delta(filtered, delta, pool, slots_of(batch)));
 }
 
 }  // namespace treadle

@@ -12,6 +12,8 @@ Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
 Factory sum_by_index_kernel, accumulate_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
 Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
+Factory packed_attention_kernel, packed_attention_gradient_kernel, linear_cross_entropy_kernel;
+Factory linear_input_gradient_kernel, norm_gradient_kernel, activation_gradient_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
@@ -53,6 +55,13 @@ void register_built_in_kernels() {
   register_kernel("write_cache", write_cache_kernel);
   register_kernel("rope_write_cache", rope_write_cache_kernel);
   register_kernel("paged_attention", paged_attention_kernel);
+
+  register_kernel("packed_attention", packed_attention_kernel);
+  register_kernel("packed_attention_gradient", packed_attention_gradient_kernel);
+  register_kernel("linear_cross_entropy", linear_cross_entropy_kernel);
+  register_kernel("linear_input_gradient", linear_input_gradient_kernel);
+  register_kernel("norm_gradient", norm_gradient_kernel);
+  register_kernel("activation_gradient", activation_gradient_kernel);
 
   register_kernel("route", route_kernel);
   register_kernel("grouped_linear", grouped_linear_kernel);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/backends/cpu/training_routines.h"
 #include "treadle/base/format.h"
 #include "treadle/base/processor.h"
 
@@ -11,19 +12,24 @@ namespace treadle::cpu {
 
 namespace portable {
 extern const Routines routines;
-}
+extern const TrainingRoutines training;
+}  // namespace portable
 namespace avx2 {
 extern const Routines routines;
-}
+extern const TrainingRoutines training;
+}  // namespace avx2
 namespace avx512 {
 extern const Routines routines;
-}
+extern const TrainingRoutines training;
+}  // namespace avx512
 namespace amx {
 extern const Routines routines;
-}
+extern const TrainingRoutines training;
+}  // namespace amx
 namespace neon {
 extern const Routines routines;
-}
+extern const TrainingRoutines training;
+}  // namespace neon
 
 namespace {
 
@@ -61,6 +67,17 @@ std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
   for (const Routines* routines : usable_routines()) names.emplace_back(routines->name);
   return names;
+}
+
+const TrainingRoutines& training_routines([[maybe_unused]] const Routines& routines) {
+#if defined(__x86_64__)
+  if (&routines == &avx2::routines) return avx2::training;
+  if (&routines == &avx512::routines) return avx512::training;
+  if (&routines == &amx::routines) return amx::training;
+#elif defined(__aarch64__)
+  if (&routines == &neon::routines) return neon::training;
+#endif
+  return portable::training;
 }
 
 const Routines& choose_routines(std::string_view name) {

@@ -148,16 +148,14 @@ class Gemma4 : public Decoder {
     }
   }
 
-  Tensor forward(const Batch& batch) const override {
-    Tensor x = embed(batch);
-    const Tensor inputs = layer_inputs_ ? layer_inputs_->embed(batch.tokens, x) : Tensor();
-    for (int layer = 0; layer < std::ssize(scales_); ++layer) {
-      const Scope scope("layer", layer);
-      x = block(layer).forward(x, batch);
-      if (layer_inputs_) x = layer_inputs_->join(x, inputs, layer);
-      x = observe(x * scales_[layer]);
-    }
-    return logits(x, batch);
+ protected:
+  Tensor side_input(const Tensor& embedded, const Batch& batch) const override {
+    return layer_inputs_ ? layer_inputs_->embed(batch.tokens, embedded) : Tensor();
+  }
+
+  Tensor run_layer(int layer, const Tensor& x, const Tensor& side, const Batch& batch) const override {
+    const Tensor y = Decoder::run_layer(layer, x, side, batch);
+    return (layer_inputs_ ? layer_inputs_->join(y, side, layer) : y) * scales_[layer];
   }
 
  private:

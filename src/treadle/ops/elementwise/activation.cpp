@@ -4,6 +4,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/activation_gradient.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/retry_contiguous.h"
@@ -36,7 +37,11 @@ std::vector<Tensor> expand(const Node& node) {
   return {up.defined() ? y * up : y};
 }
 
-const Op& activation_op = register_op({.name = "activation", .infer = infer, .expand = expand});
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  return activation_gradient(node.inputs[0], node.get<Activation>(), node.inputs[1], dy[0]);
+}
+
+const Op& activation_op = register_op({.name = "activation", .infer = infer, .expand = expand, .gradient = gradient});
 
 }  // namespace
 

@@ -4,8 +4,11 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/gradient.h"
+#include "treadle/ops/linalg/linear_gradient.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/retry_contiguous.h"
+#include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
 
 namespace treadle {
@@ -20,12 +23,23 @@ std::vector<Tensor> expand(const Node& node) {
   return {bias.defined() ? y + bias : y};
 }
 
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& x = node.inputs[0];
+  const Tensor& weight = node.inputs[1];
+  const auto column_sums = [&] {
+    return matmul(full({{1, x.size(0)}}, 1, x.backend()), dy[0]).reshape({weight.size(0)});
+  };
+  return {if_needed(x, [&] { return linear_input_gradient(dy[0], weight); }),
+          if_needed(weight, [&] { return matmul(dy[0].transpose(0, 1), x); }), if_needed(node.inputs[2], column_sums)};
+}
+
 Cost cost(const Node& node) {
   return {.bytes = operand_bytes(node),
           .operations = 2.0 * static_cast<double>(node.inputs[0].size(0) * node.inputs[1].count())};
 }
 
-const Op& linear_op = register_op({.name = "linear", .infer = infer, .expand = expand, .cost = cost});
+const Op& linear_op =
+    register_op({.name = "linear", .infer = infer, .expand = expand, .gradient = gradient, .cost = cost});
 
 }  // namespace
 

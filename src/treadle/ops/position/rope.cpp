@@ -39,7 +39,12 @@ std::vector<Tensor> expand(const Node& node) {
   return {2 * pairs == x.size(2) ? turned : concatenate({turned, x.slice(2, 2 * pairs, x.size(2))}, 2)};
 }
 
-const Op& rope_op = register_op({.name = "rope", .infer = infer, .expand = expand});
+// The transpose of a turn is the turn back. The frequencies are constants.
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  return {rope(dy[0], node.inputs[1], -node.inputs[2], node.get<RopeAttributes>())};
+}
+
+const Op& rope_op = register_op({.name = "rope", .infer = infer, .expand = expand, .gradient = gradient});
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/reduce/norm_gradient.h"
 #include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/retry_contiguous.h"
 
@@ -32,7 +33,13 @@ std::vector<Tensor> expand(const Node& node) {
   return {bias.defined() ? y + bias : y};
 }
 
-const Op& norm_op = register_op({.name = "norm", .infer = infer, .expand = expand});
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const bool parameters = node.inputs[1].requires_gradient() || node.inputs[2].requires_gradient();
+  return norm_gradient(node.inputs[0], node.inputs[1], dy[0],
+                       {.norm = node.get<NormAttributes>(), .parameters = parameters});
+}
+
+const Op& norm_op = register_op({.name = "norm", .infer = infer, .expand = expand, .gradient = gradient});
 
 }  // namespace
 

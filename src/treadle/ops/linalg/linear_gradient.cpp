@@ -1,0 +1,42 @@
+#include "treadle/ops/linalg/linear_gradient.h"
+
+#include "treadle/ops/checks.h"
+#include "treadle/ops/cost.h"
+#include "treadle/ops/index/embedding.h"
+#include "treadle/ops/linalg/matmul.h"
+#include "treadle/ops/retry_contiguous.h"
+#include "treadle/ops/shape/constant.h"
+
+namespace treadle {
+namespace {
+
+std::vector<TensorSpec> infer(const Node& node) {
+  const Tensor gradient = input(node, 0, "gradient").is(DType::f32).has_rank(2);
+  const Tensor weight = input(node, 1, "weight").is_weight().has_rank(2);
+  input(node, 0, "gradient").has_shape({gradient.size(0), weight.size(0)});
+  return {{{gradient.size(0), weight.size(1)}}};
+}
+
+// Every layout can gather its rows.
+std::vector<Tensor> expand(const Node& node) {
+  if (auto outputs = retry_contiguous(node)) return *outputs;
+  const Tensor& weight = node.inputs[1];
+  const bool ready = weight.dtype() == DType::f32 && weight.layout() == Layout::plain;
+  return {matmul(node.inputs[0], ready ? weight : embedding(weight, arange(weight.size(0), weight.backend())))};
+}
+
+Cost cost(const Node& node) {
+  return {.bytes = operand_bytes(node),
+          .operations = 2.0 * static_cast<double>(node.outputs[0].count() * node.inputs[1].size(0))};
+}
+
+const Op& input_gradient_op =
+    register_op({.name = "linear_input_gradient", .infer = infer, .expand = expand, .cost = cost});
+
+}  // namespace
+
+Tensor linear_input_gradient(const Tensor& gradient, const Tensor& weight) {
+  return dispatch(input_gradient_op, {gradient, weight})[0];
+}
+
+}  // namespace treadle

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "treadle/core/tensor.h"
+
+namespace treadle {
+
+/// gradient (f32 [tokens, out]) times weight ([out, in], in any float or block format, repacked or not): the gradient
+/// of a linear layer's input. Nothing is rounded, and a kernel expands only a small part of the weight at a time. Op
+/// "linear_input_gradient": inputs (gradient, weight).
+Tensor linear_input_gradient(const Tensor& gradient, const Tensor& weight);
+
+}  // namespace treadle
