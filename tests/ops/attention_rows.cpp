@@ -35,6 +35,9 @@ Array frequencies_of(int64_t pairs) {
   return array_of({pairs}, reference::generate({pairs}, DType::f32, frequency).values);
 }
 
+NO_GRADIENT(Caches, "only inference has a cache", "write_cache", "rope_write_cache", "paged_attention",
+            "write_and_attend");
+
 OP_TABLE(Rope) {
   for (const RopeCase& turn : rope_cases) {
     for (const int64_t tokens : {0, 1, 13}) {

@@ -97,6 +97,7 @@ OP_TABLE(Route) {
   poisoned.reference = [](const Arrays&) -> Arrays {
     return {array_of({1, 2}, {2, 3}, DType::i32), array_of({1, 2}, {NAN, NAN})};
   };
+  poisoned.no_gradient = "the reference is a constant";
   rows.push_back(poisoned);
 }
 
@@ -138,6 +139,10 @@ OP_TABLE(GroupedLinear) {
   }
   rows.push_back(grouped_row(random, DType::f32, 0, 3, {8, 16}));
   rows.push_back(grouped_row(random, DType::f32, 9, 5, {7, 21}));
+  Row& trained = rows.emplace_back(grouped_row(random, DType::f32, 37, 9, {41, 35}));
+  trained.inputs[2].placement = Placement::plain;
+  trained.inputs[1] = random.integers({37}, 1, 7);  // so that two layers have no rows
+  trained.gradient_ops = {"grouped_input_gradient", "grouped_weight_gradient"};
   rows.push_back(grouped_row(random, DType::q4_0, 11, 5, {41, 64}));
   rows.push_back(grouped_row(random, DType::q8_0, 231, 2, {32, 64}));
 }

@@ -7,12 +7,15 @@
 #include <map>
 #include <set>
 
+#include "ops/gradient_check.h"
+#include "ops/placing.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/program.h"
-#include "treadle/ops/shape/copy.h"
+#include "treadle/core/tape.h"
+#include "treadle/ops/elementwise/binary.h"
 
 namespace treadle::testing {
 namespace {
@@ -35,44 +38,6 @@ std::vector<Target> make_targets() {
   std::vector<Target> targets = {cpu_target("composites", {.primitives_only = true})};
   for (const std::string& set : cpu::instruction_sets()) targets.push_back(cpu_target(set, {.instruction_set = set}));
   return targets;
-}
-
-/// Plain tensors stay zeros until `write_inputs`.
-Tensor place(const Array& array, Backend& backend) {
-  const TensorSpec spec{array.shape, array.dtype};
-  switch (array.placement) {
-    case Placement::absent: return {};
-    case Placement::plain: return Tensor::zeros(spec, backend);
-    case Placement::keys: return backend.allocate_cache(spec, Layout::keys);
-    case Placement::values: return backend.allocate_cache(spec, Layout::values);
-    default: break;
-  }
-  const Tensor source = Tensor::on_host(spec);
-  source.write_bytes(array.bytes);
-  return backend.load_weight(source,
-                             {.use = array.placement == Placement::matrix ? WeightUse::matrix : WeightUse::table});
-}
-
-Tensors place(const Arrays& arrays, Backend& backend) {
-  Tensors tensors;
-  for (const Array& array : arrays) tensors.push_back(place(array, backend));
-  return tensors;
-}
-
-void write_inputs(const Arrays& arrays, const Tensors& tensors) {
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    if (arrays[i].placement == Placement::plain) tensors[i].write_bytes(arrays[i].bytes);
-  }
-}
-
-Arrays read(const Tensors& tensors) {
-  Arrays arrays;
-  for (const Tensor& tensor : tensors) {
-    std::vector<std::byte> bytes(tensor.bytes());
-    contiguous(tensor).read_bytes(bytes);
-    arrays.push_back(array_from_bytes({tensor.shape(), tensor.dtype()}, std::move(bytes)));
-  }
-  return arrays;
 }
 
 // Each comparison returns what is wrong, or nothing.
@@ -244,6 +209,37 @@ class TableTest : public ::testing::Test {
   size_t index_;
 };
 
+/// Whether the row's gradient is to be checked.
+bool is_differentiable(const Row& row) {
+  return !reasons_for_no_gradient().contains(row.op) && !varied_inputs(row).empty();
+}
+
+bool any_floats(const Arrays& arrays) {
+  return std::ranges::any_of(arrays, [](const Array& x) { return x.defined() && tape::carries_gradient(x.dtype); });
+}
+
+class GradientTest : public ::testing::Test {
+ public:
+  explicit GradientTest(size_t index) : index_(index) {}
+
+  void TestBody() override {
+    const std::vector<Target> targets = make_targets();
+    std::vector<Backend*> backends;
+    for (const Target& target : targets) backends.push_back(target.backends.front().get());
+    std::map<std::string, bool> told;  // for each op, whether any row could have shown a wrong gradient
+    for (const Row& row : tables()[index_].rows()) {
+      if (!is_differentiable(row)) continue;
+      const GradientVerdict verdict = check_gradient(row, backends, *targets.back().backends.back());
+      EXPECT_EQ(verdict.fault, "") << row.op << " (" << row.label << "). A reference must read `in` and not round.";
+      if (verdict.has_float_output) told[row.op] |= verdict.telling;
+    }
+    for (const auto& [op, telling] : told) EXPECT_TRUE(telling) << "No row of " << op << " tests its gradient.";
+  }
+
+ private:
+  size_t index_;
+};
+
 class CudaTableTest : public ::testing::Test {
  public:
   CudaTableTest(size_t index, std::string instruction_set)
@@ -265,10 +261,48 @@ class CudaTableTest : public ::testing::Test {
 TEST(Harness, EveryRegisteredOpHasARow) {
   std::set<std::string> tested;
   for (Table& table : tables()) {
-    for (const Row& row : table.rows()) tested.insert(row.op);
+    for (const Row& row : table.rows()) {
+      tested.insert(row.op);
+      if (is_differentiable(row)) tested.insert(row.gradient_ops.begin(), row.gradient_ops.end());
+    }
   }
   for (const Op* op : registered_ops()) EXPECT_EQ(tested.erase(std::string(op->name)), 1) << op->name << " has no row.";
   for (const std::string& op : tested) ADD_FAILURE() << "A row names " << op << ", which is not registered.";
+}
+
+TEST(Harness, EveryOpOfFloatsHasAGradientCheckOrAReason) {
+  std::set<std::string> covered;
+  for (const auto& [op, reason] : reasons_for_no_gradient()) covered.insert(op);
+  for (Table& table : tables()) {
+    for (const Row& row : table.rows()) {
+      if (is_differentiable(row)) covered.insert(row.op);
+    }
+  }
+  for (Table& table : tables()) {
+    for (const Row& row : table.rows()) {
+      if (covered.contains(row.op) || !any_floats(row.inputs) || !any_floats(row.reference(row.inputs))) continue;
+      ADD_FAILURE() << row.op << " has no row whose gradient is checked, and no NO_GRADIENT line.";
+      covered.insert(row.op);
+    }
+  }
+}
+
+TEST(Harness, NoticesWrongGradients) {
+  const auto backend = cpu::make_backend({.threads = 1});
+  const auto fault_of = [&](const std::function<Tensor(const Tensor&)>& square) {
+    const Row row = {.inputs = {Random().uniform({50})},
+                     .call = [&](const Tensors& in) -> Tensors { return {square(in[0])}; },
+                     .reference =
+                         [](Arrays in) {
+                           for (double& value : in[0].values) value *= value;
+                           return in;
+                         }};
+    return check_gradient(row, {backend.get()}, *backend).fault;
+  };
+  EXPECT_EQ(fault_of([](const Tensor& x) { return x * x; }), "");
+  EXPECT_NE(fault_of([](const Tensor& x) { return x * x.detach(); }), "");
+  EXPECT_NE(fault_of([](const Tensor& x) { return x * x + 0.01 * (x - x.detach()); }), "");
+  EXPECT_NE(fault_of([](const Tensor& x) { return (x * x).detach(); }), "");
 }
 
 TEST(Harness, NoticesWrongResults) {
@@ -292,6 +326,7 @@ bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), 
   const size_t index = tables().size();
   tables().emplace_back(fill);
   ::testing::RegisterTest("Ops", name, nullptr, nullptr, file, line, [index] { return new TableTest(index); });
+  ::testing::RegisterTest("Gradients", name, nullptr, nullptr, file, line, [index] { return new GradientTest(index); });
   for (const auto& [suite, set] : {std::pair("CudaOps", ""), std::pair("CudaSm80Ops", "sm80")}) {
     ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line,
                             [index, set = set] { return new CudaTableTest(index, set); });

@@ -48,11 +48,13 @@ struct Row {
   std::string no_gradient;
   /// Of the gradient's relative error, where the default of 2e-4 is too tight.
   double gradient_tolerance = 0;
+  /// Ops that only gradient rules use. This row's gradient must run them, and they then need no rows of their own.
+  std::vector<std::string> gradient_ops;
 };
 
 using Rows = std::vector<Row>;
 
-/// Makes the tests Ops.NAME, CudaOps.NAME and CudaSm80Ops.NAME of the rows that `fill` adds.
+/// Makes the tests Ops.NAME, Gradients.NAME, CudaOps.NAME and CudaSm80Ops.NAME of the rows that `fill` adds.
 bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line);
 
 /// States why these ops need no gradient check.

@@ -92,8 +92,13 @@ OP_TABLE(Concatenate) {
                       return {concatenate({in[0], in[1], in[2].transpose(0, 1)}, -1),
                               concatenate({in[2], in[0].transpose(0, 1)}, 0)};
                     },
-                    .reference = [=](const Arrays&) -> Arrays {
-                      return {matrix({2, 3}, {1, 3, 5, 2, 4, 6}), matrix({3, 2}, {3, 4, 5, 6, 1, 2})};
+                    .reference = [=](const Arrays& in) -> Arrays {
+                      const Array& a = in[0];
+                      const Array& c = in[2];
+                      Arrays joined = {result_of({2, 3}, dtype), result_of({3, 2}, dtype)};
+                      joined[0].values = {a[0], c[0], c[2], a[1], c[1], c[3]};
+                      joined[1].values = {c[0], c[1], c[2], c[3], a[0], a[1]};
+                      return joined;
                     }});
   }
 }

@@ -24,6 +24,9 @@ Array words(Shape shape, const std::vector<uint32_t>& bits) {
 }
 
 // The three philox4x32-10 vectors that Random123 publishes in its file kat_vectors.
+NO_GRADIENT(Sampling, "they serve sampling alone", "adjust_logits", "mask_logits", "token_probabilities", "sample",
+            "acceptance_probabilities", "expected_tokens", "verify_draft");
+
 OP_TABLE(Philox) {
   const std::vector<uint32_t> answers = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8, 0x408f276d, 0x41c83b0e,
                                          0xa20bc7c6, 0x6d5451fd, 0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1};

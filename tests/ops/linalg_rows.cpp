@@ -43,12 +43,11 @@ OP_TABLE(Matmul) {
   for (const Shape& size : sizes) {
     const Array a = random.uniform({2, 1, size[0], size[1]});
     const Array b = random.uniform({3, size[1], size[2]});
-    const auto product = [=](const Arrays&) -> Arrays { return {batched_product(a, b, {2, 3})}; };
     rows.push_back({.op = "matmul",
                     .label = to_string(size),
                     .inputs = {a, b},
                     .call = [](const Tensors& in) -> Tensors { return {matmul(in[0], in[1])}; },
-                    .reference = product,
+                    .reference = [](const Arrays& in) -> Arrays { return {batched_product(in[0], in[1], {2, 3})}; },
                     .tolerance = 1e-6});
     const Array a_stored = reference::transpose(a, 2, 3);
     const Array b_stored = reference::transpose(b, 0, 2);
@@ -57,9 +56,17 @@ OP_TABLE(Matmul) {
          .label = "strided " + to_string(size),
          .inputs = {array_of(a_stored.shape, a_stored.values), array_of(b_stored.shape, b_stored.values)},
          .call = [](const Tensors& in) -> Tensors { return {matmul(in[0].transpose(2, 3), in[1].transpose(0, 2))}; },
-         .reference = product,
+         .reference = [](const Arrays& in) -> Arrays {
+           return {batched_product(reference::transpose(in[0], 2, 3), reference::transpose(in[1], 0, 2), {2, 3})};
+         },
          .tolerance = 1e-6});
   }
+  rows.push_back({.op = "matmul",
+                  .label = "one matrix for a batch",
+                  .inputs = {random.uniform({2, 3, 5, 7}), random.uniform({7, 4})},
+                  .call = [](const Tensors& in) -> Tensors { return {matmul(in[0], in[1])}; },
+                  .reference = [](const Arrays& in) -> Arrays { return {batched_product(in[0], in[1], {2, 3})}; },
+                  .tolerance = 1e-6});
 }
 
 /// The inputs are x, weight and bias.

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ops/harness.h"
+#include "ops/placing.h"
 #include "support/errors.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/base/format.h"
@@ -91,13 +92,21 @@ struct Head {
 
   Values times(const Values& key) const {
     Values result(value_width);
-    for (size_t i = 0; i < key.size() * value_width; ++i) result[i % value_width] += key[i / value_width] * state[i];
+    double* sums = result.data();
+    const double* row = state;
+    for (const double factor : key) {
+      for (size_t j = 0; j < value_width; ++j) sums[j] += factor * row[j];
+      row += value_width;
+    }
     return result;
   }
 
   void update(double decay, const Values& key, const Values& value, double strength) const {
-    for (size_t i = 0; i < key.size() * value_width; ++i) {
-      state[i] = decay * state[i] + strength * key[i / value_width] * value[i % value_width];
+    const double* values = value.data();
+    double* row = state;
+    for (const double factor : key) {
+      for (size_t j = 0; j < value_width; ++j) row[j] = decay * row[j] + strength * factor * values[j];
+      row += value_width;
     }
   }
 };
@@ -137,7 +146,8 @@ Row convolution_row(const Routing& routing, const ConvolutionCase& sizes, Random
             return {causal_convolution(in[0], parts, in[1], slots_of(in)), in[1]};
           },
           .reference = reference,
-          .tolerance = 1e-6};
+          .tolerance = 1e-6,
+          .constants = {1}};
 }
 
 struct ScanCase {
@@ -192,7 +202,9 @@ Row selective_row(const Routing& routing, const ScanCase& sizes, Random& random,
         return {selective_scan(in[0], {in[5], in[6], in[7], in[8], in[9], attributes}, in[1], slots_of(in)), in[1]};
       },
       .reference = reference,
-      .tolerance = 1e-5};
+      .tolerance = 1e-5,
+      .constants = {1},
+      .gradient_ops = {"head_scan", "head_scan_gradient"}};
 }
 
 Values unit(Values x, double length) {
@@ -237,7 +249,9 @@ Row delta_row(const Routing& routing, const ScanCase& sizes, Random& random, boo
                     in[1]};
           },
           .reference = reference,
-          .tolerance = 1e-5};
+          .tolerance = 1e-5,
+          .constants = {1},
+          .gradient_ops = {"head_scan", "head_scan_gradient"}};
 }
 
 OP_TABLE(CausalConvolution) {
@@ -273,18 +287,15 @@ OP_TABLE(GatedDelta) {
   silent.inputs[0] = silent.inputs[0].with(0, 0).with(2, 0);
 }
 
-Tensors place(const Arrays& arrays, Backend& backend) {
-  Tensors tensors;
-  for (const Array& array : arrays) {
-    tensors.push_back(array.defined() ? Tensor::zeros({array.shape, array.dtype}, backend) : Tensor());
-    if (array.defined()) tensors.back().write_bytes(array.bytes);
-  }
+Tensors filled(const Arrays& arrays, Backend& backend) {
+  Tensors tensors = place(arrays, backend);
+  write_inputs(arrays, tensors);
   return tensors;
 }
 
 /// The results and the final state of the row's only sequence, fed through slot 0 in chunks of `size` tokens.
 std::vector<float> in_chunks(const Row& row, int32_t size, Backend& backend) {
-  const Tensors whole = place(row.inputs, backend);
+  const Tensors whole = filled(row.inputs, backend);
   const auto tokens = static_cast<int32_t>(whole[0].size(0));
   std::vector<float> results;
   for (int32_t begin = 0; begin < tokens; begin += size) {
@@ -326,12 +337,12 @@ TEST(RecurrentOps, RefuseSlotsAndStartsOutsideTheirRange) {
     const auto call_with = [&](int input, int64_t index, double value) {
       Arrays inputs = row.inputs;
       inputs[input] = inputs[input].with(index, value);
-      row.call(place(inputs, *backend));
+      row.call(filled(inputs, *backend));
     };
     EXPECT_ERROR(call_with(3, 0, 3), row.op, "slot 3 is outside a pool of 3");
     EXPECT_ERROR(call_with(4, 1, -2), row.op, "slot -2 is outside a pool of 3");
     EXPECT_ERROR(call_with(2, 2, 3), row.op, "the starts must rise from 0 to 2");
-    Tensors narrow = place(row.inputs, *backend);
+    Tensors narrow = filled(row.inputs, *backend);
     narrow[0] = narrow[0].slice(1, 0, 8);
     EXPECT_ERROR(row.call(narrow), row.op, "must");
   }

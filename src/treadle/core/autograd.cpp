@@ -60,8 +60,7 @@ struct Recomputation {
   }
 
   std::vector<Tensor> run_again() const {
-    const NoGradient restores;
-    tape::set_on(true);
+    const tape::Resumed taped;
     std::vector<Tensor> outputs;
     tape::Reads().watch([&] { outputs = function(inputs); }, &reads);
     return outputs;

@@ -76,7 +76,8 @@ uint64_t now() {
 }
 
 bool is_on() { return taping; }
-bool set_on(bool on) { return std::exchange(taping, on); }
+
+Resumed::Resumed() { taping = true; }
 
 bool carries_gradient(DType dtype) {
   return is_float(dtype) || is_quantized(dtype) || dtype == DType::f64 || dtype == DType::c64 || dtype == DType::c128;
@@ -223,8 +224,8 @@ Tensor make_parameter(const Tensor& values) {
 
 bool is_parameter(const Tensor& tensor) { return tensor.requires_gradient() && !tensor.gradient_node()->entry; }
 
-NoGradient::NoGradient() : outer_(tape::set_on(false)) {}
-NoGradient::~NoGradient() { tape::set_on(outer_); }
+NoGradient::NoGradient() : outer_(std::exchange(tape::taping, false)) {}
+NoGradient::~NoGradient() { tape::taping = outer_; }
 
 bool is_taped(const std::vector<Tensor>& inputs) {
   return tape::is_on() && std::ranges::any_of(inputs, &Tensor::requires_gradient);

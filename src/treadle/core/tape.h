@@ -49,7 +49,16 @@ namespace tape {
 /// Later than every node so far.
 uint64_t now();
 bool is_on();
-bool set_on(bool on);
+
+/// Undoes a NoGradient while it lives, for a rule that tapes a computation of its own.
+class Resumed {
+ public:
+  Resumed();
+
+ private:
+  NoGradient restores_;
+};
+
 /// All but integers and booleans do.
 bool carries_gradient(DType dtype);
 

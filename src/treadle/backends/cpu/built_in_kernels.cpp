@@ -16,6 +16,8 @@ Factory packed_attention_kernel, packed_attention_gradient_kernel, linear_cross_
 Factory linear_input_gradient_kernel, norm_gradient_kernel, activation_gradient_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
+Factory plain_grouped_linear_kernel, grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
+Factory head_scan_kernel, head_scan_gradient_kernel;
 Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
 
 void register_built_in_kernels() {
@@ -65,10 +67,15 @@ void register_built_in_kernels() {
 
   register_kernel("route", route_kernel);
   register_kernel("grouped_linear", grouped_linear_kernel);
+  register_kernel("grouped_linear", plain_grouped_linear_kernel);
+  register_kernel("grouped_input_gradient", grouped_input_gradient_kernel);
+  register_kernel("grouped_weight_gradient", grouped_weight_gradient_kernel);
   register_kernel("expert_mlp", expert_mlp_kernel);
   register_kernel("causal_convolution", causal_convolution_kernel);
   register_kernel("selective_scan", selective_scan_kernel);
   register_kernel("gated_delta", gated_delta_kernel);
+  register_kernel("head_scan", head_scan_kernel);
+  register_kernel("head_scan_gradient", head_scan_gradient_kernel);
 
   register_kernel("adjust_logits", prepare_adjust_logits);
   register_kernel("mask_logits", prepare_mask_logits);

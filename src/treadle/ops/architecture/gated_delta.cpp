@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/ops/architecture/head_scan.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/activation.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -37,15 +38,10 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{result}};
 }
 
-/// Each head's unit vector, from [tokens, key_heads * width] to [tokens, heads, width, 1].
-Tensor unit_vectors(const Tensor& part, int64_t heads, const GatedDeltaAttributes& attributes) {
-  const int64_t tokens = part.size(0);
-  const Tensor vectors = contiguous(part).reshape({tokens, attributes.key_heads, -1});
-  const int repeated = attributes.tiled ? 1 : 2;
-  const Tensor units = (vectors / sqrt(sum(vectors * vectors) + unit_epsilon)).unsqueeze(repeated);
-  Shape shape = units.shape();
-  shape[repeated] = heads / attributes.key_heads;
-  return contiguous(units.broadcast_to(shape)).reshape({tokens, heads, -1, 1});
+/// From [tokens, key_heads * width] to [tokens, key_heads, width].
+Tensor unit_vectors(const Tensor& part, int64_t key_heads) {
+  const Tensor vectors = contiguous(part).reshape({part.size(0), key_heads, -1});
+  return vectors / sqrt(sum(vectors * vectors) + unit_epsilon);
 }
 
 std::vector<Tensor> expand(const Node& node) {
@@ -57,21 +53,16 @@ std::vector<Tensor> expand(const Node& node) {
   if (tokens == 0) return {copy(delta.gate)};
   const int64_t heads = recurrence.states.size(1);
   const int64_t key_width = recurrence.states.size(2);
-  const int64_t part = delta.attributes.key_heads * key_width;
-  const Tensor queries =
-      unit_vectors(x.slice(1, 0, part), heads, delta.attributes) / std::sqrt(static_cast<double>(key_width));
-  const Tensor keys = unit_vectors(x.slice(1, part, 2 * part), heads, delta.attributes);
-  const Tensor values = contiguous(x.slice(1, 2 * part, x.size(1))).reshape({tokens, heads, 1, -1});
-  const Shape for_each_head = {tokens, heads, 1, 1};
-  const Tensor decays = exp(-exp(delta.log_rates) * softplus(delta.steps + delta.step_bias)).reshape(for_each_head);
-  const Tensor strengths = (1 / (1 + exp(-delta.strengths))).reshape(for_each_head);
-
-  const Tensor read = scan_tokens(recurrence, [&](int64_t token, Tensor& state) {
-    const auto own = [token](const Tensor& all) { return all.slice(0, token, token + 1); };
-    state = state * own(decays);
-    state = state + own(keys) * ((own(values) - sum(state * own(keys), 2)) * own(strengths));
-    return sum(state * own(queries), 2);
-  });
+  const int64_t key_heads = delta.attributes.key_heads;
+  const int64_t part = key_heads * key_width;
+  const Tensor read =
+      head_scan({.queries = unit_vectors(x.slice(1, 0, part), key_heads) / std::sqrt(static_cast<double>(key_width)),
+                 .keys = unit_vectors(x.slice(1, part, 2 * part), key_heads),
+                 .values = contiguous(x.slice(1, 2 * part, x.size(1))).reshape({tokens, heads, -1}),
+                 .decays = exp(-exp(delta.log_rates) * softplus(delta.steps + delta.step_bias)),
+                 .strengths = activate(delta.strengths, Activation::sigmoid),
+                 .attributes = {.delta = true, .tiled = delta.attributes.tiled}},
+                recurrence.states, recurrence.slots);
   const Tensor normalized = rms_norm(read, delta.norm_weight, delta.attributes.epsilon);
   return {activate(delta.gate, Activation::silu, normalized.reshape(delta.gate.shape()))};
 }

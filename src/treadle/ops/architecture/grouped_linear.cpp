@@ -4,14 +4,16 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/ops/architecture/grouped_gradient.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/gradient.h"
 #include "treadle/ops/index/embedding.h"
+#include "treadle/ops/index/sum_by_index.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/retry_contiguous.h"
-#include "treadle/ops/shape/constant.h"
 
 namespace treadle {
 namespace {
@@ -27,10 +29,21 @@ std::vector<Tensor> expand(const Node& node) {
   const Tensor& x = node.inputs[0];
   const Tensor& bias = node.inputs[3];
   const Shape& shape = node.outputs[0].shape();
-  const Tensor rows = node.inputs[1].unsqueeze(1) * static_cast<double>(shape[1]) + arange(shape[1], x.backend());
+  const Tensor rows = rows_of_choices(node.inputs[1], shape[1]);
   const Tensor weights = embedding(node.inputs[2], rows.reshape({rows.count()}));
   const Tensor y = matmul(weights.reshape({shape[0], shape[1], x.size(1)}), x.unsqueeze(2)).reshape(shape);
   return {bias.defined() ? y + take(bias, rows) : y};
+}
+
+std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
+  const Tensor& x = node.inputs[0];
+  const Tensor& choices = node.inputs[1];
+  const Tensor& weight = node.inputs[2];
+  const auto count = node.get<int64_t>();
+  return {if_needed(x, [&] { return grouped_input_gradient(dy[0], choices, weight, count); }),
+          {},
+          if_needed(weight, [&] { return grouped_weight_gradient(dy[0], choices, x, count); }),
+          if_needed(node.inputs[3], [&] { return sum_by_index(dy[0], choices, count).reshape({-1}); })};
 }
 
 Cost cost(const Node& node) {
@@ -39,7 +52,8 @@ Cost cost(const Node& node) {
           .operations = 2.0 * static_cast<double>(node.outputs[0].count() * node.inputs[0].size(1))};
 }
 
-const Op& grouped_linear_op = register_op({.name = "grouped_linear", .infer = infer, .expand = expand, .cost = cost});
+const Op& grouped_linear_op =
+    register_op({.name = "grouped_linear", .infer = infer, .expand = expand, .gradient = gradient, .cost = cost});
 
 }  // namespace
 

@@ -4,8 +4,8 @@
 
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/activation.h"
 #include "treadle/ops/elementwise/binary.h"
-#include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/index/argsort.h"
 #include "treadle/ops/index/take.h"
@@ -44,7 +44,7 @@ std::vector<Tensor> expand(const Node& node) {
   const Tensor& logits = node.inputs[0];
   const Tensor& bias = node.inputs[1];
   const auto& routing = node.get<RoutingAttributes>();
-  const Tensor scores = routing.scoring == Scoring::softmax ? softmax(logits) : 1 / (1 + exp(-logits));
+  const Tensor scores = routing.scoring == Scoring::softmax ? softmax(logits) : activate(logits, Activation::sigmoid);
   Tensor merits = bias.defined() ? scores + bias : scores;
   if (routing.chosen_groups < routing.groups) merits = keep_best_groups(merits, routing);
   const Tensor experts = best_of(merits, routing.chosen);

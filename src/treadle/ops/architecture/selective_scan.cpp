@@ -1,11 +1,11 @@
 #include "treadle/ops/architecture/selective_scan.h"
 
 #include "treadle/base/format.h"
+#include "treadle/ops/architecture/head_scan.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/activation.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
-#include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/copy.h"
 
@@ -43,26 +43,21 @@ std::vector<Tensor> expand(const Node& node) {
   if (tokens == 0) return {copy(scan.gate)};
   const int64_t groups = scan.attributes.groups;
   const int64_t heads = recurrence.states.size(1);
-  const int64_t key_width = recurrence.states.size(2);
   const int64_t inner = scan.gate.size(1);
-  const auto shared_by_heads = [&](int64_t begin) {
-    const Tensor part = contiguous(x.slice(1, begin, begin + groups * key_width)).reshape({tokens, groups, 1, -1});
-    return contiguous(part.broadcast_to({tokens, groups, heads / groups, key_width})).reshape({tokens, heads, -1, 1});
+  const int64_t shared = groups * recurrence.states.size(2);
+  const auto part = [&](int64_t begin, int64_t width, int64_t count) {
+    return contiguous(x.slice(1, begin, begin + width)).reshape({tokens, count, -1});
   };
-  const Tensor values = contiguous(x.slice(1, 0, inner)).reshape({tokens, heads, 1, -1});
-  const Tensor keys = shared_by_heads(inner);
-  const Tensor queries = shared_by_heads(inner + groups * key_width);
+  const Tensor values = part(0, inner, heads);
   const Tensor steps =
       minimum(maximum(softplus(scan.steps + scan.step_bias), scan.attributes.least_step), scan.attributes.most_step);
-  const Tensor decays = exp(-exp(scan.log_rates) * steps).reshape({tokens, heads, 1, 1});
-  const Tensor written = values * steps.reshape({tokens, heads, 1, 1});
-
-  const Tensor read = scan_tokens(recurrence, [&](int64_t token, Tensor& state) {
-    const auto own = [token](const Tensor& all) { return all.slice(0, token, token + 1); };
-    state = state * own(decays) + own(keys) * own(written);
-    return sum(state * own(queries), 2);
-  });
-  const Tensor y = read + values * scan.skip.reshape({heads, 1, 1});
+  const Tensor read = head_scan({.queries = part(inner + shared, shared, groups),
+                                 .keys = part(inner, shared, groups),
+                                 .values = values,
+                                 .decays = exp(-exp(scan.log_rates) * steps),
+                                 .strengths = steps},
+                                recurrence.states, recurrence.slots);
+  const Tensor y = read + values * scan.skip.reshape({heads, 1});
   return {activate(scan.gate, Activation::silu, y.reshape({tokens, inner}))};
 }
 

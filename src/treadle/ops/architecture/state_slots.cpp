@@ -77,22 +77,6 @@ void store_states(const Tensor& states, const Tensor& destinations, const Tensor
   put(states, targets, where(for_rows_of(equal(slots, -1), states), take(states, targets), take(rows, chosen)));
 }
 
-Tensor scan_tokens(const Recurrence& recurrence, const std::function<Tensor(int64_t token, Tensor& state)>& advance) {
-  const auto& [x, states, slots] = recurrence;
-  const Tensor sequences = sequence_of_tokens(slots);
-  const Tensor first = equal(take(slots.starts, sequences), arange(x.size(0), x.backend()));
-  const Tensor initial = source_states(states, slots.sources);
-  std::vector<Tensor> results;
-  Tensor state = initial.slice(0, 0, 1);
-  for (int64_t token = 0; token < x.size(0); ++token) {
-    const auto own = [token](const Tensor& values) { return values.slice(0, token, token + 1); };
-    state = where(own(first), take(initial, own(sequences)), state);
-    results.push_back(advance(token, state));
-    store_states(states, own(slots.destinations), state);
-  }
-  return concatenate(results, 0);
-}
-
 // For a small tail, 1 + tail would round away the digits that the series keeps.
 Tensor softplus(const Tensor& x) {
   const Tensor tail = exp(minimum(x, -x));

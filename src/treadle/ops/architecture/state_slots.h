@@ -1,8 +1,6 @@
 // What the recurrent ops share: a pool of states, and the slots that a batch reads and writes in it.
 #pragma once
 
-#include <functional>
-
 #include "treadle/core/op.h"
 
 namespace treadle {
@@ -16,6 +14,7 @@ struct StateSlots {
 };
 
 /// The first inputs of every recurrent op are (x, states, starts, sources, destinations). It writes `states`.
+/// No gradient flows into the pool or out of it.
 struct Recurrence {
   Tensor x;       // f32 [tokens, channels]
   Tensor states;  // f32 [slots, ...]
@@ -41,9 +40,6 @@ Tensor sequence_of_tokens(const StateSlots& slots);
 Tensor source_states(const Tensor& states, const Tensor& sources);
 /// Writes each of `rows` ([count, ...]) whose destination ([count]) is not -1.
 void store_states(const Tensor& states, const Tensor& destinations, const Tensor& rows);
-/// Calls `advance` for each token with the state before it ([1, ...]), which it replaces by the state after. Returns
-/// its results, joined along the first dimension. A few ops for each token: far slower than a kernel.
-Tensor scan_tokens(const Recurrence& recurrence, const std::function<Tensor(int64_t token, Tensor& state)>& advance);
 /// log(1 + exp(x))
 Tensor softplus(const Tensor& x);
 

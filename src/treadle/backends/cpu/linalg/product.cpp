@@ -69,6 +69,11 @@ class ProductKernel {
     });
   }
 
+  void multiply_all() {
+    choose_blocks(1);
+    for (int64_t item = 0; item < batch_ * row_blocks_ * column_blocks_; ++item) multiply(item);
+  }
+
  private:
   /// The cut with which the workers end soonest. Each block reads its rows of a and copies its columns of b anew, which
   /// costs about as much as 16 more columns and rows.
@@ -103,10 +108,13 @@ class ProductKernel {
       return;
     }
     float* expanded = scratch<Panels>(width * strip_);
-    for (int64_t at = 0; at < depth; at += strip_) {
-      routines_.expand(panel_of(inner.begin + at), columns.begin, width, expanded);
-      routines_.pack({expanded, 1, strip_}, std::min(strip_, depth - at), width,
+    for (int64_t at = 0; at < depth;) {
+      const int64_t row = parts_.first_row + inner.begin + at;
+      const int64_t rows = std::min(strip_ - row % strip_, depth - at);
+      routines_.expand(panel_of(row), columns.begin, width, expanded);
+      routines_.pack({expanded + row % strip_, 1, strip_}, rows, width,
                      {out.data + at * out.row_step, out.row_step, out.strip_step});
+      at += rows;
     }
   }
 
@@ -158,6 +166,10 @@ bool is_multipliable(const Tensor& weight) {
 
 void add_product(Kernel& kernel, Product product) {
   if (product.c.count() > 0) ProductKernel::add_to(kernel, std::move(product));
+}
+
+void multiply_now(Product product, const Routines& routines) {
+  if (product.c.count() > 0) ProductKernel(std::move(product), routines).multiply_all();
 }
 
 Tensor add_floats(Kernel& kernel, const Node& node, Shape shape) {
