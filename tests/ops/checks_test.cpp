@@ -68,12 +68,10 @@ TEST_F(OpChecks, NameAnUndefinedInput) {
 
 TEST_F(OpChecks, Elementwise) {
   EXPECT_ERROR(zeros({2, 3}) + zeros({2}), "add: [2, 3] and [2] do not broadcast");
-  EXPECT_ERROR(zeros({1}) - integers({1}), "subtract: b is i32 [1] but must be f32");
-  EXPECT_ERROR(integers({1}) / 2, "divide: a is i32 [1] but must be f32");
-  EXPECT_ERROR(integers({1}) * 0.5, "multiply: the number 0.5", "i32");
+  EXPECT_ERROR(zeros({32}) - zeros({32}, DType::q8_0), "subtract: b is q8_0 [32] but must be f32");
   EXPECT_ERROR(integers({1}) + 3e9, "add: the number 3000000000", "i32");
   EXPECT_ERROR(remainder(integers({7}), 0), "7 is divided by zero");
-  EXPECT_ERROR(exp(zeros({1}, DType::f16)), "exp: x is f16 [1] but must be f32");
+  EXPECT_ERROR(exp(zeros({32}, DType::q8_0)), "exp: x is q8_0 [32] but must be f32");
   EXPECT_ERROR(where(zeros({1}), 1, 0), "where: condition is f32 [1] but must be bool");
   EXPECT_ERROR(activate(zeros({2, 3}), Activation::silu, zeros({3})), "activation: up is f32 [3]", "[2, 3]");
 }

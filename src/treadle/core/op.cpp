@@ -9,6 +9,7 @@
 #include "treadle/core/backend.h"
 #include "treadle/core/recording.h"
 #include "treadle/core/tape.h"
+#include "treadle/quant/dtype_kinds.h"
 
 namespace treadle {
 namespace {
@@ -59,7 +60,17 @@ void require_writable(const Node& node) {
     if (!input.defined()) continue;
     inputs += (inputs.empty() ? "" : ", ") + to_string(input) + (input.layout() == Layout::plain ? "" : " (repacked)");
   }
+  if (!node.outputs.empty() && is_numerics_only(node.outputs[0].dtype())) {
+    inputs += formatted(" that gives {}", name(node.outputs[0].dtype()));
+  }
   fail(ErrorKind::unsupported, "{}: the {} backend has no kernel for {}.", node.op->name, backend.name(), inputs);
+}
+
+/// A GPU's kernels would read the dtypes that only numerics need as f32 or i32, so they are never offered one.
+bool knows_dtypes(const Backend& backend, const Node& node) {
+  const auto is_foreign = [](const Tensor& x) { return is_numerics_only(x.dtype()); };
+  return backend.name() != "cuda" ||
+         (std::ranges::none_of(node.inputs, is_foreign) && std::ranges::none_of(node.outputs, is_foreign));
 }
 
 void run_now(Step step, Backend& backend) {
@@ -77,7 +88,7 @@ void run_now(Step step, Backend& backend) {
 
 std::vector<Tensor> compute(Node node) {
   Backend& backend = common_backend(node);
-  std::unique_ptr<Kernel> kernel = backend.prepare(node);
+  std::unique_ptr<Kernel> kernel = knows_dtypes(backend, node) ? backend.prepare(node) : nullptr;
   if (!kernel) {
     if (node.op->expand == nullptr) fail_without_kernel(node, backend);
     return node.op->expand(node);

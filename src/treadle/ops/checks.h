@@ -19,8 +19,8 @@ class Argument {
   const Argument& is_defined() const;
   const Argument& is(DType dtype) const { return is({dtype}); }
   const Argument& is(std::initializer_list<DType> dtypes) const;
-  /// f32 or i32.
-  const Argument& is_number() const { return is({DType::f32, DType::i32}); }
+  /// f32, f64, i32 or i64.
+  const Argument& is_number() const { return is({DType::f32, DType::f64, DType::i32, DType::i64}); }
   /// In a float or a block format.
   const Argument& is_weight() const;
   const Argument& is_contiguous() const;

@@ -8,6 +8,7 @@ namespace treadle::cpu {
 using Factory = bool(const Node&, Kernel&);
 Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
 Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
+Factory double_sum_kernel, double_matmul_kernel, integer_matmul_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
 Factory sum_by_index_kernel, accumulate_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
@@ -47,6 +48,9 @@ void register_built_in_kernels() {
   register_kernel("put_along", put_along_kernel);
   register_kernel("sum_by_index", sum_by_index_kernel);
   register_kernel("accumulate", accumulate_kernel);
+  register_kernel("sum", double_sum_kernel);
+  register_kernel("matmul", double_matmul_kernel);
+  register_kernel("matmul", integer_matmul_kernel);
 
   register_kernel("activation", activation_kernel);
   register_kernel("norm", norm_kernel);

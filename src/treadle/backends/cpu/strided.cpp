@@ -49,6 +49,24 @@ Run first_run(const std::vector<Tensor>& operands, const std::vector<Dimension>&
   return run;
 }
 
+/// Does the first run and the whole ones that follow along the second dimension, and returns where they end.
+int64_t walk_runs(const std::vector<Tensor>& operands, const std::vector<Dimension>& dimensions, Range range,
+                  const std::function<void(const Run&)>& work) {
+  Run run = first_run(operands, dimensions, range);
+  work(run);
+  if (dimensions.size() == 1 || run.count < dimensions[0].size) return range.begin + run.count;
+  const Dimension& outer = dimensions[1];
+  const int64_t runs =
+      std::min(outer.size - range.begin / run.count % outer.size, (range.end - range.begin) / run.count);
+  std::array<int64_t, Run::most_operands> jumps{};  // bytes
+  for (size_t i = 0; i < operands.size(); ++i) jumps[i] = outer.steps[i] * block_bytes(operands[i].dtype());
+  for (int64_t done = 1; done < runs; ++done) {
+    for (size_t i = 0; i < jumps.size(); ++i) run.starts[i] += jumps[i];
+    work(run);
+  }
+  return range.begin + runs * run.count;
+}
+
 }  // namespace
 
 int64_t line_count(const Tensor& tensor) { return element_count({tensor.shape().begin(), tensor.shape().end() - 1}); }
@@ -73,11 +91,7 @@ void add_elementwise(Kernel& kernel, std::vector<Tensor> operands, int64_t cost,
   for (Tensor& operand : operands) operand = operand.broadcast_to(shape);
   kernel.add_loop(element_count(shape), cost,
                   [operands, dimensions = merged_dimensions(operands), work = std::move(work)](Range range) {
-                    while (range.begin < range.end) {
-                      const Run run = first_run(operands, dimensions, range);
-                      work(run);
-                      range.begin += run.count;
-                    }
+                    while (range.begin < range.end) range.begin = walk_runs(operands, dimensions, range, work);
                   });
 }
 

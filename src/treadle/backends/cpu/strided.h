@@ -56,14 +56,26 @@ bool is_plain(const Node& node);
 /// Returns `index`, which must be from 0 to size - 1.
 int64_t checked_index(std::string_view op, int32_t index, int64_t size);
 
-/// Holds a sum of `T`s. The sum of i32 wraps around when it is narrowed.
+/// Calls `visit` with a value of the C++ type of `dtype`, which is f32, f64, i32 or i64.
+template <class Visit>
+auto with_number_type(DType dtype, Visit visit) {
+  switch (dtype) {
+    case DType::f32: return visit(float{});
+    case DType::f64: return visit(double{});
+    case DType::i64: return visit(int64_t{});
+    default: return visit(int32_t{});
+  }
+}
+
+/// Holds a sum of `T`s. That of integers wraps around when it is narrowed.
 template <class T>
-using Sum = std::conditional_t<std::is_same_v<T, float>, double, int64_t>;
+using Sum =
+    std::conditional_t<std::is_floating_point_v<T>, double, std::conditional_t<sizeof(T) == 8, __int128, int64_t>>;
 
 /// a > b, with NaN above every number.
 template <class T>
 bool ranks_above(T a, T b) {
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (std::is_floating_point_v<T>) {
     if (std::isnan(a)) return !std::isnan(b);
   }
   return a > b;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/gradient.h"
 
@@ -16,7 +17,7 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{broadcast_shape(node, a.shape(), b.shape()), a.dtype()}};
 }
 
-constexpr auto infer_numbers = infer<DType::f32, DType::i32>;
+constexpr auto infer_numbers = infer<DType::f32, DType::f64, DType::i32, DType::i64>;
 
 std::vector<TensorSpec> infer_comparison(const Node& node) { return {{infer_numbers(node)[0].shape, DType::boolean}}; }
 
@@ -35,6 +36,8 @@ Tensor gradient_for(bool first, const Node& node, const Tensor& dy) {
     case Binary::divide: return first ? dy / other : -sum_to(dy * node.outputs[0], own.shape()) / own;
     case Binary::maximum: return share_of(dy, less(other, own), node);
     case Binary::minimum: return share_of(dy, less(own, other), node);
+    case Binary::floor_divide: return fresh_zeros({own.shape(), dy.dtype()}, dy.backend());
+    case Binary::remainder: return first ? dy : -dy * floor_divide(other, own);
     default: return {};
   }
 }
@@ -51,9 +54,9 @@ const std::array ops = {
     &register_op({.name = "multiply", .infer = infer_numbers, .gradient = gradient}),
     &register_op({.name = "maximum", .infer = infer_numbers, .gradient = gradient}),
     &register_op({.name = "minimum", .infer = infer_numbers, .gradient = gradient}),
-    &register_op({.name = "divide", .infer = infer<DType::f32>, .gradient = gradient}),
-    &register_op({.name = "floor_divide", .infer = infer<DType::i32>}),
-    &register_op({.name = "remainder", .infer = infer<DType::i32>}),
+    &register_op({.name = "divide", .infer = infer<DType::f32, DType::f64>, .gradient = gradient}),
+    &register_op({.name = "floor_divide", .infer = infer<DType::f64, DType::i32, DType::i64>, .gradient = gradient}),
+    &register_op({.name = "remainder", .infer = infer<DType::f64, DType::i32, DType::i64>, .gradient = gradient}),
     &register_op({.name = "equal", .infer = infer_comparison}),
     &register_op({.name = "less", .infer = infer_comparison}),
     &register_op({.name = "less_equal", .infer = infer_comparison}),
@@ -61,11 +64,30 @@ const std::array ops = {
     &register_op({.name = "logical_or", .infer = infer<DType::boolean>}),
 };
 
+bool is_comparison(Binary function) { return function >= Binary::equal && function <= Binary::less_equal; }
+
+/// The least dtype of the operands. A number need not fit a narrow tensor that it only divides or is compared with.
+DType least_dtype(Binary function, const Operand& a, const Operand& b) {
+  const DType dtype = tensor_dtype(a, b);
+  if (a.tensor().defined() && b.tensor().defined()) {
+    const DType both = promote(dtype, b.tensor().dtype());
+    return function == Binary::divide ? fractional(both) : both;
+  }
+  if (function == Binary::divide) return fractional(dtype);
+  return is_comparison(function) && !is_real(dtype) ? computed_in(dtype) : dtype;
+}
+
 Tensor apply(Binary function, const Operand& a, const Operand& b) {
   const Op& op = *ops[static_cast<size_t>(function)];
-  const Tensor& known = a.tensor().defined() ? a.tensor() : b.tensor();
-  return dispatch(op, {a.resolve(op.name, known.dtype(), known), b.resolve(op.name, known.dtype(), known)},
-                  function)[0];
+  const auto run = [&](const Tensor& x, const Tensor& y, DType dtype) {
+    return dispatch(op, {converted(x, dtype), converted(y, dtype)}, function)[0];
+  };
+  if (function >= Binary::logical_and) return run(a.tensor(), b.tensor(), DType::boolean);
+  const auto [x, y] = promoted(op.name, a, b, least_dtype(function, a, b));
+  const DType dtype = x.dtype();
+  const bool floors = function == Binary::floor_divide || function == Binary::remainder;
+  const Tensor result = run(x, y, floors && is_real(dtype) ? DType::f64 : computed_in(dtype));
+  return is_comparison(function) ? result : narrowed(result, dtype);
 }
 
 }  // namespace
@@ -73,7 +95,7 @@ Tensor apply(Binary function, const Operand& a, const Operand& b) {
 Tensor operator+(const Operand& a, const Operand& b) { return apply(Binary::add, a, b); }
 Tensor operator-(const Operand& a, const Operand& b) { return apply(Binary::subtract, a, b); }
 Tensor operator*(const Operand& a, const Operand& b) { return apply(Binary::multiply, a, b); }
-Tensor operator-(const Tensor& x) { return x * -1; }
+Tensor operator-(const Tensor& x) { return x.dtype() == DType::u8 ? 0 - x : x * -1; }
 Tensor maximum(const Operand& a, const Operand& b) { return apply(Binary::maximum, a, b); }
 Tensor minimum(const Operand& a, const Operand& b) { return apply(Binary::minimum, a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return apply(Binary::divide, a, b); }

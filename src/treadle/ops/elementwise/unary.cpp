@@ -5,13 +5,14 @@
 
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/promotion.h"
 
 namespace treadle {
 namespace {
 
 std::vector<TensorSpec> infer(const Node& node) {
-  const Tensor x = input(node, 0, "x").is(DType::f32);
-  return {{x.shape()}};
+  const Tensor x = input(node, 0, "x").is({DType::f32, DType::f64});
+  return {{x.shape(), x.dtype()}};
 }
 
 std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
@@ -36,7 +37,9 @@ const std::array ops = {define("exp"), define("log"), define("sqrt"), define("ta
                         define("erf"), define("sin"), define("cos")};
 
 Tensor apply(Unary function, const Tensor& x) {
-  return dispatch(*ops[static_cast<size_t>(function)], {x}, function)[0];
+  const DType dtype = fractional(x.dtype());
+  return converted(dispatch(*ops[static_cast<size_t>(function)], {converted(x, computed_in(dtype))}, function)[0],
+                   dtype);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace treadle {
 
 enum class Unary { exp, log, sqrt, tanh, erf, sin, cos };
 
-/// A function of each value of an f32 tensor.
+/// A function of each value. Integers give f64.
 /// Each is an op of its own name: inputs (x), attributes Unary.
 Tensor exp(const Tensor& x);
 Tensor log(const Tensor& x);

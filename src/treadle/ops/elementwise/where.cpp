@@ -1,6 +1,7 @@
 #include "treadle/ops/elementwise/where.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/gradient.h"
 
 namespace treadle {
@@ -25,9 +26,8 @@ const Op& where_op = register_op({.name = "where", .infer = infer, .gradient = g
 }  // namespace
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  const Tensor& known = a.tensor().defined() ? a.tensor() : b.tensor();
-  const DType dtype = known.defined() ? known.dtype() : DType::f32;
-  return dispatch(where_op, {condition, a.resolve("where", dtype, condition), b.resolve("where", dtype, condition)})[0];
+  const auto [x, y] = promoted("where", a, b, tensor_dtype(a, b), condition);
+  return converted(dispatch(where_op, {condition, widened(x), widened(y)})[0], x.dtype());
 }
 
 }  // namespace treadle

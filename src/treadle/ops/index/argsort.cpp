@@ -1,6 +1,7 @@
 #include "treadle/ops/index/argsort.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/promotion.h"
 
 namespace treadle {
 namespace {
@@ -14,6 +15,6 @@ const Op& argsort_op = register_op({.name = "argsort", .infer = infer});
 
 }  // namespace
 
-Tensor argsort(const Tensor& x, SortOrder order) { return dispatch(argsort_op, {x}, order)[0]; }
+Tensor argsort(const Tensor& x, SortOrder order) { return dispatch(argsort_op, {widened(x)}, order)[0]; }
 
 }  // namespace treadle

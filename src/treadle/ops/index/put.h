@@ -12,8 +12,8 @@ void put(const Tensor& target, const Tensor& indices, const Tensor& rows);
 
 enum class Combine { replace, add };
 
-/// target[..., indices[..., i]] = values[..., i], or += with Combine::add, for f32 or i32. The shape of indices differs
-/// from the target's only in the last dimension, and values broadcast to it.
+/// target[..., indices[..., i]] = values[..., i], or += with Combine::add, for f32, f64, i32 or i64. The shape of
+/// indices differs from the target's only in the last dimension, and values broadcast to it.
 /// Op "put_along": inputs (target, indices, values), attributes Combine; it writes the first.
 void put_along(const Tensor& target, const Tensor& indices, const Tensor& values, Combine combine = Combine::replace);
 

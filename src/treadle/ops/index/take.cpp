@@ -1,6 +1,7 @@
 #include "treadle/ops/index/take.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/gradient.h"
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/sum_by_index.h"
@@ -51,6 +52,8 @@ Tensor take(const Tensor& x, const Tensor& indices) {
   return dispatch(take_op, {strided_rows ? copy(x) : x, indices.is_contiguous() ? indices : copy(indices)})[0];
 }
 
-Tensor take_along(const Tensor& x, const Tensor& indices) { return dispatch(take_along_op, {x, indices})[0]; }
+Tensor take_along(const Tensor& x, const Tensor& indices) {
+  return converted(dispatch(take_along_op, {widened(x), indices})[0], x.dtype());
+}
 
 }  // namespace treadle

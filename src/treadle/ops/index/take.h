@@ -9,7 +9,7 @@ namespace treadle {
 /// Op "take": inputs (x with contiguous rows, contiguous indices).
 Tensor take(const Tensor& x, const Tensor& indices);
 
-/// result[..., i] = x[..., indices[..., i]], for f32 or i32. The shapes differ only in the last dimension.
+/// result[..., i] = x[..., indices[..., i]]. The shapes differ only in the last dimension.
 /// Op "take_along": inputs (x, indices).
 Tensor take_along(const Tensor& x, const Tensor& indices);
 

@@ -3,6 +3,7 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/gradient.h"
 
 namespace treadle {
@@ -11,8 +12,8 @@ namespace {
 Shape leading_dimensions(const Tensor& x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
 std::vector<TensorSpec> infer(const Node& node) {
-  const Tensor a = input(node, 0, "a").is(DType::f32).has_rank_at_least(2);
-  const Tensor b = input(node, 1, "b").is(DType::f32).has_rank_at_least(2);
+  const Tensor a = input(node, 0, "a").is({DType::f32, DType::f64, DType::i64}).has_rank_at_least(2);
+  const Tensor b = input(node, 1, "b").is(a.dtype()).has_rank_at_least(2);
   if (a.size(-1) != b.size(-2)) {
     fail(ErrorKind::invalid_argument, "matmul: a is {} but b is {}; a must have as many columns as b has rows.",
          to_string(a.shape()), to_string(b.shape()));
@@ -20,7 +21,7 @@ std::vector<TensorSpec> infer(const Node& node) {
   Shape shape = broadcast_shape(node, leading_dimensions(a), leading_dimensions(b));
   shape.push_back(a.size(-2));
   shape.push_back(b.size(-1));
-  return {{shape}};
+  return {{shape, a.dtype()}};
 }
 
 std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
@@ -43,8 +44,20 @@ Cost cost(const Node& node) {
 
 const Op& matmul_op = register_op({.name = "matmul", .infer = infer, .gradient = gradient, .cost = cost});
 
+Tensor without_dimension(const Tensor& x, int dimension) {
+  Shape shape = x.shape();
+  shape.erase(shape.begin() + x.axis(dimension));
+  return x.reshape(shape);
+}
+
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b) { return dispatch(matmul_op, {a, b})[0]; }
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (b.rank() == 1) return without_dimension(matmul(a, b.unsqueeze(1)), -1);
+  if (a.rank() == 1) return without_dimension(matmul(a.unsqueeze(0), b), -2);
+  const DType dtype = promote(a.dtype(), b.dtype());
+  const DType wide = fractional(dtype) == dtype ? computed_in(dtype) : DType::i64;
+  return narrowed(dispatch(matmul_op, {converted(a, wide), converted(b, wide)})[0], dtype);
+}
 
 }  // namespace treadle

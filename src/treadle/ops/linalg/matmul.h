@@ -4,7 +4,7 @@
 
 namespace treadle {
 
-/// a (f32 [..., rows, inner]) times b (f32 [..., inner, columns]). The leading dimensions broadcast.
+/// a [..., rows, inner] times b [..., inner, columns], or vectors, as in NumPy. The leading dimensions broadcast.
 /// Op "matmul": inputs (a, b).
 Tensor matmul(const Tensor& a, const Tensor& b);
 

@@ -2,6 +2,7 @@
 
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/shape/constant.h"
 
@@ -24,6 +25,9 @@ const Op& cumsum_op = register_op({.name = "cumsum", .infer = infer, .gradient =
 
 }  // namespace
 
-Tensor cumsum(const Tensor& x) { return dispatch(cumsum_op, {x})[0]; }
+Tensor cumsum(const Tensor& x) {
+  const DType dtype = summed_as(x.dtype());
+  return converted(dispatch(cumsum_op, {converted(x, computed_in(dtype))})[0], dtype);
+}
 
 }  // namespace treadle

@@ -4,7 +4,7 @@
 
 namespace treadle {
 
-/// Running sums of f32 or i32 along the last dimension, each including its own value.
+/// Running sums along the last dimension, each including its own value.
 /// Op "cumsum": inputs (x).
 Tensor cumsum(const Tensor& x);
 

@@ -4,6 +4,7 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/shape/copy.h"
 
 namespace treadle {
@@ -52,8 +53,15 @@ const Op& argmax_op = register_op({.name = "argmax", .infer = infer_argmax, .cos
 
 }  // namespace
 
-Tensor sum(const Tensor& x, int dimension) { return dispatch(sum_op, {x}, dimension)[0]; }
-Tensor max(const Tensor& x, int dimension) { return dispatch(max_op, {x}, dimension)[0]; }
-Tensor argmax(const Tensor& x, int dimension) { return dispatch(argmax_op, {x}, dimension)[0]; }
+Tensor sum(const Tensor& x, int dimension) {
+  const DType dtype = summed_as(x.dtype());
+  return converted(dispatch(sum_op, {converted(x, computed_in(dtype))}, dimension)[0], dtype);
+}
+
+Tensor max(const Tensor& x, int dimension) {
+  return converted(dispatch(max_op, {widened(x)}, dimension)[0], x.dtype());
+}
+
+Tensor argmax(const Tensor& x, int dimension) { return dispatch(argmax_op, {widened(x)}, dimension)[0]; }
 
 }  // namespace treadle

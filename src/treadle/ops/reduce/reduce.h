@@ -1,4 +1,4 @@
-// Reductions of f32 or i32 along one dimension, which stays, with size 1, so that the result broadcasts against x.
+// Reductions along one dimension, which stays, with size 1, so that the result broadcasts against x.
 // Each is an op of its own name: inputs (x), attributes int, the dimension.
 #pragma once
 

@@ -1,18 +1,24 @@
 #include "treadle/ops/shape/constant.h"
 
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numeric>
 
 #include "treadle/base/format.h"
 #include "treadle/ops/shape/copy.h"
+#include "treadle/quant/codec.h"
+#include "treadle/quant/dtype_kinds.h"
 
 namespace treadle {
 
 bool holds(DType dtype, double value) {
-  using Limits = std::numeric_limits<int32_t>;
-  if (dtype != DType::i32) return dtype == DType::f32;
-  return value >= Limits::min() && value <= Limits::max() && value == std::trunc(value);
+  if (dtype == DType::boolean) return value == 0 || value == 1;
+  if (!is_integer(dtype)) return !is_quantized(dtype);
+  const double range = std::ldexp(1.0, static_cast<int>(8 * block_bytes(dtype)));
+  const double least = dtype == DType::u8 ? 0 : -range / 2;
+  return value >= least && value < least + range && value == std::trunc(value);
 }
 
 Tensor scalar(double value, DType dtype, Backend& backend) {
@@ -20,8 +26,20 @@ Tensor scalar(double value, DType dtype, Backend& backend) {
     fail(ErrorKind::invalid_argument, "scalar: {} cannot be a constant of {}. Make it f32 and cast that.", value,
          name(dtype));
   }
-  if (dtype == DType::i32) return Tensor::from<int32_t>({static_cast<int32_t>(value)}, {}, backend);
-  return Tensor::from<float>({static_cast<float>(value)}, {}, backend);
+  std::array<std::byte, 16> bytes{};  // little-endian, so a narrow integer is the start of a wide one
+  const auto store = [&](auto number) { std::memcpy(bytes.data(), &number, sizeof number); };
+  if (dtype == DType::f64 || dtype == DType::c128) {
+    store(value);
+  } else if (dtype == DType::f32 || dtype == DType::c64) {
+    store(static_cast<float>(value));
+  } else if (is_float(dtype)) {
+    store((dtype == DType::f16 ? quant::to_f16 : quant::to_bf16)(static_cast<float>(value)));
+  } else {
+    store(static_cast<int64_t>(value));
+  }
+  Tensor tensor = Tensor::zeros({{}, dtype}, backend);
+  tensor.write_bytes(std::span(bytes).first(block_bytes(dtype)));
+  return tensor;
 }
 
 Tensor arange(int64_t count, Backend& backend) {

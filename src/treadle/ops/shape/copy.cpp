@@ -18,8 +18,11 @@ std::vector<TensorSpec> infer_copy(const Node& node) {
 }
 
 std::vector<TensorSpec> infer_concatenate(const Node& node) {
-  const Tensor first =
-      input(node, 0, "the first part").is({DType::f32, DType::f16, DType::bf16, DType::i32, DType::u8, DType::boolean});
+  const Tensor first = input(node, 0, "the first part");
+  if (is_quantized(first.dtype())) {
+    fail(ErrorKind::invalid_argument, "concatenate: the first part is {} but must have a plain dtype.",
+         to_string(first));
+  }
   const int axis = first.axis(node.get<int>());
   Shape shape = first.shape();
   int64_t total = 0;

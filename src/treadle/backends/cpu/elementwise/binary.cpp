@@ -35,23 +35,43 @@ struct Maximum {
 };
 
 struct Minimum {
-  float operator()(float a, float b) const { return b < a || std::isnan(b) ? b : a; }
-  int32_t operator()(int32_t a, int32_t b) const { return std::min(a, b); }
-};
-
-struct FloorDivide {
-  int64_t operator()(int64_t a, int64_t b) const {
-    if (b == 0) fail(ErrorKind::numeric, "The integer {} is divided by zero.", a);
-    return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+  template <class T>
+  T operator()(T a, T b) const {
+    return b < a || std::isnan(b) ? b : a;
   }
 };
 
 struct Remainder {
-  int64_t operator()(int64_t a, int64_t b) const { return a - b * FloorDivide()(a, b); }
+  template <class T>
+  T operator()(T a, T b) const {
+    T rest;
+    if constexpr (std::is_floating_point_v<T>) {
+      rest = std::fmod(a, b);
+      if (rest == 0) return std::copysign(T{}, b);
+    } else {
+      if (b == 0) fail(ErrorKind::numeric, "The integer {} is divided by zero.", a);
+      rest = b == -1 ? 0 : a % b;  // the least integer over -1 would trap
+    }
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+  }
 };
 
-/// Arithmetic is done in `Wide`, where integers cannot overflow.
-template <class T, class Wide>
+struct FloorDivide {
+  template <class T>
+  T operator()(T a, T b) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (b == 0) return a / b;
+      const T rest = std::fmod(a, b);  // exact, whereas a / b could round up to a whole number
+      return std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+    } else {
+      if (b == -1) return static_cast<T>(-static_cast<uint64_t>(a));
+      return Remainder()(a, b) != 0 && (a < 0) != (b < 0) ? a / b - 1 : a / b;
+    }
+  }
+};
+
+/// Arithmetic is done in `Wide`, where integers wrap around.
+template <class T, class Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>>
 Loop loop_for(Binary function) {
   switch (function) {
     case Binary::add: return loop<T, T, std::plus<Wide>>;
@@ -59,9 +79,10 @@ Loop loop_for(Binary function) {
     case Binary::multiply: return loop<T, T, std::multiplies<Wide>>;
     case Binary::maximum: return loop<T, T, Maximum>;
     case Binary::minimum: return loop<T, T, Minimum>;
-    case Binary::divide: return loop<float, float, std::divides<>>;
-    case Binary::floor_divide: return loop<int32_t, int32_t, FloorDivide>;
-    case Binary::remainder: return loop<int32_t, int32_t, Remainder>;
+    case Binary::divide:
+      return std::is_same_v<T, float> ? loop<float, float, std::divides<>> : loop<double, double, std::divides<>>;
+    case Binary::floor_divide: return loop<T, T, FloorDivide>;
+    case Binary::remainder: return loop<T, T, Remainder>;
     case Binary::equal: return loop<T, uint8_t, std::equal_to<>>;
     case Binary::less: return loop<T, uint8_t, std::less<>>;
     case Binary::less_equal: return loop<T, uint8_t, std::less_equal<>>;
@@ -75,8 +96,7 @@ Loop loop_for(Binary function) {
 
 bool binary_kernel(const Node& node, Kernel& kernel) {
   const auto function = node.get<Binary>();
-  const Loop work =
-      node.inputs[0].dtype() == DType::i32 ? loop_for<int32_t, int64_t>(function) : loop_for<float, float>(function);
+  const Loop work = with_number_type(node.inputs[0].dtype(), [&]<class T>(T) { return loop_for<T>(function); });
   if (work == nullptr || !is_plain(node)) return false;
   add_elementwise(kernel, {node.outputs[0], node.inputs[0], node.inputs[1]}, 1, work);
   return true;

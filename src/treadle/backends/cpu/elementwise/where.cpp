@@ -18,7 +18,7 @@ bool where_kernel(const Node& node, Kernel& kernel) {
   if (!is_plain(node)) return false;
   const Tensor& y = node.outputs[0];
   add_elementwise(kernel, {y, node.inputs[0], node.inputs[1], node.inputs[2]}, 2,
-                  y.dtype() == DType::f32 ? choose<float> : choose<int32_t>);
+                  with_number_type(y.dtype(), []<class T>(T) { return &choose<T>; }));
   return true;
 }
 

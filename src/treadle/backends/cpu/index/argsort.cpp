@@ -25,7 +25,7 @@ void sort_line(const Tensor& x, const Tensor& y, SortOrder order, int64_t index)
 bool argsort_kernel(const Node& node, Kernel& kernel) {
   if (!is_plain(node)) return false;
   const Tensor& x = node.inputs[0];
-  const auto work = x.dtype() == DType::f32 ? sort_line<float> : sort_line<int32_t>;
+  const auto work = with_number_type(x.dtype(), []<class T>(T) { return &sort_line<T>; });
   add_lines(kernel, x, 64,
             [work, x, y = node.outputs[0], order = node.get<SortOrder>()](int64_t index) { work(x, y, order, index); });
   return true;

@@ -61,7 +61,7 @@ bool put_along_kernel(const Node& node, Kernel& kernel) {
                         .values = node.inputs[2].broadcast_to(node.inputs[1].shape()),
                         .combine = node.get<Combine>()};
   add_index_check(node, kernel, scatter.target.size(-1));
-  const auto work = scatter.target.dtype() == DType::f32 ? put_line<float> : put_line<int32_t>;
+  const auto work = with_number_type(scatter.target.dtype(), []<class T>(T) { return &put_line<T>; });
   add_lines(kernel, scatter.indices, 4, [work, scatter](int64_t index) { work(scatter, index); });
   return true;
 }

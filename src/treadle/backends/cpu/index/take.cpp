@@ -35,7 +35,7 @@ bool take_kernel(const Node& node, Kernel& kernel) {
 bool take_along_kernel(const Node& node, Kernel& kernel) {
   if (!is_plain(node)) return false;
   const Tensor& y = node.outputs[0];
-  const auto work = y.dtype() == DType::f32 ? take_line<float> : take_line<int32_t>;
+  const auto work = with_number_type(y.dtype(), []<class T>(T) { return &take_line<T>; });
   add_lines(kernel, y, 4,
             [work, x = node.inputs[0], indices = node.inputs[1], y](int64_t index) { work(x, indices, y, index); });
   return true;

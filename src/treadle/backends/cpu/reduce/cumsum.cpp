@@ -20,7 +20,7 @@ void sum_line(const Tensor& x, const Tensor& y, int64_t index) {
 bool cumsum_kernel(const Node& node, Kernel& kernel) {
   if (!is_plain(node)) return false;
   const Tensor& x = node.inputs[0];
-  const auto work = x.dtype() == DType::f32 ? sum_line<float> : sum_line<int32_t>;
+  const auto work = with_number_type(x.dtype(), []<class T>(T) { return &sum_line<T>; });
   add_lines(kernel, x, 2, [work, x, y = node.outputs[0]](int64_t index) { work(x, y, index); });
   return true;
 }

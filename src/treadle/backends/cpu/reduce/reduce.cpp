@@ -26,7 +26,7 @@ T max_of(Line<T> x, int64_t count) {
 
 template <class T, class Result>
 bool add_reduction(const Node& node, Kernel& kernel, Result (*reduce)(Line<T>, int64_t)) {
-  if (node.inputs[0].dtype() != dtype_of<T>() || !is_plain(node)) return false;
+  if (!is_plain(node)) return false;
   const Tensor x = node.inputs[0].transpose(node.get<int>(), -1);
   const Tensor y = node.outputs[0].transpose(node.get<int>(), -1);
   add_lines(kernel, x, 2, [x, y, reduce](int64_t i) { line<Result>(y, i)[0] = reduce(line<T>(x, i), x.size(-1)); });
@@ -36,15 +36,16 @@ bool add_reduction(const Node& node, Kernel& kernel, Result (*reduce)(Line<T>, i
 }  // namespace
 
 bool sum_kernel(const Node& node, Kernel& kernel) {
-  return add_reduction(node, kernel, sum_of<float>) || add_reduction(node, kernel, sum_of<int32_t>);
+  return with_number_type(node.inputs[0].dtype(), [&]<class T>(T) { return add_reduction(node, kernel, sum_of<T>); });
 }
 
 bool max_kernel(const Node& node, Kernel& kernel) {
-  return add_reduction(node, kernel, max_of<float>) || add_reduction(node, kernel, max_of<int32_t>);
+  return with_number_type(node.inputs[0].dtype(), [&]<class T>(T) { return add_reduction(node, kernel, max_of<T>); });
 }
 
 bool argmax_kernel(const Node& node, Kernel& kernel) {
-  return add_reduction(node, kernel, argmax_of<float>) || add_reduction(node, kernel, argmax_of<int32_t>);
+  return with_number_type(node.inputs[0].dtype(),
+                          [&]<class T>(T) { return add_reduction(node, kernel, argmax_of<T>); });
 }
 
 }  // namespace treadle::cpu
