@@ -1,0 +1,157 @@
+#include "treadle/io/table.h"
+
+#include <random>
+
+#include "support/errors.h"
+#include "support/files.h"
+#include "treadle/base/error.h"
+#include "treadle/base/file.h"
+
+namespace treadle {
+namespace {
+
+using namespace std::string_literals;
+using Strings = std::vector<std::string>;
+using Rows = std::vector<Strings>;
+
+/// The names, and then the records.
+Rows rows_of(const Table& table) {
+  Rows rows = {table.names()};
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    Strings& cells = rows.emplace_back();
+    for (int64_t column = 0; column < table.columns(); ++column) cells.emplace_back(table.cell(row, column));
+  }
+  return rows;
+}
+
+class TableTest : public ::testing::Test {
+ protected:
+  Table read(const std::string& bytes, const TableOptions& options = {}) const {
+    return read_table(folder.write("data.csv", bytes), options);
+  }
+
+  testing::TemporaryFolder folder;
+};
+
+TEST_F(TableTest, EveryWayOfSavingGivesTheSameCells) {
+  const Rows expected = {{"city", "size", "é"}, {"a b", "1", "x"}, {"c", "2", ""}, {"d", "3", "z"}};
+  const std::string body = "a b,1,x\nc,2,\nd,3,z\n";
+  const std::string clean = "city,size,é\n" + body;
+  std::string little = "\xFF\xFE";
+  std::string unmarked_big;
+  for (const char letter : "city,size,\xE9\n" + body) {
+    little += {letter, '\0'};
+    unmarked_big += {'\0', letter};
+  }
+  for (const std::string& bytes : {
+           clean,
+           "\uFEFF" + clean,
+           little,
+           unmarked_big,
+           "city,size,\xE9\n" + body,
+           "city,size,e\u0301\n" + body,
+           "city;size;é\r\na b;1;x\r\nc;2;\r\nd;3;z"s,
+           "city\tsize\té\ra b\t1\tx\rc\t2\t\rd\t3\tz\r\x1A"s,
+           "sep=|\ncity|size|é\na b|1|x\nc|2|\nd|3|z\n"s,
+           " city , \"size\",é,\n\"a b\" ,1\u00A0,x,\n\n,,,\nc,2,\"\",\nd,3,z,\n"s,
+           "Cities\n\n" + clean,
+           "Cities,,\nAs of:,2024,\n" + clean,
+           "# made on Monday, by hand, quickly\n" + clean,
+           "By,the,office\n\n" + clean,
+           clean + "\nSource: a survey,,\n",
+           clean + "End\n",
+           clean + "city,size,é\n",
+       }) {
+    EXPECT_EQ(rows_of(read(bytes)), expected) << bytes;
+  }
+}
+
+TEST_F(TableTest, WhatIsSetAsideIsNoted) {
+  EXPECT_EQ(
+      read("Title\n\na,b,c\n1,2,3\n4,5,6\n\nThe end\n").notes(),
+      (Strings{"Left out what stands above the header: line 1.", "Left out remarks that are no records: line 7."}));
+  EXPECT_TRUE(read("a,b\n1,2\n\n3,4\n").notes().empty());
+  EXPECT_EQ(read("a,b,c\nx,2,3\ny,5,6\nz,,\n").rows(), 3);
+}
+
+TEST_F(TableTest, DecimalCommasAreNoDelimiters) {
+  EXPECT_EQ(rows_of(read("a;b\n1,5;2,5\n3,5;4,5\n")), (Rows{{"a", "b"}, {"1,5", "2,5"}, {"3,5", "4,5"}}));
+  EXPECT_EQ(rows_of(read("a\n1,5\n3,5\n")), (Rows{{"a"}, {"1,5"}, {"3,5"}}));
+  EXPECT_EQ(rows_of(read("tags,n\nx;y,1\nz;y,2\n")), (Rows{{"tags", "n"}, {"x;y", "1"}, {"z;y", "2"}}));
+}
+
+TEST_F(TableTest, ColumnsWithoutNamesGetThem) {
+  EXPECT_EQ(read(",a,b\n0,1,2\n1,3,4\n").names(), (Strings{"column 1", "a", "b"}));
+  EXPECT_EQ(rows_of(read("5,7\n3,4\n", {.header_line = 0})), (Rows{{"column 1", "column 2"}, {"5", "7"}, {"3", "4"}}));
+  EXPECT_EQ(read("0,1,2\n5,7,9\n").names(), (Strings{"0", "1", "2"}));
+  EXPECT_EQ(read("Unit Price,b\n1,2\n").at("unit_price"), 0);
+}
+
+TEST_F(TableTest, DoubtNamesItsLineAndColumn) {
+  EXPECT_ERROR(read("a,b\n\"x\ny\",1\n2,3,4\n5,6\n"), "data.csv, line 4, column 3", "3 fields");
+  EXPECT_ERROR(read("a,b,c\n1,2,3\n4,5\n6,7,8\n"), "line 3, column 3", "2 of 3");
+  EXPECT_ERROR(read("a,b\n1,2\n3,\"4\n5,6\n"), "line 3, column 2", "never closes");
+  EXPECT_ERROR(read("a,b\n1,2\n\"x\"y,4\n"), "line 3, column 1", "doubled");
+  EXPECT_ERROR(read("a,b,a\n1,2,3\n"), "columns 1 and 3");
+  EXPECT_ERROR(read("5.1,3.5,x\n4.9,3.0,y\n"), "line 1, column 1", "--header-line");
+  EXPECT_ERROR(read("a,b\né,1\n\xE9,2\n"), "line 3", "--encoding");
+  EXPECT_ERROR(read("a,b\n1,2\n").at("c"), "no column \"c\"", "a, b");
+  EXPECT_ERROR(read("\n,,\n"), "is empty");
+  EXPECT_ERROR(read("\xD0\xCF\x11\xE0"), ".xls");
+}
+
+TEST_F(TableTest, WrittenLinesReadBack) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    Rows rows = {{"first", "second", "third"}};
+    for (int row = 0; row < 4; ++row) {
+      for (std::string& cell : rows.emplace_back(3, "x")) {
+        for (int i = 0; i < 4; ++i) cell += ",;\t\"\n|a "[random() % 8];
+        cell += 'y';
+      }
+    }
+    std::string bytes;
+    for (const Strings& cells : rows) bytes += csv_line(cells);
+    EXPECT_EQ(rows_of(read(bytes)), rows) << bytes;
+  }
+}
+
+TEST_F(TableTest, NoWrittenCellIsAFormula) {
+  EXPECT_EQ(csv_line({"=1+1", "+SUM(A1)", "-2+3", "@x", " =y", "-inf", "-1.5e3", "a=b"}),
+            "'=1+1,'+SUM(A1),'-2+3,'@x,' =y,'-inf,-1.5e3,a=b\n");
+}
+
+TEST_F(TableTest, WorkbooksGiveValuesDatesAndMergedCells) {
+  const std::filesystem::path odd = testing::fixture("tables/odd.xlsx");
+  const Table table = read_table(odd, {.sheet = "merged"});
+  EXPECT_EQ(rows_of(table),
+            (Rows{{"group", "when"}, {"a", "2024-02-29 13:30:05"}, {"a", "0.1"}, {"_x000D_", "1e-07"}}));
+  EXPECT_TRUE(table.is_number(1, 1));
+  EXPECT_ERROR(read_table(odd, {.sheet = "2"}), "sheet \"Formula\", row 2, column 2", "without its value");
+  EXPECT_ERROR(read_table(odd, {.sheet = "3"}), "\"Merged\", \"Formula\"");
+
+  const std::filesystem::path sales = testing::fixture("tables/sales_formatted.xlsx");
+  EXPECT_ERROR(read_table(sales), "\"About\", \"Sales\"", "--sheet");
+  EXPECT_EQ(read_table(sales, {.wanted = {"Churned"}}).place(0, 1),
+            sales.string() + ", sheet \"Sales\", row 4, column 3 (region)");
+}
+
+TEST_F(TableTest, ADamagedWorkbookIsAnErrorOrReadsTheSame) {
+  const std::string bytes = read_file(testing::fixture("tables/odd.xlsx"));
+  const Rows expected = rows_of(read(bytes, {.sheet = "1"}));
+  int refused = 0;
+  for (size_t at = 0; at < bytes.size(); at += 7) {
+    std::string changed = bytes;
+    changed[at] ^= 0x55;
+    try {
+      EXPECT_EQ(rows_of(read(changed, {.sheet = "1"})), expected) << at;
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 100);
+  EXPECT_ERROR(read(bytes.substr(0, bytes.size() / 2)), "cut short");
+}
+
+}  // namespace
+}  // namespace treadle
