@@ -24,7 +24,7 @@ treadle_layer(sci USES optim)
 treadle_layer(models USES nn io text devices)
 treadle_layer(engine USES nn text)
 treadle_layer(measure USES engine models)
-treadle_layer(ml USES io backends/cpu)
+treadle_layer(ml USES io sci backends/cpu)
 treadle_layer(server USES engine models)
 
 include(cmake/instruction_sets.cmake)

@@ -26,3 +26,6 @@ set_source_files_properties(
   src/treadle/backends/cpu/linalg/panels.cpp
   src/treadle/backends/cpu/position/rotation.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
+
+# Its products in f32 only bound distances, so they may round either way.
+set_source_files_properties(src/treadle/ml/neighbors/scan.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

@@ -20,6 +20,17 @@ struct Row {
 };
 
 const std::vector<Row> rows{
+    {"tree", Task::classify},
+    {"tree", Task::regress},
+    {"forest", Task::classify, {{"n_estimators", "10"}}},
+    {"forest", Task::regress, {{"n_estimators", "10"}}},
+    {"boosting", Task::classify, {{"max_iter", "10"}, {"max_features", "0.7"}, {"early_stopping", "true"}}},
+    {"boosting", Task::regress, {{"max_iter", "30"}}},
+    {"knn", Task::classify},
+    {"knn", Task::regress, {{"algorithm", "brute"}, {"weights", "distance"}}},
+    {"svm", Task::classify},
+    {"svm", Task::classify, {{"kernel", "linear"}}},
+    {"svm", Task::regress},
     {"baseline", Task::classify},
     {"baseline", Task::regress},
 };

@@ -6,7 +6,11 @@
 
 #include "treadle/base/format.h"
 #include "treadle/ml/baseline.h"
+#include "treadle/ml/boosting.h"
+#include "treadle/ml/forest.h"
+#include "treadle/ml/neighbors.h"
 #include "treadle/ml/state.h"
+#include "treadle/ml/svm.h"
 
 namespace treadle::ml {
 namespace {
@@ -24,6 +28,16 @@ Entry entry(Arguments... arguments) {
 struct Registry {
   std::mutex mutex;
   std::vector<Entry> entries{
+      entry<DecisionTree>(Task::classify),
+      entry<DecisionTree>(Task::regress),
+      entry<RandomForest>(Task::classify),
+      entry<RandomForest>(Task::regress),
+      entry<GradientBoosting>(Task::classify),
+      entry<GradientBoosting>(Task::regress),
+      entry<KNeighbors>(Task::classify),
+      entry<KNeighbors>(Task::regress),
+      entry<SupportVectorMachine>(Task::classify),
+      entry<SupportVectorMachine>(Task::regress),
       entry<Baseline>(Task::classify),
       entry<Baseline>(Task::regress),
   };
