@@ -9,3 +9,6 @@ target_link_libraries(speculation PRIVATE treadle::treadle)
 
 add_executable(constraints constraints.cpp)
 target_link_libraries(constraints PRIVATE treadle::treadle)
+
+add_executable(fit_estimator fit_estimator.cpp)
+target_link_libraries(fit_estimator PRIVATE treadle_ml)
