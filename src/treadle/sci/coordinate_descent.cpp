@@ -28,6 +28,10 @@ class Form {
   virtual double correlation(size_t feature) const = 0;  // x'r
   virtual double residual_square(const Vector& w) const = 0;
   void move(size_t feature, double change) { add_scaled(kept, -change, line(feature)); }
+  virtual double move_and_correlate(size_t feature, double change, size_t next) {
+    move(feature, change);
+    return correlation(next);
+  }
 
   Vector kept;
 
@@ -46,6 +50,11 @@ class ColumnForm final : public Form {
   double square(size_t feature) const override { return dot(line(feature), line(feature)); }
   double correlation(size_t feature) const override { return dot(line(feature), kept); }
   double residual_square(const Vector& /*w*/) const override { return dot(kept, kept); }
+
+  /// In one loop, the next column arrives from memory while this one is read from the cache.
+  double move_and_correlate(size_t feature, double change, size_t next) override {
+    return add_scaled_and_dot(kept, -change, line(feature), line(next));
+  }
 };
 
 /// Keeps X'r.
@@ -61,6 +70,19 @@ class GramForm final : public Form {
 
  private:
   GramProblem problem_;
+};
+
+/// Over some steps of single weights.
+struct Changes {
+  double largest_weight = 0;
+  double largest_change = 0;
+
+  void add(double from, double to) {
+    largest_weight = std::max(largest_weight, std::abs(to));
+    largest_change = std::max(largest_change, std::abs(to - from));
+  }
+
+  bool within(double precision) const { return largest_change <= precision * largest_weight; }
 };
 
 class Descent {
@@ -90,15 +112,15 @@ class Descent {
 
  private:
   Ending run() {
-    double precision = options_.tolerance;  // of w, relative to its largest entry
-    for (bool settled = false;; settled = round(precision)) {
-      survey();
+    for (double precision = options_.tolerance;; round(precision)) {
+      const Changes wanted = survey();
       const bool last = sweeps_ >= options_.max_iterations;
+      const bool settled = wanted.within(options_.tolerance);
       if (working_.empty() || ((settled || last) && gap() <= options_.tolerance * target_square_)) {
         return {true, "The duality gap is within its tolerance."};
       }
       if (last) return out_of_iterations(sweeps_);
-      if (settled) precision /= 10;
+      if (wanted.within(precision)) precision /= 10;
     }
   }
 
@@ -119,7 +141,16 @@ class Descent {
 
   double objective() const { return form_.residual_square(w_) / 2 + penalty(); }
 
-  void survey() {
+  /// The best value of one weight, while the others stay.
+  double best_weight(size_t feature, double correlation) const {
+    const double target = correlation + squares_[feature] * w_[feature];
+    const double over = squares_[feature] > 0 ? pull(target) - l1_ : 0;
+    return over > 0 ? std::copysign(over, target) / (squares_[feature] + l2_) : 0;
+  }
+
+  /// Chooses the features to sweep over, and returns how each would move alone.
+  Changes survey() {
+    Changes changes;
     working_.clear();
     for (size_t j = 0; j < w_.size(); ++j) {
       correlations_[j] = form_.correlation(j);
@@ -129,7 +160,9 @@ class Descent {
              solver, j);
       }
       if (w_[j] != 0 || pull(correlations_[j]) > l1_) working_.push_back(j);
+      changes.add(w_[j], best_weight(j, correlations_[j]));
     }
+    return changes;
   }
 
   /// A bound on how far the objective is above its minimum: the smaller that two dual points give.
@@ -153,32 +186,41 @@ class Descent {
     return l2_ == 0 ? rescaled : std::min(rescaled, penalty() + excess / (2 * l2_) - explained);
   }
 
-  /// Returns whether the weights have settled.
-  bool sweep(double precision) {
-    double largest = 0;
-    double largest_change = 0;
-    for (const size_t j : working_) {
-      const double target = form_.correlation(j) + squares_[j] * w_[j];
-      const double over = squares_[j] > 0 ? pull(target) - l1_ : 0;
-      const double weight = over > 0 ? std::copysign(over, target) / (squares_[j] + l2_) : 0;
-      largest = std::max(largest, std::abs(weight));
-      largest_change = std::max(largest_change, std::abs(weight - w_[j]));
-      set(j, weight);
+  Changes sweep() {
+    Changes changes;
+    double correlation = form_.correlation(working_.front());
+    for (size_t i = 0; i < working_.size(); ++i) {
+      const size_t j = working_[i];
+      const size_t next = working_[std::min(i + 1, working_.size() - 1)];
+      const double weight = best_weight(j, correlation);
+      changes.add(w_[j], weight);
+      correlation = weight == w_[j] ? form_.correlation(next) : form_.move_and_correlate(j, weight - w_[j], next);
+      w_[j] = weight;
     }
     ++sweeps_;
-    return largest_change <= precision * largest;
+    return changes;
   }
 
-  bool round(double precision) {
+  /// Dropping only a few features saves less than the round that it takes to bring one back.
+  void drop_zeros() {
+    const auto is_zero = [&](size_t j) { return w_[j] == 0; };
+    if (std::ranges::count_if(working_, is_zero) > std::ssize(working_) / 4) std::erase_if(working_, is_zero);
+  }
+
+  void round(double precision) {
     Columns history;
+    double last_change = 0;
     for (int count = 0; count < most_sweeps_in_round && sweeps_ < options_.max_iterations; ++count) {
       if (history.size() > extrapolated_sweeps) extrapolate(std::exchange(history, {}));
-      if (sweep(precision)) return true;
-      if (history.empty()) std::erase_if(working_, [&](size_t j) { return w_[j] == 0; });
+      const Changes changes = sweep();
+      // The survey measures the next sweep's changes anyway, so it is enough that their trend is within the precision.
+      const double trend = std::max(1.0, std::exchange(last_change, changes.largest_change) / changes.largest_change);
+      if (changes.largest_change == 0 || changes.within(precision * trend)) return;
+      if (history.empty()) drop_zeros();
+      if (working_.empty()) return;
       Vector& weights = history.emplace_back();
       for (const size_t j : working_) weights.push_back(w_[j]);
     }
-    return false;
   }
 
   /// Moves to the mixture of the last sweeps whose changes cancel best, if the objective is lower there.

@@ -9,6 +9,11 @@
 namespace treadle::sci {
 namespace {
 
+double total_of(const Pair (&sums)[4]) {
+  const Pair both = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  return both[0] + both[1];
+}
+
 void rotate(Vector& a, Vector& b, double cosine, double sine) {
   for (size_t i = 0; i < a.size(); ++i) b[i] = sine * std::exchange(a[i], cosine * a[i] - sine * b[i]) + cosine * b[i];
 }
@@ -22,8 +27,7 @@ double dot(std::span<const double> a, std::span<const double> b) {
 #pragma GCC unroll 4
     for (size_t j = 0; j < 4; ++j) sums[j] += load_pair(&a[i + 2 * j]) * load_pair(&b[i + 2 * j]);
   }
-  const Pair both = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-  double total = both[0] + both[1];
+  double total = total_of(sums);
   for (; i < a.size(); ++i) total += a[i] * b[i];
   return total;
 }
@@ -55,6 +59,21 @@ void add_scaled(std::span<double> y, double factor, std::span<const double> x) {
     for (size_t j = 0; j < 8; j += 2) store_pair(&y[i + j], load_pair(&y[i + j]) + factor * load_pair(&x[i + j]));
   }
   for (; i < x.size(); ++i) y[i] += factor * x[i];
+}
+
+double add_scaled_and_dot(std::span<double> y, double factor, std::span<const double> x, std::span<const double> other) {
+  Pair sums[4] = {};
+  size_t i = 0;
+  for (; i + 8 <= x.size(); i += 8) {
+#pragma GCC unroll 4
+    for (size_t j = 0; j < 4; ++j) {
+      const Pair moved = load_pair(&y[i + 2 * j]) + factor * load_pair(&x[i + 2 * j]);
+      store_pair(&y[i + 2 * j], moved);
+      sums[j] += moved * load_pair(&other[i + 2 * j]);
+    }
+  }
+  add_scaled(y.subspan(i), factor, x.subspan(i));
+  return total_of(sums) + dot(y.subspan(i), other.subspan(i));
 }
 
 void scale(std::span<double> x, double factor) {

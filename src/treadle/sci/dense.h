@@ -18,6 +18,8 @@ double largest_magnitude(std::span<const double> x);
 bool all_finite(std::span<const double> x);
 /// y += factor * x
 void add_scaled(std::span<double> y, double factor, std::span<const double> x);
+/// The same, and then the product of y with `other`.
+double add_scaled_and_dot(std::span<double> y, double factor, std::span<const double> x, std::span<const double> other);
 void scale(std::span<double> x, double factor);
 Vector difference(std::span<const double> a, std::span<const double> b);
 
