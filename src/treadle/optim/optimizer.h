@@ -37,6 +37,8 @@ class Optimizer {
   void set_learning_rate(double rate);
   double learning_rate() const;
   int64_t steps() const;
+  /// The same count as i32 [1], which a captured program can read.
+  const Tensor& step_counter() const { return steps_; }
 
   const std::vector<Parameter>& parameters() const { return parameters_; }
   /// The parameters' tensors, in order: what to ask the gradients of.
@@ -62,6 +64,13 @@ class Optimizer {
 
   /// A part of the state with a parameter's shape.
   Tensor add_state(size_t parameter, std::string_view kind, double initial = 0);
+  /// One for each parameter.
+  std::vector<Tensor> add_states(std::string_view kind, double initial = 0);
+
+  /// The parameter's weight decay: `rate`, or 0 where it is spared.
+  double decay_of(size_t parameter, double rate) const { return parameters_[parameter].decays ? rate : 0; }
+  /// Its gradient times the step's scale, plus that decay times its value.
+  Tensor with_decay(size_t parameter, const Tensor& gradient, const Step& step, double rate) const;
 
   /// Changes the parameters in place. The gradients are checked, and nothing here is taped.
   virtual void update(std::span<const Tensor> gradients, const Step& step) = 0;

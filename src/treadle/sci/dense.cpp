@@ -61,7 +61,8 @@ void add_scaled(std::span<double> y, double factor, std::span<const double> x) {
   for (; i < x.size(); ++i) y[i] += factor * x[i];
 }
 
-double add_scaled_and_dot(std::span<double> y, double factor, std::span<const double> x, std::span<const double> other) {
+double add_scaled_and_dot(std::span<double> y, double factor, std::span<const double> x,
+                          std::span<const double> other) {
   Pair sums[4] = {};
   size_t i = 0;
   for (; i + 8 <= x.size(); i += 8) {

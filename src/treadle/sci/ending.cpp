@@ -32,10 +32,4 @@ void require_size(std::string_view solver, std::string_view name, size_t size, s
   }
 }
 
-void require_not_negative(std::string_view solver, std::string_view name, double value) {
-  if (!std::isfinite(value) || value < 0) {
-    fail(ErrorKind::invalid_argument, "{}: {} is {}, but must be finite and 0 or more.", solver, name, value);
-  }
-}
-
 }  // namespace treadle::sci

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "treadle/optim/checks.h"
 #include "treadle/sci/solution.h"
 
 namespace treadle::sci {
@@ -19,7 +20,6 @@ void conclude(std::string_view solver, Ending ending, bool must_converge, Outcom
 
 void require_finite(std::string_view solver, std::string_view name, std::span<const double> values);
 void require_size(std::string_view solver, std::string_view name, size_t size, size_t expected);
-/// Finite, and 0 or more.
-void require_not_negative(std::string_view solver, std::string_view name, double value);
+using optim::require_not_negative;
 
 }  // namespace treadle::sci

@@ -19,6 +19,7 @@ Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory plain_grouped_linear_kernel, grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
 Factory head_scan_kernel, head_scan_gradient_kernel;
+Factory adamw_step_kernel, sum_of_squares_kernel;
 Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
 
 void register_built_in_kernels() {
@@ -80,6 +81,9 @@ void register_built_in_kernels() {
   register_kernel("gated_delta", gated_delta_kernel);
   register_kernel("head_scan", head_scan_kernel);
   register_kernel("head_scan_gradient", head_scan_gradient_kernel);
+
+  register_kernel("adamw_step", adamw_step_kernel);
+  register_kernel("sum_of_squares", sum_of_squares_kernel);
 
   register_kernel("adjust_logits", prepare_adjust_logits);
   register_kernel("mask_logits", prepare_mask_logits);

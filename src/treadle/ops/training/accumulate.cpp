@@ -3,9 +3,8 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/gradient.h"
-#include "treadle/ops/index/put.h"
-#include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
+#include "treadle/ops/training/overwrite.h"
 
 namespace treadle {
 namespace {
@@ -20,7 +19,7 @@ std::vector<Tensor> expand(const Node& node) {
   const Tensor& sum = node.inputs[0];
   const Tensor& values = node.inputs[1];
   const Tensor result = values.defined() ? sum + values : fresh_zeros({sum.shape(), sum.dtype()}, sum.backend());
-  put(sum.unsqueeze(0), arange(1, sum.backend()), result.unsqueeze(0));
+  overwrite(sum, result);
   return {};
 }
 
