@@ -149,7 +149,8 @@ TEST(Experts, DecodeAsOneStepOnCudaWithTheNormAndTheResidual) {
     const MixtureOfExperts mixture(Weights(source), small_mixture());
     const Tensor x = source.load({.name = "x", .shape = {2, hidden}});
     const Tensor scales = source.load({.name = "scales", .shape = {hidden}});
-    Program program = Program::capture(*backend, [&] { return std::vector{x + mixture(rms_norm(x, scales, 0.01f))}; });
+    Program program =
+        Program::capture(*backend, [&] { return std::vector{x + mixture(rms_norm(x, scales, 0.01f), Batch{})}; });
     EXPECT_EQ(program.steps().size() == 1, backend->name() == "cuda");
     program.run();
     results.push_back(program.outputs()[0].read<float>());

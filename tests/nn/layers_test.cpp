@@ -27,7 +27,7 @@ class TestBlock : public Block {
 
   Tensor forward(const Tensor& x, const Batch& batch) const override {
     const Tensor h = x + attention_(norm_(x), batch);
-    return h + mlp_(norm_(h));
+    return h + mlp_(norm_(h), batch);
   }
 
   CacheSpec cache_spec() const override { return attention_.cache_spec(); }

@@ -40,6 +40,16 @@ void require_within(std::string_view option, int32_t value, int32_t least, int32
   }
 }
 
+int32_t find_adapter(const std::optional<std::string>& name, const LoadedModel& model) {
+  if (!name) return model.adapters.empty() ? -1 : 0;
+  if (name->empty()) return -1;
+  const auto found = std::ranges::find(model.adapters, *name);
+  if (found == model.adapters.end()) {
+    fail(ErrorKind::not_found, "{} was loaded with no adapter named {:.100}.", model.name, *name);
+  }
+  return static_cast<int32_t>(found - model.adapters.begin());
+}
+
 bool allows(std::span<const uint32_t> mask, TokenId id) {
   return id / 32 < std::ssize(mask) && (mask[id / 32] >> (id % 32) & 1) != 0;
 }
@@ -97,7 +107,8 @@ Generation::Generation(Request request, const LoadedModel& model)
                .most_cached = options_.reuse_cache && !scores_prompt() ? model.context : 0,
                .keeps_cached = options_.reuse_cache && options_.keep_cached,
                .is_prefix = max_tokens_ == 0,
-               .priority = options_.priority};
+               .priority = options_.priority,
+               .adapter = find_adapter(options_.adapter, model)};
 }
 
 bool Generation::begin(const Chunk& chunk) {

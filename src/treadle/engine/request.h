@@ -31,6 +31,8 @@ struct LogitRows {
 struct GenerateOptions {
   /// Unset runs to a stop or to the end of the context. 0 computes the prompt and samples nothing.
   std::optional<int64_t> max_tokens;
+  /// The name of one of the model's adapters, or an empty one for the model alone. Unset is its first, if it has any.
+  std::optional<std::string> adapter;
 
   // Each of these five comes from the checkpoint where it is unset.
   std::optional<float> temperature;  // 0 is greedy

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "treadle/models/checkpoint.h"
+#include "treadle/models/published.h"
 #include "treadle/nn/model.h"
 #include "treadle/nn/weights.h"
 
@@ -35,6 +36,7 @@ struct Architecture {
   bool learned_positions = false;  // a table of them, which no context can pass
   std::string quantization;        // the `quant_method` whose tensors `adapt_safetensors` reads, if any
   bool encoder = false;            // its models are for `Encoder`
+  PublishedForm published;
 };
 
 /// Adds a family for `load_model`. Its names must be new.

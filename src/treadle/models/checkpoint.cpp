@@ -8,14 +8,6 @@
 namespace treadle {
 namespace {
 
-/// transformers puts a model inside a class for each task, and a text model inside a multimodal one.
-std::string without_prefixes(std::string_view name) {
-  for (const std::string_view prefix : {"model.", "language_model.", "text_model.", "model.", "transformer."}) {
-    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
-  }
-  return std::string(name);
-}
-
 void refuse_foreign_quantization(const ModelConfig& config, const std::string& own) {
   for (const char* key : {"quantization_config", "quantization"}) {
     if (!config.has(key)) continue;
@@ -28,6 +20,13 @@ void refuse_foreign_quantization(const ModelConfig& config, const std::string& o
 }
 
 }  // namespace
+
+std::string without_prefixes(std::string_view name) {
+  for (const std::string_view prefix : {"model.", "language_model.", "text_model.", "model.", "transformer."}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  return std::string(name);
+}
 
 void Checkpoint::add(const std::string& name, const TensorEntry& entry) {
   const auto [place, added] = tensors.try_emplace(name, StoredTensor{.entry = entry});

@@ -30,6 +30,9 @@ struct Checkpoint {
   void add(const std::string& name, const TensorEntry& entry);
 };
 
+/// transformers puts a model inside a class for each task, and a text model inside a multimodal one.
+std::string without_prefixes(std::string_view name);
+
 /// The text model's part of a config.json, with the `model_type` that names its architecture.
 ModelConfig read_model_config(const std::filesystem::path& file);
 

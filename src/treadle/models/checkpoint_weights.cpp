@@ -83,6 +83,8 @@ Tensor CheckpointWeights::load(const WeightRequest& request) {
   }
 }
 
+Tensor CheckpointWeights::read(const WeightRequest& request) const { return arrange(find(request), request); }
+
 Tensor CheckpointWeights::constant(const std::vector<float>& values) {
   return Tensor::from(values, {std::ssize(values)}, backend_);
 }

@@ -25,6 +25,9 @@ class CheckpointWeights : public WeightSource {
   Tensor load(const WeightRequest& request) override;
   Tensor constant(const std::vector<float>& values) override;
 
+  /// What a request asks for, as contiguous host data in the format that it is stored in.
+  Tensor read(const WeightRequest& request) const;
+
  protected:
   /// The tensor that answers a request. Its absence, another shape or a format without weights is an error.
   const StoredTensor& find(const WeightRequest& request) const;

@@ -20,6 +20,7 @@ LoadedModel load_encoder(const std::string& name, const LoadOptions& options) {
     fail(ErrorKind::invalid_argument,
          "{} generates text and is no encoder. Name one, such as sentence-transformers/all-MiniLM-L6-v2.", name);
   }
+  if (options.adapters.size() > 1) fail(ErrorKind::unsupported, "{} is an encoder, which takes one adapter.", name);
   LoadedModel model = load_model(name, options);
   if (!model.text->tokenizer) fail(ErrorKind::not_found, "{} has no tokenizer, which an encoder needs.", name);
   return model;

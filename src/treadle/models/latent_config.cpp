@@ -97,4 +97,21 @@ void arrange_latent_tensors(Checkpoint& checkpoint) {
   }
 }
 
+void join_latent_tensors(const ModelConfig& config, TensorPlan& plan) {
+  const LatentAttentionOptions options = read_latent_attention(config);
+  const int64_t heads = options.heads;
+  const int64_t latent = options.latent_width;
+  const int64_t plain = options.plain_width;
+  const int64_t rows = plain + options.value_width;  // of one head
+  for (const std::string& stem : stems_of(plan, "k_b_proj.weight")) {
+    const PlacedTensor keys = {
+        take_tensor(plan, stem + "k_b_proj.weight"), {heads, latent, plain}, {rows * latent, 1, latent}};
+    const PlacedTensor values = {take_tensor(plan, stem + "v_b_proj.weight"),
+                                 {heads, options.value_width, latent},
+                                 {rows * latent, latent, 1},
+                                 plain * latent};
+    plan[stem + "kv_b_proj.weight"] = assemble({heads * rows, latent}, {keys, values});
+  }
+}
+
 }  // namespace treadle

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "treadle/models/checkpoint.h"
+#include "treadle/models/published.h"
 #include "treadle/nn/latent_attention.h"
 
 namespace treadle {
@@ -13,5 +14,7 @@ LatentAttentionOptions read_latent_attention(const ModelConfig& config);
 /// Gives each layer the two stacks that LatentAttention asks for, `k_b_proj` and `v_b_proj`: from `kv_b_proj`, or from
 /// GGUF's tensors of those names, which have a dimension for the heads.
 void arrange_latent_tensors(Checkpoint& checkpoint);
+/// The way back, to `kv_b_proj`.
+void join_latent_tensors(const ModelConfig& config, TensorPlan& plan);
 
 }  // namespace treadle

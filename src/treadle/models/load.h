@@ -24,6 +24,8 @@ struct LoadOptions {
   /// cache never move. The device `auto` sets the CPU here when it takes a GPU.
   std::shared_ptr<Backend> overflow;
   uint64_t least_overflow = 0;
+  /// LoRA adapters, each a folder in PEFT's layout. A request uses the first unless it names another.
+  std::vector<std::string> adapters;
 };
 
 /// `name` is a .gguf file, a Hugging Face folder or a .safetensors file in one, or a hub name.

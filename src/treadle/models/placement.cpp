@@ -60,12 +60,13 @@ void make_room(MemoryPlan& plan, Placement& placement, const LoadOptions& option
 }  // namespace
 
 Placement place_model(const std::string& name, const Checkpoint& checkpoint, const DeviceChoice& device,
-                      const LoadOptions& options) {
+                      const LoadOptions& options, uint64_t adapter_bytes) {
   const auto cpu = [&] { return open_device({.device = "cpu", .threads = options.device.threads}).backend; };
   const bool is_free_choice = !device.reason.empty() && device.backend->name() != "cpu";
 
   WeightSurvey survey(checkpoint, *device.backend, options.quantize);
   MemoryPlan plan = plan_memory(name, checkpoint, *device.backend, survey, options);
+  plan.overhead_bytes += adapter_bytes;
   Placement placement = {.backend = device.backend,
                          .overflow = !options.overflow && is_free_choice ? cpu() : options.overflow,
                          .split = survey.parts(),
@@ -74,7 +75,7 @@ Placement place_model(const std::string& name, const Checkpoint& checkpoint, con
   if (is_free_choice && plan.shortfall(options.context > 0 ? options.context : MemoryPlan::least_default_context) > 0) {
     const std::string reason = formatted("the {} free on {} does not hold even the cache and room to work",
                                          readable_bytes(plan.free_bytes), device.backend->description());
-    return place_model(name, checkpoint, {.backend = cpu(), .reason = reason}, options);
+    return place_model(name, checkpoint, {.backend = cpu(), .reason = reason}, options, adapter_bytes);
   }
   survey.report(options.reporter);
   plan.could_split = !placement.overflow && device.backend->asynchronous();

@@ -20,6 +20,6 @@ struct Placement {
 
 /// Checks and measures every weight without reading one. A model that cannot fit is an error that gives the sizes.
 Placement place_model(const std::string& name, const Checkpoint& checkpoint, const DeviceChoice& device,
-                      const LoadOptions& options);
+                      const LoadOptions& options, uint64_t adapter_bytes = 0);
 
 }  // namespace treadle

@@ -165,7 +165,7 @@ void add_end_of_turn_tokens(TextConfig& text) {
 
 }  // namespace
 
-TextConfig read_text_config(const fs::path& folder, const Reporter& reporter) {
+TextConfig read_text_config(const fs::path& folder, const Reporter& reporter, const fs::path& config_file) {
   TextConfig text;
   const ModelConfig tokenizer_config = read_optional(folder / "tokenizer_config.json");
   if (const fs::path file = folder / "tokenizer.json"; is_present(file)) {
@@ -179,7 +179,7 @@ TextConfig read_text_config(const fs::path& folder, const Reporter& reporter) {
   }
   text.chat_template = read_template(folder, tokenizer_config, reporter);
 
-  const fs::path model_file = folder / "config.json";
+  const fs::path model_file = config_file.empty() ? folder / "config.json" : config_file;
   const fs::path generation_file = folder / "generation_config.json";
   const ModelConfig model = is_present(model_file) ? read_model_config(model_file) : read_optional(model_file);
   const ModelConfig generation = is_present(generation_file) ? read_optional(generation_file) : model;

@@ -10,8 +10,9 @@ namespace treadle {
 
 class GgufFile;
 
-/// Every file of the folder is optional.
-TextConfig read_text_config(const std::filesystem::path& folder, const Reporter& reporter);
+/// Every file of the folder is optional. `config_file` stands for its config.json.
+TextConfig read_text_config(const std::filesystem::path& folder, const Reporter& reporter,
+                            const std::filesystem::path& config_file = {});
 TextConfig read_text_config(const GgufFile& file);
 
 }  // namespace treadle

@@ -126,9 +126,9 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
   const int64_t width = options_.head_width;
 
   // The projections come first, side by side, so that they fuse.
-  Tensor query = query_(x).reshape({tokens, options_.heads, options_.output_gate ? 2 * width : width});
-  Tensor key = key_ ? (*key_)(x).reshape({tokens, options_.kv_heads, width}) : Tensor();
-  Tensor value = value_ ? (*value_)(x).reshape({tokens, options_.kv_heads, width}) : key;
+  Tensor query = query_(x, batch).reshape({tokens, options_.heads, options_.output_gate ? 2 * width : width});
+  Tensor key = key_ ? (*key_)(x, batch).reshape({tokens, options_.kv_heads, width}) : Tensor();
+  Tensor value = value_ ? (*value_)(x, batch).reshape({tokens, options_.kv_heads, width}) : key;
   Tensor gate;
   if (options_.output_gate) {
     gate = contiguous(query.slice(2, width, 2 * width));
@@ -141,7 +141,7 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
   const QueryKeyValue heads = {query, key, value};
   Tensor mixed = batch.is_packed() ? attend_packed(heads, batch) : attend_cached(heads, batch);
   if (gate.defined()) mixed = activate(gate, Activation::sigmoid, mixed);
-  return output_(mixed.reshape({tokens, options_.heads * width}));
+  return output_(mixed.reshape({tokens, options_.heads * width}), batch);
 }
 
 CacheSpec Attention::cache_spec() const {

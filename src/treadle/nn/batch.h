@@ -28,6 +28,8 @@ struct Batch {
   Tensor sequence_starts;  // [sequences + 1]
   Tensor logit_rows;       // [rows]: the tokens whose logits are wanted; there may be none
   Tensor token_types;      // [tokens]; only for encoders, and undefined where all are 0
+  /// [tokens]: which of the model's adapters each row passes through, or -1 for none. Undefined is 0 for every row.
+  Tensor adapters;
 
   Tensor page_table;   // [sequences, most pages]
   Tensor write_slots;  // [tokens]

@@ -14,7 +14,7 @@
 namespace treadle {
 
 TokenLayers TokenLayers::load(const Weights& embedding, const Weights& head, const Options& options) {
-  const LinearOptions sizes = {.in = options.hidden, .out = options.vocabulary};
+  const LinearOptions sizes = {.in = options.hidden, .out = options.vocabulary, .adaptable = false};
   if (options.tied && !(embedding.has("weight") && head.has("weight"))) {
     const Linear shared(head.has("weight") ? head : embedding, sizes);
     return {.embedding = Embedding(shared), .head = shared, .vocabulary = options.vocabulary};

@@ -15,6 +15,12 @@ Tensor load_bias(const Weights& weights, const std::string& name, int64_t size, 
   return weights.load({.name = name, .shape = {size}, .initial = Initial::zeros, .mobility = mobility});
 }
 
+Tensor load_choice_bias(const Weights& weights, const MixtureOptions& options) {
+  if (options.choice_bias.empty()) return {};
+  return weights.load(
+      {.name = options.choice_bias, .shape = {options.experts}, .initial = Initial::zeros, .learned = false});
+}
+
 StackedLinear load_stack(const Weights& weights, const MixtureOptions& options, int64_t in, int64_t out) {
   const int64_t rows = options.experts * out;
   return {.weight = weights.load(
@@ -57,8 +63,7 @@ Tensor Experts::operator()(const Tensor& x, const Routes& routes, const Tensor& 
 }
 
 MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureOptions& options)
-    : router_(weights / options.router, options,
-              options.choice_bias.empty() ? Tensor() : load_bias(weights, options.choice_bias, options.experts)),
+    : router_(weights / options.router, options, load_choice_bias(weights, options)),
       experts_(weights / "experts", options) {
   if (options.shared_intermediate == 0) return;
   shared_.emplace(weights / options.shared, MlpOptions{.hidden = options.hidden,
@@ -69,9 +74,9 @@ MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureOptions&
   }
 }
 
-Tensor MixtureOfExperts::operator()(const Tensor& x) const {
-  Tensor shared = shared_ ? (*shared_)(x) : Tensor();
-  if (shared_gate_) shared = shared / (1 + exp(-(*shared_gate_)(x)));
+Tensor MixtureOfExperts::operator()(const Tensor& x, const Batch& batch) const {
+  Tensor shared = shared_ ? (*shared_)(x, batch) : Tensor();
+  if (shared_gate_) shared = shared / (1 + exp(-(*shared_gate_)(x, batch)));
   return experts_(x, router_(x), shared);
 }
 

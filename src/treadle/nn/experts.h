@@ -58,7 +58,7 @@ class MixtureOfExperts {
   MixtureOfExperts(const Weights& weights, const MixtureOptions& options);
 
   /// [tokens, hidden] to the same.
-  Tensor operator()(const Tensor& x) const;
+  Tensor operator()(const Tensor& x, const Batch& batch) const;
 
  private:
   Router router_;

@@ -53,12 +53,14 @@ LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionOp
       latent_(compression(weights, options, 0, options.latent_width)),
       rope_key_(compression(weights, options, options.latent_width, options.rope_width)),
       latent_norm_(Norm::rms(weights / "kv_a_layernorm", options.latent_width, options.epsilon)),
-      into_latent_(
-          weights / "k_b_proj",
-          {.in = options.plain_width, .out = options.heads * options.latent_width, .mobility = Mobility::fixed}),
-      out_of_latent_(
-          weights / "v_b_proj",
-          {.in = options.latent_width, .out = options.heads * options.value_width, .mobility = Mobility::fixed}),
+      into_latent_(weights / "k_b_proj", {.in = options.plain_width,
+                                          .out = options.heads * options.latent_width,
+                                          .mobility = Mobility::fixed,
+                                          .adaptable = false}),
+      out_of_latent_(weights / "v_b_proj", {.in = options.latent_width,
+                                            .out = options.heads * options.value_width,
+                                            .mobility = Mobility::fixed,
+                                            .adaptable = false}),
       output_(weights / "o_proj",
               {.in = options.heads * options.value_width, .out = options.hidden, .bias = options.bias}) {
   if (options.query_rank == 0) return;
@@ -79,10 +81,10 @@ Tensor LatentAttention::operator()(const Tensor& x, const Batch& batch) const {
   };
 
   // The projections come first, side by side, so that they fuse.
-  Tensor query = query_(x);
-  const Tensor latent = latent_(x).reshape({tokens, 1, options_.latent_width});
-  const Tensor rope_key = rope_key_(x).reshape({tokens, 1, options_.rope_width});
-  if (query_norm_ && query_up_) query = (*query_up_)((*query_norm_)(query));
+  Tensor query = query_(x, batch);
+  const Tensor latent = latent_(x, batch).reshape({tokens, 1, options_.latent_width});
+  const Tensor rope_key = rope_key_(x, batch).reshape({tokens, 1, options_.rope_width});
+  if (query_norm_ && query_up_) query = (*query_up_)((*query_norm_)(query), batch);
   query = query.reshape({tokens, heads, plain + options_.rope_width});
   const Tensor value = latent_norm_(latent);
   const Tensor key = concatenate({value, turn(rope_key)}, 2);
@@ -95,7 +97,7 @@ Tensor LatentAttention::operator()(const Tensor& x, const Batch& batch) const {
   };
   query = concatenate({by_head(query.slice(2, 0, plain), into_latent_), turn(query.slice(2, plain, query.size(2)))}, 2);
   const Tensor mixed = attend({query, key, value}, batch, options_);
-  return output_(by_head(mixed, out_of_latent_).reshape({tokens, heads * options_.value_width}));
+  return output_(by_head(mixed, out_of_latent_).reshape({tokens, heads * options_.value_width}), batch);
 }
 
 }  // namespace treadle

@@ -1,16 +1,20 @@
 #include "treadle/nn/linear.h"
 
+#include "treadle/base/format.h"
+#include "treadle/nn/batch.h"
 #include "treadle/nn/beside.h"
 #include "treadle/ops/linalg/linear.h"
 
 namespace treadle {
 
 Linear::Linear(const Weights& weights, const LinearOptions& options) {
-  weight_ = weights.load({.name = "weight",
-                          .shape = {options.out, options.in},
-                          .use = WeightUse::matrix,
-                          .rows = options.rows,
-                          .mobility = options.mobility});
+  const WeightRequest matrix = {.name = "weight",
+                                .shape = {options.out, options.in},
+                                .use = WeightUse::matrix,
+                                .rows = options.rows,
+                                .mobility = options.mobility};
+  weight_ = weights.load(matrix);
+  if (options.adaptable) adapters_ = weights.adapt(matrix, weight_);
   if (options.bias) {
     bias_ = weights.load({.name = "bias",
                           .shape = {options.out},
@@ -20,7 +24,20 @@ Linear::Linear(const Weights& weights, const LinearOptions& options) {
   }
 }
 
+Tensor Linear::operator()(const Tensor& x, const Batch& batch) const {
+  if (adapters_.empty()) return (*this)(x);
+  return beside(weight_, x, [&](const Tensor& there) {
+    const Tensor y = linear(there, weight_, bias_);
+    if (!batch.adapters.defined()) return add_low_rank(y, there, adapters_[0]);
+    const bool is_near = &batch.adapters.backend() == &there.backend();
+    return add_low_rank(y, there, adapters_, is_near ? batch.adapters : transfer(batch.adapters, there.backend()));
+  });
+}
+
 Tensor Linear::operator()(const Tensor& x) const {
+  if (!adapters_.empty()) {
+    fail(ErrorKind::unsupported, "A linear layer has an adapter, but its model calls it without the batch.");
+  }
   return beside(weight_, x, [this](const Tensor& there) { return linear(there, weight_, bias_); });
 }
 

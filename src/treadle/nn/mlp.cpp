@@ -27,8 +27,9 @@ LinearOptions downward(const MlpOptions& options) {
 Mlp::Mlp(const Weights& up, const Weights& down, const MlpOptions& options)
     : up_(up, upward(options)), down_(down, downward(options)), activation_(options.activation) {}
 
-Tensor Mlp::operator()(const Tensor& x) const {
-  return beside(up_.weight(), x, [this](const Tensor& there) { return down_(activate(up_(there), activation_)); });
+Tensor Mlp::operator()(const Tensor& x, const Batch& batch) const {
+  return beside(up_.weight(), x,
+                [&](const Tensor& there) { return down_(activate(up_(there, batch), activation_), batch); });
 }
 
 GatedMlp::GatedMlp(const Weights& weights, const MlpOptions& options)
@@ -46,12 +47,12 @@ GatedMlp::GatedMlp(const Weights& fused, const Weights& down, const MlpOptions& 
       down_(down, downward(options)),
       activation_(options.activation) {}
 
-Tensor GatedMlp::operator()(const Tensor& x) const {
-  return beside(gate_.weight(), x, [this](const Tensor& there) {
+Tensor GatedMlp::operator()(const Tensor& x, const Batch& batch) const {
+  return beside(gate_.weight(), x, [&](const Tensor& there) {
     // Two statements, because the order of a call's arguments is unspecified and fusion relies on this one.
-    const Tensor gate = gate_(there);
-    const Tensor up = up_(there);
-    return down_(activate(gate, activation_, up));
+    const Tensor gate = gate_(there, batch);
+    const Tensor up = up_(there, batch);
+    return down_(activate(gate, activation_, up), batch);
   });
 }
 

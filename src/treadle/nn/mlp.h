@@ -17,7 +17,7 @@ class Mlp {
  public:
   Mlp(const Weights& up, const Weights& down, const MlpOptions& options);
 
-  Tensor operator()(const Tensor& x) const;
+  Tensor operator()(const Tensor& x, const Batch& batch) const;
 
  private:
   Linear up_;
@@ -33,7 +33,7 @@ class GatedMlp {
   /// For a checkpoint that stacks the gate's rows and then the up projection's in one layer.
   GatedMlp(const Weights& fused, const Weights& down, const MlpOptions& options);
 
-  Tensor operator()(const Tensor& x) const;
+  Tensor operator()(const Tensor& x, const Batch& batch) const;
 
  private:
   Linear gate_;

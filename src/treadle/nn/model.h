@@ -83,6 +83,7 @@ struct LoadedModel {
   std::string name;     // as the user gave it
   int64_t context = 0;  // the most tokens in one sequence
   DType kv_type = DType::f16;
+  std::vector<std::string> adapters;  // their names, in the order that `Batch::adapters` counts
 };
 
 }  // namespace treadle

@@ -23,14 +23,18 @@ void fill_normal(std::vector<float>& values, const std::string& name, const Rand
 
 }  // namespace
 
+std::vector<float> draw_weight(const WeightRequest& request, const RandomOptions& options) {
+  std::vector<float> values(element_count(request.shape), request.initial == Initial::ones ? 1.0f : 0.0f);
+  if (request.initial == Initial::random) fill_normal(values, request.name, options);
+  return values;
+}
+
 RandomWeights::RandomWeights(std::shared_ptr<Backend> backend, const RandomOptions& options)
     : backend_(std::move(backend)), options_(options) {}
 
 Tensor RandomWeights::load(const WeightRequest& request) {
-  std::vector<float> values(element_count(request.shape), request.initial == Initial::ones ? 1.0f : 0.0f);
-  if (request.initial == Initial::random) fill_normal(values, request.name, options_);
   Tensor host = Tensor::on_host({request.shape, DType::f32});
-  host.write(values);
+  host.write(draw_weight(request, options_));
   if (request.rows) host = host.slice(0, request.rows->begin, request.rows->end);
   return backend_->load_weight(host, {.use = request.use});
 }

@@ -12,6 +12,9 @@ struct RandomOptions {
   float deviation = 0.02f;  // of the normal distribution
 };
 
+/// All of the tensor that a request names, before any training.
+std::vector<float> draw_weight(const WeightRequest& request, const RandomOptions& options);
+
 /// The f32 weights of an untrained model. Each depends only on the seed, its name and its shape.
 class RandomWeights : public WeightSource {
  public:

@@ -77,8 +77,8 @@ ShortConvolution::ShortConvolution(const Weights& weights, const ShortConvolutio
       output_(weights / "out_proj", {.in = options.hidden, .out = options.hidden, .bias = options.bias}) {}
 
 Tensor ShortConvolution::operator()(const Tensor& x, const Batch& batch) const {
-  const Convolution gates = {.input_gate = input_gate_(x), .output_gate = output_gate_(x)};
-  return output_(filter_(input_(x), gates, batch, state_));
+  const Convolution gates = {.input_gate = input_gate_(x, batch), .output_gate = output_gate_(x, batch)};
+  return output_(filter_(input_(x, batch), gates, batch, state_), batch);
 }
 
 Mamba2::Mamba2(const Weights& weights, const Mamba2Options& options)
@@ -110,11 +110,11 @@ Tensor Mamba2::normalize_groups(const Tensor& y) const {
 
 Tensor Mamba2::operator()(const Tensor& x, const Batch& batch) const {
   SelectiveScan scan = scan_;
-  scan.gate = gate_(x);
-  scan.steps = steps_(x);
-  const Tensor filtered = filter_(input_(x), {.silu = true}, batch, options_.state);
+  scan.gate = gate_(x, batch);
+  scan.steps = steps_(x, batch);
+  const Tensor filtered = filter_(input_(x, batch), {.silu = true}, batch, options_.state);
   const Tensor pool = pool_of(batch, options_.state, 1, options_.sizes.state_shape());
-  return output_(normalize_groups(selective_scan(filtered, scan, pool, slots_of(batch))));
+  return output_(normalize_groups(selective_scan(filtered, scan, pool, slots_of(batch))), batch);
 }
 
 GatedDeltaNet::GatedDeltaNet(const Weights& weights, const GatedDeltaNetOptions& options)
@@ -132,13 +132,13 @@ GatedDeltaNet::GatedDeltaNet(const Weights& weights, const GatedDeltaNetOptions&
 
 Tensor GatedDeltaNet::operator()(const Tensor& x, const Batch& batch) const {
   GatedDelta delta = delta_;
-  const Tensor input = input_(x);
-  delta.gate = gate_(x);
-  delta.steps = steps_(x);
-  delta.strengths = strengths_(x);
+  const Tensor input = input_(x, batch);
+  delta.gate = gate_(x, batch);
+  delta.steps = steps_(x, batch);
+  delta.strengths = strengths_(x, batch);
   const Tensor filtered = filter_(input, {.silu = true}, batch, options_.state);
   const Tensor pool = pool_of(batch, options_.state, 1, options_.sizes.state_shape());
-  return output_(gated_delta(filtered, delta, pool, slots_of(batch)));
+  return output_(gated_delta(filtered, delta, pool, slots_of(batch)), batch);
 }
 
 }  // namespace treadle

@@ -11,7 +11,7 @@ Tensor ResidualBlock::forward(const Tensor& x, const Batch& batch) const {
   };
   Tensor h = x + added(parts_.mixer(parts_.mixer_norm(x), batch), parts_.mixer_output_norm);
   if (!parts_.mlp_norm) return h;
-  return h + added(parts_.mlp((*parts_.mlp_norm)(h)), parts_.mlp_output_norm);
+  return h + added(parts_.mlp((*parts_.mlp_norm)(h), batch), parts_.mlp_output_norm);
 }
 
 }  // namespace treadle

@@ -31,7 +31,7 @@ class Mixer {
 };
 
 /// A layer that takes each token by itself, such as an MLP or experts: [tokens, hidden] to the same.
-using FeedForward = std::function<Tensor(const Tensor&)>;
+using FeedForward = std::function<Tensor(const Tensor&, const Batch&)>;
 
 /// h = x + scale * mixer(norm(x)), and then the same with the MLP.
 class ResidualBlock : public Block {

@@ -14,4 +14,9 @@ Tensor Weights::load(WeightRequest request) const {
   return source_->load(request);
 }
 
+std::vector<LowRank> Weights::adapt(WeightRequest request, const Tensor& weight) const {
+  request.name = (*this / request.name).path_;
+  return source_->adapt(request, weight);
+}
+
 }  // namespace treadle

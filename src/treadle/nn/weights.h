@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "treadle/core/backend.h"
+#include "treadle/ops/linalg/low_rank.h"
 
 namespace treadle {
 
@@ -30,6 +31,7 @@ struct WeightRequest {
   std::optional<RowRange> rows;  // takes one part of a fused tensor
   bool keeps_format = false;     // quantizing at load passes it by
   Mobility mobility = Mobility::fixed;
+  bool learned = true;  // false where no gradient reaches it, so that training leaves it as it is
 };
 
 /// A checkpoint in any format, or an initializer. A source that only checks and measures a model returns undefined
@@ -43,6 +45,8 @@ class WeightSource {
   virtual Tensor load(const WeightRequest& request) = 0;
   /// Values that follow from the configuration, as f32 [count].
   virtual Tensor constant(const std::vector<float>& values) = 0;
+  /// What each adapter adds to the linear layer whose `weight` that request gave. Empty where none adds anything.
+  virtual std::vector<LowRank> adapt(const WeightRequest& /*request*/, const Tensor& /*weight*/) { return {}; }
 };
 
 /// The weights of one module: a source, and the module's path in it. The source must outlive it.
@@ -58,6 +62,7 @@ class Weights {
   /// The request's name is relative to this module.
   Tensor load(WeightRequest request) const;
   Tensor constant(const std::vector<float>& values) const { return source_->constant(values); }
+  std::vector<LowRank> adapt(WeightRequest request, const Tensor& weight) const;
 
  private:
   WeightSource* source_;

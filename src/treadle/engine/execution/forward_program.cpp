@@ -23,6 +23,7 @@ ForwardProgram::ForwardProgram(const LoadedModel& model, const DeviceCache& cach
       sequence_starts_(inputs_.add<int32_t>({shape.sequences + 1})),
       logit_rows_(inputs_.add<int32_t>({shape.logit_rows})),
       counters_(inputs_.add<int32_t>({shape.logit_rows, 4})),
+      adapters_(inputs_.add<int32_t>({model.adapters.empty() ? 0 : shape.tokens})),
       write_slots_(inputs_.add<int32_t>({shape.tokens})),
       window_write_slots_(inputs_.add<int32_t>({shape.tokens})),
       state_sources_(inputs_.add<int32_t>({shape.sequences})),
@@ -40,6 +41,7 @@ Program ForwardProgram::capture(const LoadedModel& model, const DeviceCache& cac
                  .window_write_slots = inputs_.tensor(window_write_slots_),
                  .state_sources = inputs_.tensor(state_sources_),
                  .state_destinations = inputs_.tensor(state_destinations_)};
+  if (!model.adapters.empty()) batch.adapters = inputs_.tensor(adapters_);
   cache.attach(batch, shape_.sequences);
   const auto forward = [&] {
     if (recent_tokens.defined()) put(inputs_.tensor(tokens_), inputs_.tensor(recent_places_), recent_tokens);
@@ -77,6 +79,7 @@ void ForwardProgram::stage(const Chunk& chunk, int64_t first) {
       inputs_[tokens_][at] = sequence.draft[position - known];
     }
     inputs_[positions_][at] = static_cast<int32_t>(position);
+    if (adapters_.count > 0) inputs_[adapters_][at] = sequence.adapter;
     inputs_[write_slots_][at] = slot_of(sequence.pages, position);
     if (!sequence.window_pages.empty()) inputs_[window_write_slots_][at] = slot_of(sequence.window_pages, position);
   }

@@ -49,6 +49,7 @@ class ForwardProgram {
   Field sequence_starts_;
   Field logit_rows_;
   Field counters_;
+  Field adapters_;  // empty for a model without any
   Field write_slots_;
   Field window_write_slots_;
   Field state_sources_;

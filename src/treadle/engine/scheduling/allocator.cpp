@@ -54,7 +54,8 @@ Allocator::Allocator(const Capacity& capacity)
 
 PrefixCache::Match Allocator::find(const Sequence& sequence) {
   // The last token is always computed, for its logits.
-  return cache_.find(std::span(sequence.tokens).first(std::min(sequence.most_cached, std::ssize(sequence.tokens) - 1)));
+  return cache_.find(std::span(sequence.tokens).first(std::min(sequence.most_cached, std::ssize(sequence.tokens) - 1)),
+                     sequence.adapter);
 }
 
 bool Allocator::can_start(const Sequence& sequence, const PrefixCache::Match& match, int64_t chunk_tokens,

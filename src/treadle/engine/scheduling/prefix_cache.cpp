@@ -20,11 +20,11 @@ void move_to_back(std::list<Item>& list, typename std::list<Item>::iterator plac
 
 }  // namespace
 
-PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens) {
+PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens, int32_t adapter) {
   Match match;
   Start best;
   int64_t windowed_from = 0;  // from this page on, the path has all of its window pages
-  Node* parent = &root_;
+  Node* parent = &roots_[adapter];
   for (int64_t first = 0; parent != nullptr && first < std::ssize(tokens); first += page_tokens) {
     Node* next = nullptr;
     for (Node* child : parent->children) {
@@ -63,7 +63,7 @@ void PrefixCache::collect(const Start& start, Match& match) {
   match.ends_window_page = start.offset == start.node->window_tokens;
   match.pages.resize(index);
   if (capacity_.window > 0) match.window_pages.resize(index, no_page);
-  for (Node* node = start.node; node != &root_; node = node->parent) {
+  for (Node* node = start.node; node->parent != nullptr; node = node->parent) {
     match.pages[--index] = node->page;
     if (capacity_.window == 0 || index < capacity_.first_window_page(match.tokens)) continue;
     match.window_pages[index] = node->window_page;
@@ -78,7 +78,7 @@ void PrefixCache::collect(const Start& start, Match& match) {
 
 void PrefixCache::add(const Sequence& sequence, int64_t count, std::span<const Snapshot> states) {
   const std::span<const TokenId> all = std::span(sequence.tokens).first(count);
-  Node* node = &root_;
+  Node* node = &roots_[sequence.adapter];
   for (int64_t first = 0; first < count; first += page_tokens) {
     const std::span<const TokenId> tokens = page_of(all, first);
     const int64_t index = first / page_tokens;
@@ -135,7 +135,7 @@ void PrefixCache::add_checkpoint(Node& node, int64_t offset, PageId slot) {
 }
 
 void PrefixCache::touch_path(Node* node) {
-  for (; node != &root_; node = node->parent) move_to_back(nodes_, node->place);
+  for (; node->parent != nullptr; node = node->parent) move_to_back(nodes_, node->place);
 }
 
 PageId PrefixCache::take_page() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -29,7 +30,8 @@ class PrefixCache {
   PrefixCache(const PrefixCache&) = delete;
   PrefixCache& operator=(const PrefixCache&) = delete;
 
-  Match find(std::span<const TokenId> tokens);
+  /// Only what was computed under the same adapter can match.
+  Match find(std::span<const TokenId> tokens, int32_t adapter);
   /// Keeps the first `count` tokens of a sequence, and these of its states, in the order of their lengths.
   void add(const Sequence& sequence, int64_t count, std::span<const Snapshot> states);
 
@@ -77,7 +79,7 @@ class PrefixCache {
 
   const Capacity& capacity_;
   Pools& pools_;
-  Node root_;
+  std::map<int32_t, Node> roots_;  // by adapter; only these have no parent
   // Each with the least recently used first. A node comes before its parent.
   std::list<Node> nodes_;
   std::list<Node*> windowed_;

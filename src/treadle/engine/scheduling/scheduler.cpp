@@ -101,6 +101,7 @@ bool Scheduler::try_to_start(Sequence& sequence, int64_t budget, Plan& plan) {
 bool Scheduler::awaits_twin(const Sequence& sequence, int64_t cached) const {
   return std::ranges::any_of(running_, [&](const Sequence* other) {
     if (other->rank > sequence.rank || !other->keeps_cached || other->settled >= other->prompt_end) return false;
+    if (other->adapter != sequence.adapter) return false;
     const int64_t common = std::ranges::mismatch(sequence.tokens, other->tokens).in1 - sequence.tokens.begin();
     return other->settled < common && std::min(common, sequence.most_cached) >= cached + page_tokens;
   });

@@ -41,6 +41,7 @@ struct Sequence {
   bool keeps_cached = false;    // whether it adds its own
   bool is_prefix = false;       // it only fills the cache, so no place to start but its end is of use
   int32_t priority = 0;
+  int32_t adapter = -1;  // as in `Batch`
   /// Where the token after `tokens` is still on the device: its row among the last step's results. Otherwise -1.
   int32_t pending_row = -1;
   std::vector<TokenId> draft;  // what may follow `tokens`

@@ -19,7 +19,7 @@ namespace {
 struct BertBlock {
   Tensor operator()(const Tensor& x, const Batch& batch) const {
     const Tensor h = attention_norm(x + attention(x, batch));
-    return mlp_norm(h + mlp(h));
+    return mlp_norm(h + mlp(h, batch));
   }
 
   Attention attention;
@@ -65,8 +65,9 @@ class Bert : public Model {
                          Norm::layer(layer / "output.LayerNorm", hidden, epsilon)});
     }
     if (!config.has("head_labels")) return;
-    head_ = {Linear(weights / "classifier.dense", {.in = hidden, .out = hidden, .bias = true}),
-             Linear(weights / "classifier.out_proj", {.in = hidden, .out = config.size("head_labels"), .bias = true})};
+    head_ = {Linear(weights / "classifier.dense", {.in = hidden, .out = hidden, .bias = true, .adaptable = false}),
+             Linear(weights / "classifier.out_proj",
+                    {.in = hidden, .out = config.size("head_labels"), .bias = true, .adaptable = false})};
   }
 
   /// [tokens, hidden], or with a head [logit rows, labels].
@@ -125,20 +126,33 @@ void find_head(Checkpoint& checkpoint) {
   checkpoint.config.set("head_labels", head->second.entry.shape[0]);
 }
 
+using Change = std::pair<std::string, std::string>;
+
+/// From transformers' names of the linear layers to those that the shared layers use.
+std::vector<Change> layer_names() {
+  return {{"encoder.layer.", "layers."},
+          {"attention.self.query", "self_attn.q_proj"},
+          {"attention.self.key", "self_attn.k_proj"},
+          {"attention.self.value", "self_attn.v_proj"},
+          {"attention.output.dense", "self_attn.o_proj"},
+          {"intermediate.dense", "mlp.up_proj"},
+          {"output.dense", "mlp.down_proj"}};
+}
+
+void publish_linear(const ModelConfig& /*config*/, PublishedLinear& linear) {
+  for (const auto& [published, own] : layer_names()) {
+    if (const size_t at = linear.module.find(own); at != std::string::npos)
+      linear.module.replace(at, own.size(), published);
+  }
+}
+
 /// Gives the tensors the names that the shared layers use. BERT's head is its pooler and then its classifier.
 void adapt_safetensors(Checkpoint& checkpoint) {
-  using Change = std::pair<std::string, std::string>;
-  std::vector<Change> changes = {{"bert.", ""},
-                                 {"embeddings.word_embeddings", "embed_tokens"},
-                                 {"encoder.layer.", "layers."},
-                                 {"attention.self.query", "self_attn.q_proj"},
-                                 {"attention.self.key", "self_attn.k_proj"},
-                                 {"attention.self.value", "self_attn.v_proj"},
-                                 {"attention.output.dense", "self_attn.o_proj"},
-                                 {"intermediate.dense", "mlp.up_proj"},
-                                 {"output.dense", "mlp.down_proj"},
-                                 {"LayerNorm.gamma", "LayerNorm.weight"},
-                                 {"LayerNorm.beta", "LayerNorm.bias"}};
+  std::vector<Change> changes = layer_names();
+  changes.insert(changes.begin(), {{"bert.", ""},
+                                   {"embeddings.word_embeddings", "embed_tokens"},
+                                   {"LayerNorm.gamma", "LayerNorm.weight"},
+                                   {"LayerNorm.beta", "LayerNorm.bias"}});
   const bool has_head = classifies(checkpoint.config);
   if (checkpoint.config.text("model_type") != "bert") {
     changes[0].first = "roberta.";
@@ -193,7 +207,8 @@ Architecture encoder(std::string name, int64_t vocabulary, int64_t padding) {
           .build = build,
           .adapt_safetensors = adapt_safetensors,
           .learned_positions = true,
-          .encoder = true};
+          .encoder = true,
+          .published = {.linear = publish_linear}};
 }
 
 }  // namespace

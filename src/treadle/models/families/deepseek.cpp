@@ -158,7 +158,8 @@ Architecture deepseek_v2() {
                                          {"topk_method", "greedy"}}),
           .build = build,
           .adapt_safetensors = arrange_latent_tensors,
-          .gguf = gguf_form()};
+          .gguf = gguf_form(),
+          .published = {.tensors = join_latent_tensors}};
 }
 
 Architecture deepseek_v3() {
@@ -179,7 +180,8 @@ Architecture deepseek_v3() {
                                          {"norm_topk_prob", true},
                                          {"routed_scaling_factor", 2.5}}),
           .build = build,
-          .adapt_safetensors = arrange_latent_tensors};
+          .adapt_safetensors = arrange_latent_tensors,
+          .published = {.tensors = join_latent_tensors}};
 }
 
 }  // namespace treadle::families

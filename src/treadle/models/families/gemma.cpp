@@ -57,6 +57,12 @@ void adapt_safetensors(Checkpoint& checkpoint) {
   }
 }
 
+void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
+  for (auto& [name, tensor] : plan) {
+    if (name.ends_with("norm.weight")) subtract_one(tensor);
+  }
+}
+
 /// GGUF leaves out the scale of the scores. It follows the head's width in every size but 27B, known by its layers.
 template <int64_t layers_of_27b>
 void adapt_gguf(Checkpoint& checkpoint) {
@@ -128,7 +134,8 @@ Architecture gemma2() {
                                       {"final_logit_softcapping", 30}}),
           .build = build<2>,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gemma_gguf({.name = "gemma2", .adapt = adapt_gguf<46>})};
+          .gguf = gemma_gguf({.name = "gemma2", .adapt = adapt_gguf<46>}),
+          .published = {.tensors = publish}};
 }
 
 Architecture gemma3() {
@@ -136,7 +143,8 @@ Architecture gemma3() {
           .defaults = gemma_defaults({{"vocab_size", 262208}, {"rope_theta", 1000000}}),
           .build = build<3>,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gemma_gguf({.name = "gemma3", .adapt = adapt_gguf<62>})};
+          .gguf = gemma_gguf({.name = "gemma3", .adapt = adapt_gguf<62>}),
+          .published = {.tensors = publish}};
 }
 
 }  // namespace treadle::families

@@ -72,7 +72,7 @@ class Gemma4Block : public Block {
 
   Tensor forward(const Tensor& x, const Batch& batch) const override {
     const Tensor h = x + attention_output_norm_(attention_(attention_norm_(x), batch));
-    const Tensor y = mlp_(mlp_norm_(h));
+    const Tensor y = mlp_(mlp_norm_(h), batch);
     return h + mlp_output_norm_(mixture_ ? (*mixture_)(h, y) : y);
   }
 
@@ -108,18 +108,18 @@ class LayerInputs {
   }
 
   /// [layers, tokens, layer_input].
-  Tensor embed(const Tensor& tokens, const Tensor& embedded) const {
+  Tensor embed(const Batch& batch, const Tensor& embedded) const {
     const Scope scope("embed");
-    const Shape shape = {tokens.size(0), sizes_.layers, sizes_.layer_input};
-    const Tensor projected = norm_((projection_(embedded) / std::sqrt(sizes_.hidden)).reshape(shape));
-    const Tensor looked_up = table_(tokens).reshape(shape) * std::sqrt(sizes_.layer_input);
+    const Shape shape = {embedded.size(0), sizes_.layers, sizes_.layer_input};
+    const Tensor projected = norm_((projection_(embedded, batch) / std::sqrt(sizes_.hidden)).reshape(shape));
+    const Tensor looked_up = table_(batch.tokens).reshape(shape) * std::sqrt(sizes_.layer_input);
     return contiguous(((projected + looked_up) * std::sqrt(0.5)).transpose(0, 1));
   }
 
-  Tensor join(const Tensor& x, const Tensor& inputs, int layer) const {
+  Tensor join(const Tensor& x, const Tensor& inputs, int layer, const Batch& batch) const {
     const Gate& gate = gates_[layer];
     const Tensor own = inputs.slice(0, layer, layer + 1).reshape({x.size(0), sizes_.layer_input});
-    return x + gate.norm(gate.out(activate(gate.in(x), activation_, own)));
+    return x + gate.norm(gate.out(activate(gate.in(x, batch), activation_, own), batch));
   }
 
  private:
@@ -150,12 +150,12 @@ class Gemma4 : public Decoder {
 
  protected:
   Tensor side_input(const Tensor& embedded, const Batch& batch) const override {
-    return layer_inputs_ ? layer_inputs_->embed(batch.tokens, embedded) : Tensor();
+    return layer_inputs_ ? layer_inputs_->embed(batch, embedded) : Tensor();
   }
 
   Tensor run_layer(int layer, const Tensor& x, const Tensor& side, const Batch& batch) const override {
     const Tensor y = Decoder::run_layer(layer, x, side, batch);
-    return (layer_inputs_ ? layer_inputs_->join(y, side, layer) : y) * scales_[layer];
+    return (layer_inputs_ ? layer_inputs_->join(y, side, layer, batch) : y) * scales_[layer];
   }
 
  private:
@@ -192,6 +192,8 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
   return std::make_unique<Gemma4>(std::move(parts), config, weights, sizes);
 }
 
+void publish(const ModelConfig& /*config*/, TensorPlan& plan) { fuse_experts(plan); }
+
 Json::Object defaults(Json::Object changes) {
   const Json::Object full = {{"rope_type", "proportional"}, {"partial_rotary_factor", 0.25}, {"rope_theta", 1000000}};
   changes.insert(changes.end(), {{"vocab_size", 262144},
@@ -209,14 +211,16 @@ Architecture gemma4() {
           .defaults = defaults({{"sliding_window", 512}, {"hidden_size_per_layer_input", 256}}),
           .build = build,
           .adapt_safetensors = drop_shared_projections,
-          .gguf = gemma4_gguf()};
+          .gguf = gemma4_gguf(),
+          .published = {.tensors = publish}};
 }
 
 Architecture gemma4_unified() {
   return {.name = "gemma4_unified_text",
           .defaults = defaults({{"sliding_window", 1024}, {"max_position_embeddings", 262144}}),
           .build = build,
-          .adapt_safetensors = drop_shared_projections};
+          .adapt_safetensors = drop_shared_projections,
+          .published = {.tensors = publish}};
 }
 
 }  // namespace treadle::families

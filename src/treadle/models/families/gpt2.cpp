@@ -23,7 +23,7 @@ class Gpt2Block : public Block {
 
   Tensor forward(const Tensor& x, const Batch& batch) const override {
     const Tensor h = x + attention_(attention_norm_(x), batch);
-    return h + mlp_(mlp_norm_(h));
+    return h + mlp_(mlp_norm_(h), batch);
   }
 
   CacheSpec cache_spec() const override { return attention_.cache_spec(); }
@@ -84,6 +84,15 @@ void adapt_safetensors(Checkpoint& checkpoint) {
     tensor.transposed = name.starts_with("h.") && tensor.entry.shape.size() == 2;
 }
 
+void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
+  for (auto& [name, tensor] : plan) {
+    if (!name.starts_with("h.") || tensor.shape.size() != 2) continue;
+    const int64_t out = tensor.shape[0];
+    const int64_t in = tensor.shape[1];
+    tensor = assemble({in, out}, {{tensor, {1, out, in}, {0, 1, out}}});
+  }
+}
+
 }  // namespace
 
 Architecture gpt2() {
@@ -116,7 +125,8 @@ Architecture gpt2() {
           .build = build,
           .adapt_safetensors = adapt_safetensors,
           .gguf = gguf,
-          .learned_positions = true};
+          .learned_positions = true,
+          .published = {.prefix = "transformer.", .tensors = publish, .transposed = true}};
 }
 
 }  // namespace treadle::families

@@ -68,7 +68,8 @@ Architecture gpt_oss() {
                                {"blk.*.attn_sinks.weight", "layers.*.self_attn.sinks"},
                                {"blk.*.ffn_gate_inp", "layers.*.mlp.router"}},
                    .adapt = adapt_gguf},
-          .quantization = "mxfp4"};
+          .quantization = "mxfp4",
+          .published = {.tensors = fuse_gpt_oss_experts}};
 }
 
 }  // namespace treadle::families

@@ -113,6 +113,23 @@ void unfuse(Checkpoint& checkpoint, const std::string& prefix, const std::string
   }
 }
 
+void fuse(TensorPlan& plan, const std::string& prefix, const std::string& fused, const std::vector<std::string>& parts,
+          int64_t experts) {
+  const int64_t step = std::ssize(parts);
+  const int64_t out = plan.at(prefix + parts[0] + ".weight").shape[0] / experts;
+  const int64_t in = plan.at(prefix + parts[0] + ".weight").shape[1];
+  std::vector<PlacedTensor> weights;
+  std::vector<PlacedTensor> biases;
+  for (int64_t first = 0; first < step; ++first) {
+    const std::string part = prefix + parts[first];
+    weights.push_back(
+        {take_tensor(plan, part + ".weight"), {experts, out, in}, {in * step * out, step, step * out}, first});
+    biases.push_back({take_tensor(plan, part + ".bias"), {1, experts, out}, {0, step * out, step}, first});
+  }
+  plan[prefix + fused] = assemble({experts, in, step * out}, weights);
+  plan[prefix + fused + "_bias"] = assemble({experts, step * out}, biases);
+}
+
 }  // namespace
 
 void unfuse_gpt_oss_experts(Checkpoint& checkpoint) {
@@ -120,6 +137,14 @@ void unfuse_gpt_oss_experts(Checkpoint& checkpoint) {
     const std::string prefix = formatted("layers.{}.mlp.experts.", layer);
     unfuse(checkpoint, prefix, "gate_up_proj", {"gate_proj", "up_proj"});
     unfuse(checkpoint, prefix, "down_proj", {"down_proj"});
+  }
+}
+
+void fuse_gpt_oss_experts(const ModelConfig& /*config*/, TensorPlan& plan) {
+  for (const std::string& stem : stems_of(plan, "router.weight")) {
+    const int64_t experts = plan.at(stem + "router.weight").shape[0];
+    fuse(plan, stem + "experts.", "gate_up_proj", {"gate_proj", "up_proj"}, experts);
+    fuse(plan, stem + "experts.", "down_proj", {"down_proj"}, experts);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "treadle/models/checkpoint.h"
+#include "treadle/models/published.h"
 
 namespace treadle::families {
 
@@ -11,5 +12,7 @@ namespace treadle::families {
 ///   NAME_scales   u8 [experts, out, in / 32]
 ///   NAME_bias     floats [experts, out]
 void unfuse_gpt_oss_experts(Checkpoint& checkpoint);
+/// The way back, to floats.
+void fuse_gpt_oss_experts(const ModelConfig& config, TensorPlan& plan);
 
 }  // namespace treadle::families

@@ -108,6 +108,40 @@ void adapt_safetensors(Checkpoint& checkpoint) {
   }
 }
 
+/// The path within a block of the MLP that transformers calls `shared_mlp`, or nothing where there is none.
+std::string shared_mlp_path(const ModelConfig& config) {
+  if (!is_hybrid(config) && config.number("shared_intermediate_size", 0) == 0) return "";
+  return has_experts(config) ? ".mlp.shared_experts." : ".mlp.";
+}
+
+void publish(const ModelConfig& config, TensorPlan& plan) {
+  if (const std::string shared = shared_mlp_path(config); !shared.empty()) {
+    for (const std::string& layer : stems_of(plan, shared + "gate_proj.weight")) {
+      PlannedTensor both = stack_pairs(take_tensor(plan, layer + shared + "gate_proj.weight"),
+                                       take_tensor(plan, layer + shared + "up_proj.weight"), 1);
+      both.shape.erase(both.shape.begin());
+      plan[layer + ".shared_mlp.input_linear.weight"] = both;
+    }
+    rename_tensors(plan, shared + "down_proj.", ".shared_mlp.output_linear.");
+  }
+  fuse_experts(plan);
+  rename_tensors(plan, ".mlp.experts.gate_up_proj", ".block_sparse_moe.input_linear.weight");
+  rename_tensors(plan, ".mlp.experts.down_proj", ".block_sparse_moe.output_linear.weight");
+  rename_tensors(plan, ".mlp.gate.", ".block_sparse_moe.router.layer.");
+}
+
+void publish_linear(const ModelConfig& config, PublishedLinear& linear) {
+  const std::string shared = shared_mlp_path(config);
+  const size_t found = linear.module.find(shared);
+  if (shared.empty() || found == std::string::npos) return;
+  const std::string part = linear.module.substr(found + shared.size());
+  linear.module.resize(found);
+  linear.module += part == "down_proj" ? ".shared_mlp.output_linear" : ".shared_mlp.input_linear";
+  if (part == "down_proj") return;
+  for (int64_t& row : linear.rows) row += part == "up_proj" ? linear.out : 0;
+  linear.out *= 2;
+}
+
 /// A Granite 4 with attention alone is stored as an older Granite, but still with a list of KV head counts.
 void adapt_gguf(Checkpoint& checkpoint) {
   restore_recurrent_layers(checkpoint, "linear_attention");
@@ -127,7 +161,8 @@ Architecture relative(const std::string& name, const Json::Object& defaults) {
                                .gguf = {.name = name,
                                         .keys = {{"logit_scale", "logits_scaling"},
                                                  {"expert_shared_feed_forward_length", "shared_intermediate_size"}},
-                                        .adapt = adapt_gguf}};
+                                        .adapt = adapt_gguf},
+                               .published = {.tensors = publish, .linear = publish_linear}};
   architecture.defaults.emplace_back("attention_multiplier", 1);
   return architecture;
 }

@@ -88,6 +88,8 @@ void adapt_safetensors(Checkpoint& checkpoint) {
   if (config.has("tie_embedding")) config.set("tie_word_embeddings", config.flag("tie_embedding"));
 }
 
+void publish(const ModelConfig& /*config*/, TensorPlan& plan) { separate_experts(plan, {"w1", "w3", "w2"}); }
+
 void adapt_gguf(Checkpoint& checkpoint) {
   restore_recurrent_layers(checkpoint, "conv");
   rename_tensors(checkpoint, ".mlp.", ".feed_forward.");
@@ -130,7 +132,8 @@ Architecture relative(const std::string& name, const std::string& gguf_name, Jso
           .defaults = llama_defaults(defaults),
           .build = build,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gguf_form(gguf_name)};
+          .gguf = gguf_form(gguf_name),
+          .published = {.tensors = publish}};
 }
 
 }  // namespace

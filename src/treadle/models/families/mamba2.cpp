@@ -72,7 +72,8 @@ Architecture mamba2() {
                        {"layer_norm_epsilon", 1e-5}},
           .build = build,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gguf_form()};
+          .gguf = gguf_form(),
+          .published = {.prefix = "backbone."}};
 }
 
 }  // namespace treadle::families

@@ -17,6 +17,11 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
                      {.windows = read_windows(config), .implemented = {"num_local_experts"}, .mlp = mlp});
 }
 
+void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
+  rename_tensors(plan, ".mlp.", ".block_sparse_moe.");
+  separate_experts(plan, {"w1", "w3", "w2"});
+}
+
 }  // namespace
 
 Architecture mixtral() {
@@ -28,7 +33,8 @@ Architecture mixtral() {
                                       {"rope_theta", 1000000},
                                       {"num_experts", 8},
                                       {"num_experts_per_tok", 2}}),
-          .build = build};
+          .build = build,
+          .published = {.tensors = publish}};
 }
 
 }  // namespace treadle::families

@@ -70,9 +70,33 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
 }
 
 /// Every norm but DeltaNet's own stores its weight's difference from 1. GGUF files hold the sum.
+bool is_stored_less_one(const std::string& name) {
+  return name.ends_with("norm.weight") && !name.ends_with("linear_attn.norm.weight");
+}
+
 void adapt_safetensors(Checkpoint& checkpoint) {
   for (auto& [name, stored] : checkpoint.tensors) {
-    if (name.ends_with("norm.weight") && !name.ends_with("linear_attn.norm.weight")) stored.restore = add_one;
+    if (is_stored_less_one(name)) stored.restore = add_one;
+  }
+}
+
+void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
+  for (auto& [name, tensor] : plan) {
+    if (is_stored_less_one(name)) subtract_one(tensor);
+  }
+}
+
+/// In GGUF the value heads take the key heads in turn. In transformers those of one key head are together.
+void publish_linear(const ModelConfig& config, PublishedLinear& linear) {
+  if (!config.flag("tiled_value_heads") || linear.module.find(".linear_attn.") == std::string::npos) return;
+  const ScanSizes sizes = read_scan_sizes(config, scan_keys());
+  const int64_t width = linear.module.ends_with("_a") || linear.module.ends_with("_b") ? 1 : sizes.value_width;
+  const int64_t first = linear.module.ends_with("_qkv") ? sizes.channels() - sizes.inner() : 0;
+  for (int64_t& index : linear.module.ends_with(".out_proj") ? linear.columns : linear.rows) {
+    if (index < first) continue;
+    const int64_t tiled = (index - first) / width;
+    const int64_t head = tiled % sizes.key_heads * (sizes.heads / sizes.key_heads) + tiled / sizes.key_heads;
+    index += (head - tiled) * width;
   }
 }
 
@@ -127,7 +151,8 @@ Architecture relative(const std::string& name, const std::string& gguf_name, con
           .defaults = llama_defaults(defaults),
           .build = build,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gguf_form(gguf_name)};
+          .gguf = gguf_form(gguf_name),
+          .published = {.tensors = publish, .linear = publish_linear}};
 }
 
 }  // namespace

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "treadle/models/adapters/adapter.h"
+#include "treadle/models/checkpoint_weights.h"
+
+namespace treadle {
+
+/// Reads adapters, whose names must differ.
+std::vector<Adapter> read_adapters(const std::vector<std::string>& folders, const Reporter& reporter);
+
+/// Checks that each adapter fits a model's layers, without reading a weight, and returns their bytes together.
+uint64_t check_adapters(const Checkpoint& checkpoint, const std::vector<Adapter>& adapters);
+
+/// A checkpoint whose linear layers have frozen adapters, which must outlive it.
+class AdaptedWeights : public CheckpointWeights {
+ public:
+  AdaptedWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize,
+                 const std::vector<Adapter>& adapters)
+      : CheckpointWeights(checkpoint, backend, quantize), adapters_(adapters) {}
+
+  std::vector<LowRank> adapt(const WeightRequest& request, const Tensor& weight) override;
+
+ private:
+  const std::vector<Adapter>& adapters_;
+};
+
+}  // namespace treadle

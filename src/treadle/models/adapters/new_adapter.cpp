@@ -1,0 +1,70 @@
+#include "treadle/models/adapters/new_adapter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "treadle/base/format.h"
+#include "treadle/models/architecture.h"
+#include "treadle/models/weight_list.h"
+#include "treadle/nn/random_weights.h"
+
+namespace treadle {
+namespace {
+
+constexpr int64_t most_rank = 4096;
+
+/// A block's path has its number.
+bool is_in_block(const std::string& module) { return module.find_first_of("0123456789") != std::string::npos; }
+
+Tensor drawn(const WeightRequest& request, const RandomOptions& options) {
+  Tensor matrix = Tensor::on_host({request.shape});
+  matrix.write(draw_weight(request, options));
+  return matrix;
+}
+
+/// The last part of each path, as is usual, unless that could also name an expert or a layer that reads images.
+Json targets_of(const Adapter& adapter, const Checkpoint& checkpoint) {
+  const bool whole_paths = checkpoint.multimodal || std::ranges::any_of(checkpoint.tensors, [](const auto& named) {
+                             return named.first.find(".experts.") != std::string::npos;
+                           });
+  std::set<std::string> targets;
+  for (const auto& [key, module] : adapter.modules)
+    targets.insert(whole_paths ? module.path : key.substr(key.rfind('.') + 1));
+  return Json::array_of(targets);
+}
+
+}  // namespace
+
+Adapter new_adapter(const std::string& model, const Checkpoint& checkpoint, int64_t rank, uint64_t seed) {
+  if (rank < 1 || rank > most_rank) {
+    fail(ErrorKind::invalid_argument, "A LoRA's rank must be from 1 to {}, not {}.", most_rank, rank);
+  }
+  const PublishedForm& form = find_architecture(checkpoint.config).published;
+  const std::string prefix = checkpoint.multimodal ? "model.language_model." : form.prefix;
+  Adapter adapter = {.name = "lora", .source = "lora"};
+  for (const WeightRequest& request : list_adaptable_weights(checkpoint)) {
+    const PublishedLinear linear = published_linear(checkpoint.config, request);
+    if (!is_in_block(linear.module)) continue;
+    const int64_t in = std::ssize(linear.columns);
+    const RandomOptions spread = {seed, 1 / std::sqrt(3.0f * static_cast<float>(in))};  // PEFT's
+    adapter.modules[linear.module] = {
+        .path = prefix + linear.module,
+        .term = {.down = drawn({.name = linear.module, .shape = {rank, in}}, spread),
+                 .up = drawn({.shape = {linear.out, rank}, .initial = Initial::zeros}, {}),
+                 .scale = 2}};
+  }
+  adapter.settings = Json::Object{{"peft_type", "LORA"},
+                                  {"task_type", "CAUSAL_LM"},
+                                  {"base_model_name_or_path", model},
+                                  {"r", rank},
+                                  {"lora_alpha", 2 * rank},
+                                  {"lora_dropout", 0.0},
+                                  {"bias", "none"},
+                                  {"fan_in_fan_out", form.transposed},
+                                  {"inference_mode", true},
+                                  {"target_modules", targets_of(adapter, checkpoint)}};
+  return adapter;
+}
+
+}  // namespace treadle

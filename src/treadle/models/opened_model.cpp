@@ -1,0 +1,65 @@
+#include "treadle/models/opened_model.h"
+
+#include <utility>
+
+#include "treadle/base/format.h"
+#include "treadle/io/gguf.h"
+#include "treadle/models/adapters/adapted_weights.h"
+#include "treadle/models/architecture.h"
+#include "treadle/models/text_files.h"
+
+namespace treadle {
+
+/// A GGUF file's metadata, which holds the whole vocabulary, is gone when this returns.
+OpenedModel OpenedModel::open(const std::string& name, const Location& location, const Reporter& reporter) {
+  if (!location.folder) {
+    const GgufFile file(location.path);
+    return {.name = name, .checkpoint = gguf_checkpoint(file), .text = read_text_config(file)};
+  }
+  if (!is_there(location.config())) {
+    fail(ErrorKind::not_found, "{} has no config.json, so it is no Hugging Face checkpoint. {}",
+         location.folder->string(),
+         is_there(*location.folder / "adapter_config.json")
+             ? "It is an adapter: name its model, and give it with --adapter."
+             : "For a GGUF model, name the file itself.");
+  }
+  return {.name = name,
+          .checkpoint = hugging_face_checkpoint(location.config(), location.path),
+          .text = read_text_config(*location.folder, reporter)};
+}
+
+Placement OpenedModel::place(const DeviceChoice& device, const LoadOptions& options) {
+  adapters = read_adapters(options.adapters, options.reporter);
+  Placement placement = place_model(name, checkpoint, device, options, check_adapters(checkpoint, adapters));
+  checkpoint.config.set_context(placement.context);
+  return placement;
+}
+
+LoadedModel OpenedModel::load(const Placement& placement, CheckpointWeights& weights, const Reporter& reporter) {
+  weights.divert(placement.split, placement.overflow.get());
+  std::shared_ptr<const Model> model = build_model(checkpoint.config, weights);
+  if (text.tokenizer && text.tokenizer->size() > model->vocabulary()) {
+    reporter.note(
+        formatted("{}: the tokenizer has {} tokens, but the model has only {}. Text that needs one of the others will "
+                  "be refused.",
+                  name, text.tokenizer->size(), model->vocabulary()));
+  }
+  LoadedModel loaded = {.model = std::move(model),
+                        .text = std::make_shared<const TextConfig>(std::move(text)),
+                        .backend = placement.backend,
+                        .name = name,
+                        .context = placement.context,
+                        .kv_type = placement.kv_type};
+  for (const Adapter& adapter : adapters) loaded.adapters.push_back(adapter.name);
+  return loaded;
+}
+
+DeviceChoice choose_device(const LoadOptions& options) {
+  if (options.context < 0) fail(ErrorKind::invalid_argument, "The context must be positive, not {}.", options.context);
+  if (options.quantize && options.quantize != DType::q8_0 && options.quantize != DType::q4_0) {
+    fail(ErrorKind::unsupported, "Treadle cannot quantize to {} at load. Use q8_0 or q4_0.", name(*options.quantize));
+  }
+  return options.backend ? DeviceChoice{.backend = options.backend} : open_device(options.device);
+}
+
+}  // namespace treadle

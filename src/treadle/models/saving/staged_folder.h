@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <string_view>
+
+#include "treadle/base/file.h"
+
+namespace treadle {
+
+/// Files that belong together. None replaces an older one before all are written, so a full disk loses nothing.
+class StagedFolder {
+ public:
+  /// Makes the folder if it must.
+  explicit StagedFolder(std::filesystem::path folder);
+
+  AtomicFile& add(std::string_view name) { return files_.emplace_back(folder_ / name); }
+  /// In the order of adding.
+  void commit();
+
+ private:
+  std::filesystem::path folder_;
+  std::list<AtomicFile> files_;
+};
+
+}  // namespace treadle
