@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "treadle/ml/chunks.h"
+#include "treadle/ml/statistics.h"
 #include "treadle/ml/wide.h"
 
 namespace treadle::ml {
@@ -67,20 +68,22 @@ void offer(std::span<sci::Neighbor> nearest, int64_t point, double distance) {
 }  // namespace
 
 NeighborScan::NeighborScan(std::span<const double> points, int64_t width, sci::Metric metric, ThreadPool& pool)
-    : points_(points), width_(width), count_(std::ssize(points) / width), metric_(metric) {
+    : points_(points),
+      width_(width),
+      count_(std::ssize(points) / width),
+      metric_(metric),
+      centre_(width),
+      panels_(metric == sci::Metric::euclidean ? (count_ + panel - 1) / panel * (width + 1) * panel : 0) {
   if (metric != sci::Metric::euclidean) return;
-  centre_ = sum_chunks(pool, count_, 4096, width, [&](int64_t begin, int64_t end, std::span<double> sums) {
-    for (int64_t point = begin; point < end; ++point) {
-      for (int64_t i = 0; i < width; ++i) sums[i] += points[point * width + i];
-    }
-  });
-  for (double& sum : centre_) sum /= static_cast<double>(count_);
-  std::vector<double> reach(width, 1e-100);
-  for (int64_t point = 0; point < count_; ++point) {
-    for (int64_t i = 0; i < width; ++i) reach[i] = std::max(reach[i], std::abs(points[point * width + i] - centre_[i]));
+  // Any centre and scale give the same neighbours. Those of a sample make the bounds tight.
+  double reach = 1e-100;
+  std::vector<double> sample(std::min<int64_t>(count_, 101));
+  for (int64_t i = 0; i < width; ++i) {
+    for (size_t j = 0; j < sample.size(); ++j) sample[j] = points[j * count_ / sample.size() * width + i];
+    centre_[i] = quantile_of(sample, 0.5);
+    for (const double value : sample) reach = std::max(reach, std::abs(value - centre_[i]));
   }
-  scale_ = 1 / std::ranges::max(reach);
-  panels_.resize((count_ + panel - 1) / panel * (width + 1) * panel);
+  scale_ = 1 / reach;
   for_chunks(pool, count_, 4096, [&](int64_t begin, int64_t end) {
     for (int64_t point = begin; point < end; ++point) {
       float* column = &panels_[point / panel * (width + 1) * panel + point % panel];

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "treadle/ml/large_array.h"
 #include "treadle/sci/kd_tree.h"
 
 namespace treadle::ml {
@@ -30,8 +31,8 @@ class NeighborScan {
   int64_t count_;
   sci::Metric metric_;
   std::vector<double> centre_;  // [width]
-  double scale_ = 1;            // brings the centred points within 1
-  std::vector<float> panels_;   // [panels, width + 1, 16]: the coordinates of 16 points, then their squared norms
+  double scale_ = 1;            // brings most centred points within 1
+  LargeArray<float> panels_;    // [panels, width + 1, 16]: the coordinates of 16 points, then their squared norms
 };
 
 }  // namespace treadle::ml
