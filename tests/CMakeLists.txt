@@ -45,6 +45,8 @@ treadle_test(encoders unit treadle_models)
 treadle_test(engine unit treadle::treadle)
 treadle_test(measure unit treadle::treadle)
 treadle_test(ml unit treadle_ml)
+add_test(NAME ml_portable COMMAND ml_test --gtest_brief=1 --gtest_filter=Nonlinear*:Neighbors*)
+set_tests_properties(ml_portable PROPERTIES LABELS unit ENVIRONMENT TREADLE_CPU=portable)
 treadle_test(real integration treadle::treadle)
 
 # These check the CPU's promises, so `auto` must find no GPU.

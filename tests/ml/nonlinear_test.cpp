@@ -39,6 +39,7 @@ Tensor changed(const Tensor& x, const std::string& changes) {
           gaps && (7 * row + 3 * column) % 11 == 0 ? NAN : (old[row] - centre) / scale;
     }
   }
+  if (has("binary")) std::ranges::transform(values, values.begin(), [](double value) { return value > 0; });
   return host_tensor(values, x.shape());
 }
 

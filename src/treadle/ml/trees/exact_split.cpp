@@ -127,11 +127,21 @@ void scan(Sides sides, const SortedSamples sorted, bool missing_left, int64_t mi
   best.missing_left = sorted.present == sorted.count ? 2 * (last + 1) > sorted.count : missing_left;
 }
 
+/// The gain of setting apart the samples at these places.
 template <class Sides>
-void scan_both_ways(const NodeSummary& node, std::vector<double>& room, const SortedSamples& sorted, int64_t min_leaf,
-                    ExactSplit& best) {
-  scan(Sides(node, room), sorted, false, min_leaf, best);
-  if (sorted.present < sorted.count) scan(Sides(node, room), sorted, true, min_leaf, best);
+double gain_of(Sides sides, std::span<const Sample> samples, std::span<const uint64_t> places) {
+  for (const uint64_t place : places) sides.move(samples[place]);
+  return std::max(sides.gain(), 0.0);
+}
+
+/// Calls `work` with an empty left side.
+template <class Work>
+void with_sides(Impurity impurity, const NodeSummary& node, std::vector<double>& room, const Work& work) {
+  switch (impurity) {
+    case Impurity::gini: return work(Gini(node, room));
+    case Impurity::entropy: return work(Entropy(node, room));
+    case Impurity::variance: return work(Variance(node, room));
+  }
 }
 
 /// Sorts a few distinct keys by counting those below each, which takes no branch.
@@ -146,7 +156,7 @@ void sort_few(const uint64_t* keys, uint64_t* sorted, size_t count) {
 }  // namespace
 
 Ranks::Ranks(const Matrix& x, ThreadPool& pool)
-    : rows_(x.rows()), ranks_(x.rows() * x.columns()), missing_(x.columns()) {
+    : rows_(x.rows()), ranks_(x.rows() * x.columns()), missing_(x.columns()), binary_(x.columns()) {
   const std::vector<uint32_t> rows = row_numbers(x);
   pool.for_each(x.columns(), [&](int64_t feature) {
     const std::vector<ColumnEntry> sorted = sorted_column(x, feature, rows);
@@ -156,9 +166,29 @@ Ranks::Ranks(const Matrix& x, ThreadPool& pool)
     for (size_t i = 0; i < sorted.size(); ++i) missing += rises(i);
     std::fill_n(ranks, rows_, missing);
     missing_[feature] = missing;
+    binary_[feature] = missing <= 2 && std::ssize(sorted) == rows_ ? 1 : 0;
     uint32_t rank = 0;
     for (size_t i = 0; i < sorted.size(); ++i) ranks[sorted[i].row] = rank += rises(i);
   });
+}
+
+// One threshold is possible, so nothing is sorted, and of a one-hot column only the ones are added up.
+ExactSplit ExactSplitter::find_binary(std::span<const Sample> samples, const NodeSummary& node, int32_t feature) {
+  const uint32_t* ranks = ranks_.column(feature);
+  const int64_t count = std::ssize(samples);
+  uint64_t* places = keys_.data();
+  int64_t highs = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    places[highs] = i;
+    highs += ranks[samples[i].row];
+  }
+  ExactSplit split{.feature = feature, .missing_left = 2 * highs < count, .varies = highs > 0 && highs < count};
+  if (std::min(highs, count - highs) < min_leaf_) return split;
+  split.below = std::ranges::find(samples, 0U, [&](const Sample& sample) { return ranks[sample.row]; })->row;
+  split.above = samples[places[0]].row;
+  with_sides(impurity_, node, left_,
+             [&](auto sides) { split.gain = gain_of(sides, samples, {places, places + highs}); });
+  return split;
 }
 
 ExactSplit ExactSplitter::find(std::span<const Sample> samples, const NodeSummary& node, int32_t feature) {
@@ -167,6 +197,7 @@ ExactSplit ExactSplitter::find(std::span<const Sample> samples, const NodeSummar
     keys_.resize(count);
     spare_.resize(count);
   }
+  if (ranks_.is_binary(feature)) return find_binary(samples, node, feature);
   const uint32_t* ranks = ranks_.column(feature);
   uint64_t* keys = keys_.data();
   uint32_t low = UINT32_MAX;
@@ -189,10 +220,9 @@ ExactSplit ExactSplitter::find(std::span<const Sample> samples, const NodeSummar
   }
   while (rank_of(sorted.keys[sorted.present - 1]) == ranks_.missing(feature)) --sorted.present;
 
-  switch (impurity_) {
-    case Impurity::gini: scan_both_ways<Gini>(node, left_, sorted, min_leaf_, best); break;
-    case Impurity::entropy: scan_both_ways<Entropy>(node, left_, sorted, min_leaf_, best); break;
-    case Impurity::variance: scan_both_ways<Variance>(node, left_, sorted, min_leaf_, best); break;
+  for (const bool missing_left : {false, true}) {
+    if (missing_left && sorted.present == sorted.count) break;
+    with_sides(impurity_, node, left_, [&](auto sides) { scan(sides, sorted, missing_left, min_leaf_, best); });
   }
   return best;
 }

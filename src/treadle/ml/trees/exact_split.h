@@ -23,11 +23,14 @@ class Ranks {
   const uint32_t* column(int64_t feature) const { return &ranks_[feature * rows_]; }
   /// The rank of a missing value, which is above all others.
   uint32_t missing(int64_t feature) const { return missing_[feature]; }
+  /// Whether every rank is 0 or 1, and none is missing.
+  bool is_binary(int64_t feature) const { return binary_[feature] != 0; }
 
  private:
   int64_t rows_;
   LargeArray<uint32_t> ranks_;  // [features, rows]
   std::vector<uint32_t> missing_;
+  std::vector<uint8_t> binary_;
 };
 
 struct Sample {
@@ -62,6 +65,8 @@ class ExactSplitter {
   ExactSplit find(std::span<const Sample> samples, const NodeSummary& node, int32_t feature);
 
  private:
+  ExactSplit find_binary(std::span<const Sample> samples, const NodeSummary& node, int32_t feature);
+
   const Ranks& ranks_;
   Impurity impurity_;
   int64_t min_leaf_;
