@@ -9,6 +9,7 @@
 #include "treadle/backends/cpu/linalg/panels.h"
 #include "treadle/backends/cpu/routines.h"
 #include "treadle/backends/cpu/scratch.h"
+#include "treadle/backends/cpu/training_routines.h"
 #include "treadle/base/processor.h"
 
 namespace treadle::cpu {
@@ -100,10 +101,16 @@ class ProjectionKernel {
     const int64_t height = routines_.panel_rows;
     const int64_t count = panels.count(weight.size(0));
     Tensor packed = kernel.add_workspace(node, count * panels.bytes());
-    kernel.add_loop(count, height * width_, [=](Range range) {
+    kernel.add_loop(count, height * width_, [=, pack = training_routines(routines_).pack](Range range) {
       for (int64_t i = range.begin; i < range.end; ++i) {
         const auto rows = static_cast<int>(std::min(height, weight.size(0) - i * height));
-        panels.pack(weight.host_data() + i * panels.bytes(), rows, packed.host_data() + i * panels.bytes());
+        const int64_t width = weight.size(1);
+        if (weight.dtype() == DType::f32) {  // whose panel is a strip of the transpose
+          pack({data<float>(weight) + i * height * width, 1, width}, width, rows,
+               {data<float>(packed) + i * height * width, height, 0});
+        } else {
+          panels.pack(weight.host_data() + i * panels.bytes(), rows, packed.host_data() + i * panels.bytes());
+        }
       }
     });
     return packed;
