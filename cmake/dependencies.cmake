@@ -24,6 +24,17 @@ treadle_require_header(utf8proc.h libutf8proc-dev)
 treadle_require_header(pugixml.hpp libpugixml-dev)
 treadle_require_header(zlib.h zlib1g-dev)
 
+find_path(EIGEN_FOLDER Eigen/Core PATH_SUFFIXES eigen3)
+if(NOT EIGEN_FOLDER)
+  message(FATAL_ERROR "Eigen is missing. Install it with: apt-get install libeigen3-dev")
+endif()
+# Only the files that include it get its flags. Its assertions would abort, and the ops check those things first.
+set_source_files_properties(
+  src/treadle/backends/cpu/linalg/eigenvalues.cpp
+  src/treadle/backends/cpu/linalg/orthogonal.cpp
+  src/treadle/backends/cpu/linalg/solve.cpp
+  PROPERTIES COMPILE_OPTIONS "-isystem;${EIGEN_FOLDER};-DEIGEN_NO_DEBUG;-Wno-maybe-uninitialized")
+
 # Static, so that the binary starts on a machine that has none of them.
 find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)

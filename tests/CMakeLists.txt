@@ -33,6 +33,7 @@ treadle_test(ops unit treadle_devices)
 # Whole, so that the harness knows of every op, even one that no test calls.
 set_property(TARGET ops_test PROPERTY LINK_LIBRARY_OVERRIDE_treadle_ops WHOLE_ARCHIVE)
 set_source_files_properties(ops/array.cpp ops/gradient_check.cpp ops/harness.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
+treadle_test(numerics unit treadle_io treadle_devices)
 treadle_test(backends/cpu unit treadle_devices)
 treadle_test(backends/cuda unit treadle::treadle)
 treadle_test(io unit treadle_io treadle::download)

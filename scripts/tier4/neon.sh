@@ -51,6 +51,7 @@ expect_neon_in() {
 
 install_packages "${build_packages[@]}" "${test_packages[@]}" g++-aarch64-linux-gnu qemu-user
 unpack_arm_packages
+ln -sfn /usr/include/eigen3 "$sysroot/usr/include/eigen3"
 ln -sfn /usr/include/boost "$sysroot/usr/include/boost" # headers alone, the same for every processor
 if [[ ! -f $build/build.ninja ]]; then
   cmake -S . -B "$build" -G Ninja --toolchain "$root/cmake/arm64.cmake" -DARM64_SYSROOT="$sysroot" \

@@ -58,7 +58,11 @@ Array Array::with(int64_t index, double value) const {
 
 Array array_of(Shape shape, const std::vector<double>& values, DType dtype) {
   std::vector<std::byte> bytes(byte_size(dtype, std::ssize(values)));
-  if (dtype == DType::i32) {
+  if (dtype == DType::f64) {
+    bytes = bytes_of<double>(values);
+  } else if (dtype == DType::i64) {
+    bytes = bytes_of<int64_t>(values);
+  } else if (dtype == DType::i32) {
     bytes = bytes_of<int32_t>(values);
   } else if (dtype == DType::u8 || dtype == DType::boolean) {
     bytes = bytes_of<uint8_t>(values);
@@ -71,7 +75,11 @@ Array array_of(Shape shape, const std::vector<double>& values, DType dtype) {
 Array array_from_bytes(TensorSpec spec, std::vector<std::byte> bytes) {
   Array array{
       .shape = std::move(spec.shape), .dtype = spec.dtype, .placement = Placement::plain, .bytes = std::move(bytes)};
-  if (array.dtype == DType::i32) {
+  if (array.dtype == DType::f64) {
+    array.values = values_of<double>(array.bytes);
+  } else if (array.dtype == DType::i64) {
+    array.values = values_of<int64_t>(array.bytes);
+  } else if (array.dtype == DType::i32) {
     array.values = values_of<int32_t>(array.bytes);
   } else if (array.dtype == DType::u8 || array.dtype == DType::boolean) {
     array.values = values_of<uint8_t>(array.bytes);

@@ -9,6 +9,11 @@
 
 namespace treadle {
 
+/// The array in a NumPy file as row-major host data, in its own dtype. Ops take it after `to`.
+Tensor read_npy(const std::filesystem::path& path);
+/// A tensor of any plain dtype and any strides. The file appears only when it is whole.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
 /// Streams a row-major f32 array into a NumPy file, which appears under its name at `commit`.
 class NpyWriter {
  public:

@@ -8,7 +8,6 @@ namespace treadle::cpu {
 using Factory = bool(const Node&, Kernel&);
 Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
 Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
-Factory double_sum_kernel, double_matmul_kernel, integer_matmul_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
 Factory sum_by_index_kernel, accumulate_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
@@ -22,6 +21,35 @@ Factory plain_grouped_linear_kernel, grouped_input_gradient_kernel, grouped_weig
 Factory head_scan_kernel, head_scan_gradient_kernel;
 Factory adamw_step_kernel, sum_of_squares_kernel;
 Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
+Factory double_sum_kernel, double_matmul_kernel, integer_matmul_kernel, math_kernel, cumulative_kernel;
+Factory distances_kernel, fft_kernel, random_kernel, lu_kernel, cholesky_kernel, solve_kernel, solve_triangular_kernel;
+Factory qr_kernel, svd_kernel, symmetric_eigen_kernel, eigen_kernel;
+
+namespace {
+
+void register_numerics_kernels() {
+  register_kernel("sum", double_sum_kernel);
+  register_kernel("matmul", double_matmul_kernel);
+  register_kernel("matmul", integer_matmul_kernel);
+  for (const char* op : {"abs", "floor", "ceil", "round", "trunc", "expm1", "log1p", "log2", "log10", "tan", "asin",
+                         "acos", "atan", "sinh", "cosh", "power", "atan2", "hypot"}) {
+    register_kernel(op, math_kernel);
+  }
+  register_kernel("cumulative", cumulative_kernel);
+  register_kernel("pairwise_distances", distances_kernel);
+  register_kernel("fft", fft_kernel);
+  register_kernel("random", random_kernel);
+  register_kernel("lu", lu_kernel);
+  register_kernel("cholesky", cholesky_kernel);
+  register_kernel("solve", solve_kernel);
+  register_kernel("solve_triangular", solve_triangular_kernel);
+  register_kernel("qr", qr_kernel);
+  register_kernel("svd", svd_kernel);
+  register_kernel("symmetric_eigen", symmetric_eigen_kernel);
+  register_kernel("eigen", eigen_kernel);
+}
+
+}  // namespace
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -50,9 +78,7 @@ void register_built_in_kernels() {
   register_kernel("put_along", put_along_kernel);
   register_kernel("sum_by_index", sum_by_index_kernel);
   register_kernel("accumulate", accumulate_kernel);
-  register_kernel("sum", double_sum_kernel);
-  register_kernel("matmul", double_matmul_kernel);
-  register_kernel("matmul", integer_matmul_kernel);
+  register_numerics_kernels();
 
   register_kernel("activation", activation_kernel);
   register_kernel("norm", norm_kernel);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/gradient.h"
@@ -85,6 +86,7 @@ Tensor apply(Binary function, const Operand& a, const Operand& b) {
   if (function >= Binary::logical_and) return run(a.tensor(), b.tensor(), DType::boolean);
   const auto [x, y] = promoted(op.name, a, b, least_dtype(function, a, b));
   const DType dtype = x.dtype();
+  if (is_complex(dtype) && y.defined()) return complex_binary(function, op.name, x, y);
   const bool floors = function == Binary::floor_divide || function == Binary::remainder;
   const Tensor result = run(x, y, floors && is_real(dtype) ? DType::f64 : computed_in(dtype));
   return is_comparison(function) ? result : narrowed(result, dtype);

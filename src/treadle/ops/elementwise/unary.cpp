@@ -5,6 +5,7 @@
 
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 
 namespace treadle {
@@ -37,9 +38,10 @@ const std::array ops = {define("exp"), define("log"), define("sqrt"), define("ta
                         define("erf"), define("sin"), define("cos")};
 
 Tensor apply(Unary function, const Tensor& x) {
+  const Op& op = *ops[static_cast<size_t>(function)];
+  if (is_complex(x.dtype())) return complex_unary(function, op.name, x);
   const DType dtype = fractional(x.dtype());
-  return converted(dispatch(*ops[static_cast<size_t>(function)], {converted(x, computed_in(dtype))}, function)[0],
-                   dtype);
+  return converted(dispatch(op, {converted(x, computed_in(dtype))}, function)[0], dtype);
 }
 
 }  // namespace

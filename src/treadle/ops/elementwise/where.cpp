@@ -1,6 +1,7 @@
 #include "treadle/ops/elementwise/where.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/gradient.h"
 
@@ -27,6 +28,7 @@ const Op& where_op = register_op({.name = "where", .infer = infer, .gradient = g
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   const auto [x, y] = promoted("where", a, b, tensor_dtype(a, b), condition);
+  if (is_complex(x.dtype())) return from_pairs(where(condition.unsqueeze(-1), to_pairs(x), to_pairs(y)));
   return converted(dispatch(where_op, {condition, widened(x), widened(y)})[0], x.dtype());
 }
 

@@ -1,6 +1,7 @@
 #include "treadle/ops/index/take.h"
 
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/gradient.h"
 #include "treadle/ops/index/put.h"
@@ -53,6 +54,7 @@ Tensor take(const Tensor& x, const Tensor& indices) {
 }
 
 Tensor take_along(const Tensor& x, const Tensor& indices) {
+  if (is_complex(x.dtype())) return on_parts(x, [&](const Tensor& part) { return take_along(part, indices); });
   return converted(dispatch(take_along_op, {widened(x), indices})[0], x.dtype());
 }
 

@@ -3,8 +3,10 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/gradient.h"
+#include "treadle/ops/shape/arrange.h"
 
 namespace treadle {
 namespace {
@@ -44,18 +46,13 @@ Cost cost(const Node& node) {
 
 const Op& matmul_op = register_op({.name = "matmul", .infer = infer, .gradient = gradient, .cost = cost});
 
-Tensor without_dimension(const Tensor& x, int dimension) {
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + x.axis(dimension));
-  return x.reshape(shape);
-}
-
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  if (b.rank() == 1) return without_dimension(matmul(a, b.unsqueeze(1)), -1);
-  if (a.rank() == 1) return without_dimension(matmul(a.unsqueeze(0), b), -2);
+  if (b.rank() == 1) return squeeze(matmul(a, b.unsqueeze(1)), -1);
+  if (a.rank() == 1) return squeeze(matmul(a.unsqueeze(0), b), -2);
   const DType dtype = promote(a.dtype(), b.dtype());
+  if (is_complex(dtype)) return complex_product(matmul, converted(a, dtype), converted(b, dtype));
   const DType wide = fractional(dtype) == dtype ? computed_in(dtype) : DType::i64;
   return narrowed(dispatch(matmul_op, {converted(a, wide), converted(b, wide)})[0], dtype);
 }

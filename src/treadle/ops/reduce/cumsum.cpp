@@ -2,6 +2,7 @@
 
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/shape/constant.h"
@@ -26,6 +27,7 @@ const Op& cumsum_op = register_op({.name = "cumsum", .infer = infer, .gradient =
 }  // namespace
 
 Tensor cumsum(const Tensor& x) {
+  if (is_complex(x.dtype())) return on_parts(x, [](const Tensor& part) { return cumsum(part); });
   const DType dtype = summed_as(x.dtype());
   return converted(dispatch(cumsum_op, {converted(x, computed_in(dtype))})[0], dtype);
 }

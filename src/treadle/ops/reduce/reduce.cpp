@@ -4,6 +4,7 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/elementwise/complex.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/shape/copy.h"
 
@@ -54,6 +55,7 @@ const Op& argmax_op = register_op({.name = "argmax", .infer = infer_argmax, .cos
 }  // namespace
 
 Tensor sum(const Tensor& x, int dimension) {
+  if (is_complex(x.dtype())) return on_parts(x, [&](const Tensor& part) { return sum(part, dimension); });
   const DType dtype = summed_as(x.dtype());
   return converted(dispatch(sum_op, {converted(x, computed_in(dtype))}, dimension)[0], dtype);
 }

@@ -2,6 +2,8 @@
 
 #include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
+#include "treadle/ops/elementwise/complex.h"
+#include "treadle/ops/elementwise/promotion.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle {
@@ -64,7 +66,7 @@ Tensor cast(const Tensor& x, DType dtype) {
   // The codecs of block formats work on runs of f32.
   if (is_quantized(dtype)) return copy_as(cast(x, DType::f32), dtype);
   if (is_quantized(x.dtype())) return cast(copy_as(contiguous(x), DType::f32), dtype);
-  return copy_as(x, dtype);
+  return is_complex(x.dtype()) || is_complex(dtype) ? complex_cast(x, dtype) : copy_as(x, dtype);
 }
 
 Tensor contiguous(const Tensor& x) { return x.defined() && x.is_contiguous() ? x : copy(x); }
@@ -72,7 +74,11 @@ Tensor contiguous(const Tensor& x) { return x.defined() && x.is_contiguous() ? x
 Tensor copy(const Tensor& x) { return copy_as(x, x.dtype()); }
 
 Tensor concatenate(const std::vector<Tensor>& parts, int dimension) {
-  return dispatch(concatenate_op, parts, dimension)[0];
+  DType dtype = DType::boolean;
+  for (const Tensor& part : parts) dtype = promote(dtype, part.dtype());
+  std::vector<Tensor> alike = parts;
+  for (Tensor& part : alike) part = converted(part, dtype);
+  return dispatch(concatenate_op, alike, dimension)[0];
 }
 
 }  // namespace treadle

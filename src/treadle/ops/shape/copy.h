@@ -14,7 +14,7 @@ Tensor contiguous(const Tensor& x);
 /// Always a new, contiguous tensor, which an in-place op may change without touching x.
 Tensor copy(const Tensor& x);
 
-/// Joins tensors of one plain dtype whose shapes differ only in `dimension`.
+/// Joins tensors whose shapes differ only in `dimension`. Their dtypes are promoted to one.
 /// Op "concatenate": inputs (parts...), attributes int, the dimension.
 Tensor concatenate(const std::vector<Tensor>& parts, int dimension);
 
