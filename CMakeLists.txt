@@ -28,6 +28,7 @@ treadle_layer(ml USES io sci backends/cpu)
 treadle_layer(server USES engine models)
 
 include(cmake/instruction_sets.cmake)
+include(cmake/estimators.cmake)
 include(cmake/server.cmake)
 treadle_finish_cuda()
 

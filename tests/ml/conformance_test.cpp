@@ -31,8 +31,16 @@ const std::vector<Row> rows{
     {"svm", Task::classify},
     {"svm", Task::classify, {{"kernel", "linear"}}},
     {"svm", Task::regress},
+    {"naive-bayes", Task::classify},
+    {"kmeans", Task::cluster, {{"n_clusters", "3"}}},
+    {"kmeans", Task::cluster, {{"init", "random"}, {"n_init", "2"}}},
     {"baseline", Task::classify},
     {"baseline", Task::regress},
+    {"standard-scaler", Task::transform},
+    {"min-max-scaler", Task::transform, {{"feature_range", "(-1, 1)"}, {"clip", "True"}}},
+    {"robust-scaler", Task::transform},
+    {"imputer", Task::transform, {{"strategy", "median"}, {"add_indicator", "true"}}},
+    {"one-hot", Task::transform, {{"columns", "3"}, {"handle_unknown", "ignore"}}},
 };
 
 /// Three noisy groups, with labels that are neither whole nor in order. The last column has four values.

@@ -31,4 +31,14 @@ std::vector<double> sum_chunks(ThreadPool& pool, int64_t rows, int64_t chunk, in
   return std::move(sums[0]);
 }
 
+void for_blocks(const Matrix& x, int64_t begin, int64_t end,
+                const std::function<void(const double*, int64_t, int64_t)>& work) {
+  const int64_t block = std::clamp<int64_t>(2400 / x.columns() / 48 * 48, 48, 240);  // 48 suits every tile's height
+  std::vector<double> buffer;
+  for (int64_t first = begin; first < end; first += block) {
+    const int64_t rows = std::min(block, end - first);
+    work(x.read_rows(first, first + rows, buffer), first, rows);
+  }
+}
+
 }  // namespace treadle::ml

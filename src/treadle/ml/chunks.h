@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "treadle/base/thread_pool.h"
+#include "treadle/ml/matrix.h"
 
 namespace treadle::ml {
 
@@ -18,5 +19,10 @@ void for_chunks(ThreadPool& pool, int64_t rows, int64_t chunk,
 /// rows, and then the shares in order.
 std::vector<double> sum_chunks(ThreadPool& pool, int64_t rows, int64_t chunk, int64_t width,
                                const std::function<void(int64_t begin, int64_t end, std::span<double> sums)>& add);
+
+/// Calls `work` in order with the rows from `begin` to `end` as f64, in blocks that fit the first cache. A block has a
+/// multiple of 16 rows, unless it is the last, and at most 256.
+void for_blocks(const Matrix& x, int64_t begin, int64_t end,
+                const std::function<void(const double* block, int64_t first, int64_t rows)>& work);
 
 }  // namespace treadle::ml

@@ -3,38 +3,26 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/ml/chunks.h"
 #include "treadle/ml/metrics.h"
+#include "treadle/ml/routines.h"
 #include "treadle/ml/state.h"
 #include "treadle/ml/statistics.h"
 
 namespace treadle::ml {
 namespace {
 
-/// Whether all are finite, or also NaN. It has no branch, so that it runs at the speed of memory.
-template <class T>
-bool all_allowed(const T* values, int64_t count, bool takes_missing) {
-  constexpr T largest = std::numeric_limits<T>::max();
-  T bad = 0;
-  if (takes_missing) {
-    for (int64_t i = 0; i < count; ++i) bad = std::abs(values[i]) > largest ? 1 : bad;
-  } else {
-    for (int64_t i = 0; i < count; ++i) bad = std::abs(values[i]) <= largest ? bad : 1;
-  }
-  return bad == 0;
-}
-
 void check_values(const Matrix& x, const Traits& traits, ThreadPool& pool) {
   std::atomic<bool> clean = true;
-  for_chunks(pool, x.rows(), 4096, [&](int64_t begin, int64_t end) {
-    x.visit([&](const auto* values) {
-      if (!all_allowed(values + begin * x.columns(), (end - begin) * x.columns(), traits.takes_missing)) clean = false;
-    });
+  for_chunks(pool, x.rows() * x.columns(), 1 << 17, [&](int64_t begin, int64_t end) {
+    const bool allowed = x.dtype() == DType::f32
+                             ? routines().allowed_floats(x.data<float>() + begin, end - begin, traits.takes_missing)
+                             : routines().allowed_doubles(x.data<double>() + begin, end - begin, traits.takes_missing);
+    if (!allowed) clean = false;
   });
   if (clean) return;
   for (int64_t i = 0; i < x.rows() * x.columns(); ++i) {
@@ -172,6 +160,7 @@ Estimator& Estimator::set_threads(int threads) {
          ThreadPool::max_workers, threads);
   }
   threads_ = threads;
+  threads_changed();
   return *this;
 }
 

@@ -32,6 +32,7 @@ struct Traits {
   bool transforms = false;
   bool needs_two_classes = false;
   bool wants_scaling = false;  // columns with large values would outweigh the others
+  bool keeps_columns = false;  // each column that `transform` gives stands for the same one of x
 };
 
 /// Training data that has passed the checks.
@@ -112,7 +113,9 @@ class Estimator {
   virtual double score_rows(const Matrix& x, ThreadPool& pool) const;
   /// [features], not negative, in any unit.
   virtual std::vector<double> importances() const { return {}; }
+  virtual void threads_changed() {}
 
+  void forget() { fitted_ = false; }
   void warn(std::string text) { warnings_.push_back(std::move(text)); }
   void require_fitted() const;
   /// How many threads to give to `rows` rows.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "treadle/base/format.h"
+#include "treadle/ml/routines.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle::ml {
@@ -144,7 +145,8 @@ Matrix Matrix::as(DType dtype) const {
 
 const double* Matrix::read_rows(int64_t begin, int64_t end, std::vector<double>& buffer) const {
   if (dtype() == DType::f64) return data<double>() + begin * columns_;
-  buffer.assign(data<float>() + begin * columns_, data<float>() + end * columns_);
+  buffer.resize((end - begin) * columns_);
+  routines().widen(data<float>() + begin * columns_, std::ssize(buffer), buffer.data());
   return buffer.data();
 }
 

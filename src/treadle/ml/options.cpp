@@ -46,7 +46,28 @@ std::string describe(const Range& range) {
 
 std::optional<double> parse_number(std::string_view text) { return parse_in_range<double>(text, {}); }
 
+std::optional<std::vector<double>> parse_numbers(std::string_view text) {
+  if ((text.starts_with('(') && text.ends_with(')')) || (text.starts_with('[') && text.ends_with(']'))) {
+    text = text.substr(1, text.size() - 2);
+  }
+  std::vector<double> numbers;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(','), text.size());
+    const std::optional<double> number = parse_number(text.substr(0, end));
+    if (!number) return std::nullopt;
+    numbers.push_back(*number);
+    text.remove_prefix(std::min(text.find_first_not_of(' ', end + 1), text.size()));
+  }
+  return numbers;
+}
+
 std::string number_text(double value) { return formatted("{}", value); }
+
+std::string numbers_text(const std::vector<double>& values) {
+  std::string text;
+  for (const double value : values) text += (text.empty() ? "" : ",") + number_text(value);
+  return text;
+}
 
 std::string listed(const std::vector<std::string>& words) {
   std::string text;

@@ -28,8 +28,11 @@ struct Range {
 
 /// The number that all of `text` spells, if it is finite.
 std::optional<double> parse_number(std::string_view text);
+/// Those of "1,2", "(1, 2)" or "[1, 2]".
+std::optional<std::vector<double>> parse_numbers(std::string_view text);
 /// The shortest text that `parse_number` reads back exactly.
 std::string number_text(double value);
+std::string numbers_text(const std::vector<double>& values);
 /// "a, b, c"
 std::string listed(const std::vector<std::string>& words);
 

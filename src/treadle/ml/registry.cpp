@@ -8,7 +8,13 @@
 #include "treadle/ml/baseline.h"
 #include "treadle/ml/boosting.h"
 #include "treadle/ml/forest.h"
+#include "treadle/ml/kmeans/kmeans.h"
+#include "treadle/ml/naive_bayes.h"
 #include "treadle/ml/neighbors.h"
+#include "treadle/ml/pipeline.h"
+#include "treadle/ml/preprocessing/encoders.h"
+#include "treadle/ml/preprocessing/imputer.h"
+#include "treadle/ml/preprocessing/scalers.h"
 #include "treadle/ml/state.h"
 #include "treadle/ml/svm.h"
 
@@ -40,6 +46,13 @@ struct Registry {
       entry<SupportVectorMachine>(Task::regress),
       entry<Baseline>(Task::classify),
       entry<Baseline>(Task::regress),
+      entry<GaussianNaiveBayes>(),
+      entry<KMeans>(),
+      entry<StandardScaler>(),
+      entry<MinMaxScaler>(),
+      entry<RobustScaler>(),
+      entry<Imputer>(),
+      entry<OneHotEncoder>(),
   };
 };
 
@@ -65,6 +78,22 @@ EstimatorFactory find_factory(std::string_view name, std::string_view task) {
     if (known.traits.name == name && ml::name(known.traits.task) == task) return known.factory;
   }
   return {};
+}
+
+/// An estimator that can load a state with these values.
+std::unique_ptr<Estimator> blank_for(const Json& values) {
+  const std::string& name = values.at("name").string("name");
+  if (name == "pipeline") {
+    auto pipeline = std::make_unique<Pipeline>();
+    for (const auto& [step, inner] : values.at("learned").object("learned")) pipeline->add(blank_for(inner), step);
+    return pipeline;
+  }
+  const std::string& task = values.at("task").string("task");
+  const EstimatorFactory factory = find_factory(name, task);
+  if (!factory) {
+    fail(ErrorKind::unsupported, "The estimator \"{}\" ({}) is unknown here. It may need a newer Treadle.", name, task);
+  }
+  return factory();
 }
 
 }  // namespace
@@ -108,13 +137,7 @@ std::unique_ptr<Estimator> make_estimator(std::string_view name, Task task, cons
 }
 
 std::unique_ptr<Estimator> restore_estimator(const State& state) {
-  const std::string& name = state.values.at("name").string("name");
-  const std::string& task = state.values.at("task").string("task");
-  const EstimatorFactory factory = find_factory(name, task);
-  if (!factory) {
-    fail(ErrorKind::unsupported, "The estimator \"{}\" ({}) is unknown here. It may need a newer Treadle.", name, task);
-  }
-  std::unique_ptr<Estimator> estimator = factory();
+  std::unique_ptr<Estimator> estimator = blank_for(state.values);
   estimator->load(state);
   return estimator;
 }

@@ -16,7 +16,7 @@ struct State {
   Json values = Json::Object{};
   std::vector<std::pair<std::string, Tensor>> tensors;
 
-  /// `T` is double, float, int64_t, int32_t or uint8_t. Without a shape it has one dimension.
+  /// `T` is double, float, int64_t or int32_t. Without a shape it has one dimension.
   template <class T>
   void put(std::string name, const std::vector<T>& elements, Shape shape = {}) {
     tensors.emplace_back(std::move(name), host_tensor(elements, std::move(shape)));

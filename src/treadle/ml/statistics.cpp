@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "treadle/base/format.h"
+
 namespace treadle::ml {
 
 double mean_of(std::span<const double> values) {
@@ -33,6 +35,12 @@ std::vector<int32_t> places_in(std::span<const double> sorted, std::span<const d
     places[i] = place != sorted.end() && *place == values[i] ? static_cast<int32_t>(place - sorted.begin()) : -1;
   }
   return places;
+}
+
+void require_finite(std::span<const double> values, std::string_view owner) {
+  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+    fail(ErrorKind::numeric, "{}: a result is not finite, since the values are too large. Scale them down.", owner);
+  }
 }
 
 double softmax_in_place(std::span<double> scores) {

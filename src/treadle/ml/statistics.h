@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace treadle::ml {
@@ -16,6 +17,9 @@ double quantile_of(std::span<double> values, double fraction);
 
 /// Each value's place in `sorted`, or -1 where it has none.
 std::vector<int32_t> places_in(std::span<const double> sorted, std::span<const double> values);
+
+/// An error, which begins with `owner`, if its arithmetic overflowed.
+void require_finite(std::span<const double> values, std::string_view owner);
 
 /// Turns scores into probabilities, and returns the logarithm of the sum of their exponentials.
 double softmax_in_place(std::span<double> scores);

@@ -1,0 +1,76 @@
+#include "treadle/ml/factor.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "treadle/ml/chunks.h"
+#include "treadle/ml/routines.h"
+
+namespace treadle::ml {
+
+Factor::Factor(std::span<const double> weights, std::span<const double> offsets, double padding, bool whole_vectors)
+    : outputs_(std::ssize(offsets)), inputs_(std::ssize(weights) / outputs_), offsets_(offsets.begin(), offsets.end()) {
+  const int64_t lanes = outputs_ == 1 && !whole_vectors ? 1 : routines().lanes;
+  step_ = (outputs_ + lanes - 1) / lanes * lanes;
+  offsets_.resize(step_, padding);
+  weights_.resize(inputs_ * step_);
+  for (int64_t output = 0; output < outputs_; ++output) {
+    for (int64_t input = 0; input < inputs_; ++input)
+      weights_[input * step_ + output] = weights[output * inputs_ + input];
+  }
+}
+
+void Factor::apply(const double* rows, int64_t count, double* results) const {
+  routines().multiply({.a = rows,
+                       .row_step = inputs_,
+                       .inner_step = 1,
+                       .b = weights_.data(),
+                       .y = results,
+                       .rows = count,
+                       .inner = inputs_,
+                       .columns = step_,
+                       .start = offsets_.data()});
+}
+
+void Factor::add_transposed(const double* rows, int64_t count, const double* results, double* sums) const {
+  routines().multiply({.a = rows,
+                       .row_step = 1,
+                       .inner_step = inputs_,
+                       .b = results,
+                       .y = sums,
+                       .rows = inputs_,
+                       .inner = count,
+                       .columns = step_,
+                       .next = rows + count * inputs_});
+}
+
+std::vector<double> Factor::unpack(const double* sums) const {
+  std::vector<double> values(outputs_ * inputs_);
+  for (int64_t output = 0; output < outputs_; ++output) {
+    for (int64_t input = 0; input < inputs_; ++input) values[output * inputs_ + input] = sums[input * step_ + output];
+  }
+  return values;
+}
+
+std::vector<double> Factor::apply(const Matrix& x, ThreadPool& pool) const {
+  std::vector<double> all(x.rows() * outputs_);
+  for_chunks(pool, x.rows(), 1024, [&](int64_t begin, int64_t end) {
+    std::vector<double> results;
+    for_blocks(x, begin, end, [&](const double* block, int64_t first, int64_t rows) {
+      results.resize(rows * step_);
+      apply(block, rows, results.data());
+      for (int64_t i = 0; i < rows; ++i) std::copy_n(&results[i * step_], outputs_, &all[(first + i) * outputs_]);
+    });
+  });
+  return all;
+}
+
+std::vector<double> offsets_for_center(std::span<const double> weights, std::span<const double> center) {
+  std::vector<double> offsets;
+  for (size_t first = 0; first < weights.size(); first += center.size()) {
+    offsets.push_back(-std::inner_product(center.begin(), center.end(), weights.data() + first, 0.0));
+  }
+  return offsets;
+}
+
+}  // namespace treadle::ml

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "treadle/base/thread_pool.h"
+#include "treadle/ml/matrix.h"
+
+namespace treadle::ml {
+
+/// A small matrix that multiplies a table's rows: each row gives `outputs` values, its dot products plus the offsets.
+class Factor {
+ public:
+  /// `weights` is [outputs, inputs]. Results are `step()` apart, with `padding` between them.
+  Factor(std::span<const double> weights, std::span<const double> offsets, double padding = 0,
+         bool whole_vectors = false);
+
+  int64_t step() const { return step_; }
+
+  /// `results` is [count, step].
+  void apply(const double* rows, int64_t count, double* results) const;
+  /// Adds the rows, transposed, times `results` to `sums`, which is [inputs, step]. It fetches the rows that follow.
+  void add_transposed(const double* rows, int64_t count, const double* results, double* sums) const;
+  /// Such sums as [outputs, inputs].
+  std::vector<double> unpack(const double* sums) const;
+
+  /// [rows, outputs]
+  std::vector<double> apply(const Matrix& x, ThreadPool& pool) const;
+
+ private:
+  int64_t outputs_;
+  int64_t inputs_;
+  int64_t step_;
+  std::vector<double> weights_;  // [inputs, step]
+  std::vector<double> offsets_;  // [step]
+};
+
+/// [outputs]: the offsets with which `weights` act on rows less `center`.
+std::vector<double> offsets_for_center(std::span<const double> weights, std::span<const double> center);
+
+}  // namespace treadle::ml
