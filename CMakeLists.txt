@@ -34,11 +34,12 @@ treadle_finish_cuda()
 
 add_library(treadle INTERFACE)
 add_library(treadle::treadle ALIAS treadle)
-target_link_libraries(treadle INTERFACE treadle_measure)
+target_link_libraries(treadle INTERFACE treadle_measure treadle_sci)
 
 add_subdirectory(cli)
 if(TREADLE_TESTS)
   enable_testing()
   add_subdirectory(bench)
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

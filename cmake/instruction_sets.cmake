@@ -25,6 +25,7 @@ set_source_files_properties(
   src/treadle/backends/cpu/attention/paged_attention.cpp
   src/treadle/backends/cpu/linalg/panels.cpp
   src/treadle/backends/cpu/position/rotation.cpp
+  src/treadle/backends/cpu/window/unfold.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 
 # Its products in f32 only bound distances, so they may round either way.

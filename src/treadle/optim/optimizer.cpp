@@ -47,6 +47,14 @@ void require_gradient(const Parameter& parameter, const Tensor& gradient) {
 
 }  // namespace
 
+std::vector<Parameter> learned(const std::map<std::string, Tensor>& tensors) {
+  std::vector<Parameter> parameters;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.requires_gradient()) parameters.push_back({name, tensor, tensor.rank() >= 2});
+  }
+  return parameters;
+}
+
 Optimizer::Optimizer(std::vector<Parameter> parameters, double learning_rate) : parameters_(std::move(parameters)) {
   require_parameters(parameters_);
   Backend& backend = parameters_[0].value.backend();

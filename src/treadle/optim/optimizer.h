@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,9 @@ struct Parameter {
   Tensor value;        // contiguous f32, which a step changes in place
   bool decays = true;  // false spares it the weight decay, as is usual for biases and norms
 };
+
+/// The tensors that require a gradient. Only those of two or more dimensions decay.
+std::vector<Parameter> learned(const std::map<std::string, Tensor>& tensors);
 
 struct NamedTensor {
   std::string name;

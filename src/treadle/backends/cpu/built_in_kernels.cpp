@@ -19,7 +19,7 @@ Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory plain_grouped_linear_kernel, grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
 Factory head_scan_kernel, head_scan_gradient_kernel;
-Factory adamw_step_kernel, sum_of_squares_kernel;
+Factory adamw_step_kernel, sum_of_squares_kernel, unfold_kernel, fold_kernel;
 Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
 Factory double_sum_kernel, double_matmul_kernel, integer_matmul_kernel, math_kernel, cumulative_kernel;
 Factory distances_kernel, fft_kernel, random_kernel, lu_kernel, cholesky_kernel, solve_kernel, solve_triangular_kernel;
@@ -112,6 +112,8 @@ void register_built_in_kernels() {
 
   register_kernel("adamw_step", adamw_step_kernel);
   register_kernel("sum_of_squares", sum_of_squares_kernel);
+  register_kernel("unfold", unfold_kernel);
+  register_kernel("fold", fold_kernel);
 
   register_kernel("adjust_logits", prepare_adjust_logits);
   register_kernel("mask_logits", prepare_mask_logits);

@@ -1,0 +1,4 @@
+add_executable(shape_classifier shape_classifier.cpp)
+target_link_libraries(shape_classifier PRIVATE treadle::treadle)
+add_test(NAME example_shape_classifier COMMAND shape_classifier)
+set_tests_properties(example_shape_classifier PROPERTIES LABELS integration)
