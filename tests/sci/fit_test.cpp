@@ -157,8 +157,7 @@ std::vector<Neighbor> all_by_distance(const Values& points, In query) {
     for (size_t d = 0; d < query.size(); ++d) square += std::pow(points[at + d] - query[d], 2);
     all.push_back({std::ssize(all), std::sqrt(square)});
   }
-  std::stable_sort(all.begin(), all.end(),
-                   [](const Neighbor& a, const Neighbor& b) { return a.distance < b.distance; });
+  std::ranges::sort(all, {}, [](const Neighbor& point) { return std::pair(point.distance, point.index); });
   return all;
 }
 
