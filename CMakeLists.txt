@@ -9,7 +9,7 @@ include(cmake/cuda.cmake)
 include(cmake/layers.cmake)
 
 # One library for each folder of src/treadle. A folder includes only the folders after USES, and what those may include.
-treadle_layer(base LINKS Threads::Threads)
+treadle_layer(base LINKS Threads::Threads ${CMAKE_DL_LIBS})
 treadle_layer(quant USES base)
 treadle_layer(text USES base LINKS treadle::unicode)
 treadle_layer(core USES quant)
@@ -24,6 +24,7 @@ treadle_layer(sci USES optim)
 treadle_layer(models USES nn io text devices)
 treadle_layer(engine USES nn text)
 treadle_layer(measure USES engine models)
+treadle_layer(train USES optim models)
 treadle_layer(ml USES io sci backends/cpu)
 treadle_layer(server USES engine models)
 
@@ -34,9 +35,10 @@ treadle_finish_cuda()
 
 add_library(treadle INTERFACE)
 add_library(treadle::treadle ALIAS treadle)
-target_link_libraries(treadle INTERFACE treadle_measure treadle_sci)
+target_link_libraries(treadle INTERFACE treadle_measure treadle_sci treadle_train)
 
 add_subdirectory(cli)
+add_subdirectory(plugins)
 if(TREADLE_TESTS)
   enable_testing()
   add_subdirectory(bench)

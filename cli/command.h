@@ -31,6 +31,7 @@ std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_chat();
 std::unique_ptr<Command> make_embed();
 std::unique_ptr<Command> make_serve();
+std::unique_ptr<Command> make_train();
 std::unique_ptr<Command> make_pull();
 std::unique_ptr<Command> make_list();
 std::unique_ptr<Command> make_rm();

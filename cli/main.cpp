@@ -21,6 +21,8 @@ constexpr auto commands = std::to_array<CommandEntry>({
      "printf 'A cat\\nA kitten\\n' | treadle embed sentence-transformers/all-MiniLM-L6-v2 --json", make_embed},
     {"serve", "Serve models over HTTP, as OpenAI, Anthropic and Ollama do",
      "treadle serve HuggingFaceTB/SmolLM2-135M-Instruct --port 8080", make_serve},
+    {"train", "Fine-tune a model, or pretrain one from its configuration",
+     "treadle train model-q4_k_m.gguf --data chats.jsonl --lora 16 --output my-adapter", make_train},
     {"pull", "Download a model from the hub", "treadle pull HuggingFaceTB/SmolLM2-135M-Instruct", make_pull},
     {"list", "List the downloaded models", "treadle list --json", make_list},
     {"rm", "Remove a downloaded model", "treadle rm HuggingFaceTB/SmolLM2-135M-Instruct", make_rm},

@@ -4,7 +4,7 @@ set -euo pipefail
 
 # shellcheck disable=SC2034  # read by ./dev
 build_packages=(
-  ca-certificates ccache cmake g++ lld ninja-build libboost-dev libeigen3-dev
+  ca-certificates ccache cmake g++ lld ninja-build libboost-dev libopenmpi-dev libeigen3-dev
   libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
   libpugixml-dev zlib1g-dev
 )

@@ -7,6 +7,7 @@ import signal
 from harness import CHAT, GREEDY, PATIENCE_S, TreadleTest
 
 COMMANDS = ["run", "chat", "pull", "list", "rm", "inspect", "tokenize", "template", "eval", "bench", "trace", "profile"]
+COMMANDS += ["train"]
 RUN = ["run", CHAT, "--prompt", "Hi"]
 
 

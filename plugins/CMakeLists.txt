@@ -1,0 +1,12 @@
+# Optional: without Open MPI, `train` runs as one process.
+set(MPI_CXX_SKIP_MPICXX ON)
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(MPI_CXX_FOUND)
+  add_library(treadle_mpi MODULE mpi.cpp)
+  target_include_directories(treadle_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(treadle_mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(treadle_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(treadle_cli treadle_mpi)
+endif()

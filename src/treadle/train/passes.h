@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "treadle/core/program.h"
+#include "treadle/train/data/packing.h"
+#include "treadle/train/options.h"
+
+namespace treadle::train {
+
+/// Runs a model on packs. Each pass is a captured program, so its values share one planned arena; it is captured again
+/// when the shapes change, which costs less than padding would.
+class Passes {
+ public:
+  Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter = {});
+
+  /// The cross-entropy, summed over the pack's targets.
+  double measure(const Pack& pack) { return run(pack, false); }
+  /// The same, and adds the gradient of that sum to `gradient_of` each parameter. Nothing is averaged here, so how a
+  /// step is cut into packs does not matter.
+  double accumulate(const Pack& pack) { return run(pack, true); }
+
+ private:
+  double run(const Pack& pack, bool learns);
+  void capture(const Pack& pack, bool learns);
+  void record(bool learns);
+
+  LoadedModel model_;
+  bool may_start_recomputing_;
+  bool recomputes_;
+  double balance_weight_;
+  Reporter reporter_;
+
+  Arena arena_;
+  std::optional<Program> program_;
+  std::vector<size_t> captured_for_;
+  Batch batch_;
+  Tensor targets_;
+};
+
+}  // namespace treadle::train
