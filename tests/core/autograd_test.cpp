@@ -151,6 +151,14 @@ TEST_F(AutogradTest, ChangingASavedTensorIsAnError) {
   }
 }
 
+TEST_F(AutogradTest, APassCannotReadAFinishedCapturesArena) {
+  Tensor loss;
+  Program program = Program::capture(*backend, [&] { return Tensors{loss = total(x * w * x)}; });
+  program.run();
+  EXPECT_FALSE(program.outputs()[0].requires_gradient());
+  EXPECT_ERROR(backward(loss), "multiply", "changed in place");
+}
+
 TEST_F(AutogradTest, NoGradientIsDropped) {
   static const Op& ruleless = register_op({.name = "test_ruleless", .infer = [](const Node& node) {
                                              return std::vector<TensorSpec>{{node.inputs[0].shape()}};

@@ -37,6 +37,7 @@ size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Are
   for (size_t i = 0; i < storages.size(); ++i) {
     storages[i]->buffer = arena.buffer;
     storages[i]->offset = plan.offsets[i];
+    ++storages[i]->version;  // runs overwrite it, so a tape that outlives the capture must not read it
   }
   return plan.size;
 }
