@@ -19,6 +19,11 @@ constexpr double tolerance = 0.005;
 constexpr double f16_tolerance = 0.02;
 constexpr double cuda_tolerance = f16_tolerance;
 
+std::vector<float> outputs_of(const LoadedModel& model, std::span<const TokenId> tokens) {
+  return model.model->generates() ? logits_of(model, tokens)
+                                  : prompt_logits(model, {{tokens.begin(), tokens.end()}})[0];
+}
+
 class Family : public ::testing::TestWithParam<std::string> {
  protected:
   /// The same tokens in another order, so that a sequence that reads its neighbour's pages or state goes wrong.
@@ -28,16 +33,19 @@ class Family : public ::testing::TestWithParam<std::string> {
   const Json unedited = Json::Object{};
 };
 
+/// What only a family that generates text can show.
+class GeneratingFamily : public Family {};
+
 TEST_P(Family, AgreesWithTransformersFromSafetensors) {
   EXPECT_LT(family.error(family.load()), tolerance);
   EXPECT_EQ(family.notes.empty(), family.config.find("vision_config") == nullptr) << family.notes;
 }
 
-TEST_P(Family, ReadsItsConfigurationAsTransformersWritesIt) {
+TEST_P(GeneratingFamily, ReadsItsConfigurationAsTransformersWritesIt) {
   EXPECT_LT(family.error(family.load_with(family.saved_config)), tolerance);
 }
 
-TEST_P(Family, LoadsAsTheTextModelOfAMultimodalCheckpoint) {
+TEST_P(GeneratingFamily, LoadsAsTheTextModelOfAMultimodalCheckpoint) {
   const Json outer =
       Json::Object{{"model_type", "llava"}, {"hidden_size", 7}, {"text_config", text_part(family.config)}};
   EXPECT_LT(family.error(family.load_with(outer)), tolerance);
@@ -45,11 +53,11 @@ TEST_P(Family, LoadsAsTheTextModelOfAMultimodalCheckpoint) {
 
 TEST_P(Family, AgreesWithTransformersFromGguf) {
   if (!family.row.at("gguf").boolean()) GTEST_SKIP() << "GGUF cannot hold this configuration.";
-  EXPECT_LT(family.error(family.load_file(family.folder / "model.gguf")), tolerance);
+  EXPECT_LT(family.error(family.load_file(family.gguf)), tolerance);
   EXPECT_EQ(family.notes, "");
 }
 
-TEST_P(Family, AgreesWithTransformersFromAnotherConvertersGguf) {
+TEST_P(GeneratingFamily, AgreesWithTransformersFromAnotherConvertersGguf) {
   const char* converted = std::getenv("TREADLE_CONVERTED");
   if (converted == nullptr || !family.row.at("gguf").boolean()) GTEST_SKIP() << "See make.py --into.";
   EXPECT_LT(family.error(family.load_file(std::filesystem::path(converted) / (GetParam() + ".gguf"))), tolerance);
@@ -60,9 +68,11 @@ TEST_P(Family, AgreesWithTransformersOnPrimitivesAlone) {
   constexpr size_t count = 20;
   const LoadedModel model =
       family.load(unedited, {.backend = cpu::make_backend({.threads = 1, .primitives_only = true})});
-  const size_t width = family.expected.size() / family.tokens.size();
-  family.expected.resize(count * width);
-  EXPECT_LT(worst_error(logits_of(model, std::span(family.tokens).first(count)), family.expected, width), tolerance);
+  if (model.model->generates()) {  // an encoder's first tokens depend on its last
+    family.tokens.resize(count);
+    family.expected.resize(count * family.width);
+  }
+  EXPECT_LT(worst_error(outputs_of(model, family.tokens), family.expected, family.width), tolerance);
 }
 
 TEST_P(Family, ShowsEachWrongSetting) {
@@ -74,7 +84,7 @@ TEST_P(Family, ShowsEachWrongSetting) {
 
 TEST_P(Family, RefusesByNameWhatItDoesNotImplement) {
   Json::Array refusals = family.row.at("refusals").array();
-  refusals.emplace_back(Json::Object{{"clip_qkv", 8}});
+  if (family.load().model->generates()) refusals.emplace_back(Json::Object{{"clip_qkv", 8}});
   for (const Json& edits : refusals) EXPECT_ERROR(family.load(edits), edits.object()[0].first) << edits.dump();
 }
 
@@ -91,7 +101,7 @@ TEST_P(Family, HasTheDefaultsOfTransformers) {
   EXPECT_GT(compared, 3);
 }
 
-TEST_P(Family, NeedsAHeadUnlessItIsTied) {
+TEST_P(GeneratingFamily, NeedsAHeadUnlessItIsTied) {
   const Json* tied = family.saved_config.find("tie_word_embeddings");
   if (tied != nullptr && tied->boolean()) {
     EXPECT_ERROR(family.load(Json::Object{{"tie_word_embeddings", false}}), "lm_head.weight");
@@ -106,7 +116,7 @@ TEST_P(Family, EndsInAModelOrAnErrorWhateverAFieldHolds) {
   for (const auto& [key, usual] : text_part(family.config).object()) {
     for (const Json& value : values.array()) {
       try {
-        logits_of(family.load(Json::Object{{key, value}}), std::span(family.tokens).first(2));
+        outputs_of(family.load(Json::Object{{key, value}}), std::span(family.tokens).first(2));
       } catch (const Error&) {
         ++refused;
       }
@@ -131,14 +141,14 @@ TEST_P(Family, GivesTheSameBitsWholeInChunksTokenByTokenAndAmongOthers) {
   }
 }
 
-TEST_P(Family, GivesTheSameBitsWithItsWeightsOnTwoDevices) {
+TEST_P(GeneratingFamily, GivesTheSameBitsWithItsWeightsOnTwoDevices) {
   const LoadedModel split =
       family.load(unedited, {.overflow = cpu::make_backend({.threads = 1}), .least_overflow = 1 << 30});
   EXPECT_NE(family.notes.find("Splitting the model"), std::string::npos) << family.notes;
   EXPECT_TRUE(prompt_logits(split, {family.tokens})[0] == prompt_logits(family.load(), {family.tokens})[0]);
 }
 
-TEST_P(Family, DecodesWhatItPredictsInAPromptWithOrWithoutTheCache) {
+TEST_P(GeneratingFamily, DecodesWhatItPredictsInAPromptWithOrWithoutTheCache) {
   const LoadedModel model = family.load();
   Engine engine(model, {.cache_tokens = 512});
   const GenerateOptions greedy = {.max_tokens = 30, .temperature = 0, .ignore_eos = true};
@@ -177,16 +187,20 @@ TEST_P(Family, AgreesWithTransformersOnCuda) {
     EXPECT_LT(error, cuda_tolerance) << step;
   }
   const std::vector<float> among_others = prompt_logits(model, {other_tokens(5), family.tokens, other_tokens(41)})[1];
-  EXPECT_LT(worst_error(among_others, family.expected, family.expected.size() / family.tokens.size()), cuda_tolerance);
+  EXPECT_LT(worst_error(among_others, family.expected, family.width), cuda_tolerance);
   // Only an f16 cache takes attention to the tensor cores.
   const LoadedModel rounded = family.load(unedited, {.backend = backend, .kv_type = DType::f16});
   for (const int64_t step : {512, 1}) EXPECT_LT(family.error(rounded, {.step_tokens = step}), cuda_tolerance) << step;
+  if (!model.model->generates()) return;
   const LoadOptions split = {
       .backend = backend, .overflow = cpu::make_backend({.threads = 1}), .least_overflow = 20'000};
   EXPECT_LT(family.error(family.load(unedited, split), {.step_tokens = 13}), cuda_tolerance) << family.notes;
 }
 
-INSTANTIATE_TEST_SUITE_P(, Family, ::testing::ValuesIn(FamilyCase::names()), [](const auto& row) { return row.param; });
+INSTANTIATE_TEST_SUITE_P(, Family, ::testing::ValuesIn(FamilyCase::all_names()),
+                         [](const auto& row) { return row.param; });
+INSTANTIATE_TEST_SUITE_P(, GeneratingFamily, ::testing::ValuesIn(FamilyCase::names()),
+                         [](const auto& row) { return row.param; });
 
 }  // namespace
 }  // namespace treadle::testing

@@ -7,6 +7,7 @@
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/engine/engine.h"
 #include "treadle/io/safetensors.h"
+#include "treadle/models/encoder_runner.h"
 
 namespace treadle::testing {
 
@@ -17,23 +18,58 @@ const Json& text_part(const Json& config) {
   return text != nullptr ? *text : config;
 }
 
-std::vector<std::string> FamilyCase::names() {
+namespace {
+
+std::vector<std::string> rows_in(const char* folder) {
   std::vector<std::string> found;
-  for (const fs::path& path : fs::directory_iterator(fixture("families"))) {
+  for (const fs::path& path : fs::directory_iterator(fixture(folder))) {
     if (fs::exists(path / "case.json")) found.push_back(path.filename());
   }
   std::ranges::sort(found);
   return found;
 }
 
+bool is_encoder_row(const std::string& name) { return fs::exists(fixture("encoders") / name); }
+
+std::vector<std::vector<float>> encoded(const LoadedModel& model, const std::vector<Tokens>& prompts) {
+  std::vector<Segments> texts;
+  size_t tokens = 0;
+  for (const Tokens& prompt : prompts) {
+    texts.push_back({.ids = prompt, .types = std::vector<int32_t>(prompt.size())});
+    tokens += prompt.size();
+  }
+  const std::vector<float> all = EncoderRunner(model).run(texts);
+  const bool has_head = all.size() < tokens;  // then there are a few labels for each text
+  std::vector<std::vector<float>> each;
+  const float* next = all.data();
+  for (const Tokens& prompt : prompts) {
+    const size_t count = has_head ? all.size() / prompts.size() : all.size() / tokens * prompt.size();
+    each.emplace_back(next, next + count);
+    next += count;
+  }
+  return each;
+}
+
+}  // namespace
+
+std::vector<std::string> FamilyCase::names() { return rows_in("families"); }
+
+std::vector<std::string> FamilyCase::all_names() {
+  std::vector<std::string> all = names();
+  for (const std::string& name : rows_in("encoders")) all.push_back(name);
+  return all;
+}
+
 FamilyCase::FamilyCase(const std::string& name)
-    : folder(fixture("families/" + name)),
+    : folder(fixture(is_encoder_row(name) ? "encoders" : "families") / name),
+      gguf(is_encoder_row(name) ? fixture("encoders/" + name + ".gguf") : folder / "model.gguf"),
       row(Json::read(folder / "case.json")),
       config(Json::read(folder / "config.json")),
-      saved_config(Json::read(folder / "saved_config.json")) {
+      saved_config(is_encoder_row(name) ? config : Json::read(folder / "saved_config.json")) {
   const SafetensorsFile reference(folder / "expected.safetensors");
   tokens = reference.find("tokens")->tensor().read<TokenId>();
   expected = floats_of(reference.find("logits")->tensor());
+  width = reference.find("logits")->tensor().size(-1);
   const Json* lender = row.find("weights_of");
   fs::copy((lender != nullptr ? fixture("families/" + lender->string()) : folder) / "model.safetensors", copy_.path());
 }
@@ -61,11 +97,12 @@ LoadedModel FamilyCase::load_file(const fs::path& path, LoadOptions options) {
 }
 
 double FamilyCase::error(const LoadedModel& model, const EngineOptions& options) const {
-  return worst_error(prompt_logits(model, {tokens}, options)[0], expected, expected.size() / tokens.size());
+  return worst_error(prompt_logits(model, {tokens}, options)[0], expected, width);
 }
 
 std::vector<std::vector<float>> prompt_logits(const LoadedModel& model, const std::vector<Tokens>& prompts,
                                               const EngineOptions& options) {
+  if (!model.model->generates()) return encoded(model, prompts);
   EngineOptions roomy = options;
   for (const Tokens& prompt : prompts) roomy.cache_tokens += std::ssize(prompt) + page_tokens;
   Engine engine(model, roomy);
