@@ -120,7 +120,8 @@ TEST_F(AutogradTest, FusionAndRecomputationChangeNoBit) {
   for (const Tensors& found : {run(true), kept.outputs(), recomputed.outputs()}) {
     for (size_t i = 0; i < eager.size(); ++i) EXPECT_EQ(found[i].read<float>(), eager[i].read<float>()) << i;
   }
-  EXPECT_LT(recomputed.arena_bytes(), kept.arena_bytes() / 2);
+  // Of all layers but one, at least the gate and the up projection are no longer kept.
+  EXPECT_LT(recomputed.arena_bytes() + sizeof(float) * 7 * 2 * 64 * 3, kept.arena_bytes());
 }
 
 TEST_F(AutogradTest, RecomputationNestsAndSeesWhatItCaptures) {

@@ -1,6 +1,6 @@
 // Reading the tape, from its last entry to its first.
 #include <algorithm>
-#include <tuple>
+#include <map>
 #include <unordered_set>
 #include <utility>
 
@@ -19,10 +19,11 @@ class Total {
   }
 
   /// Slices wait, so that those that do not overlap are joined by one op.
-  void add_slice(const Tensor& gradient, Place place) { slices_.emplace_back(place, gradient); }
+  void add_slice(const Tensor& gradient, Place place) {
+    slices_.emplace(std::pair(place.dimension, place.begin), gradient);
+  }
 
   const Tensor& finish(const GradientNode& node) {
-    std::ranges::stable_sort(slices_, {}, [](const Slice& s) { return std::tuple(s.first.dimension, s.first.begin); });
     while (!slices_.empty()) add(join_slices(node), true);
     return whole_;
   }
@@ -30,22 +31,23 @@ class Total {
   bool owned() const { return owned_; }
 
  private:
-  using Slice = std::pair<Place, Tensor>;
+  using Slices = std::multimap<std::pair<int, int64_t>, Tensor>;  // by dimension and beginning
 
   Tensor join_slices(const GradientNode& node) {
-    const int dimension = slices_[0].first.dimension;
+    const int dimension = slices_.begin()->first.first;
     const Tensor zeros = zeros_view(node.spec, *node.backend);
     std::vector<Tensor> parts;
-    std::vector<Slice> others;
+    Slices others;
     int64_t end = 0;
     for (const auto& [place, gradient] : slices_) {
-      if (place.dimension != dimension || place.begin < end) {
-        others.emplace_back(place, gradient);
+      const auto [along, begin] = place;
+      if (along != dimension || begin < end) {
+        others.emplace(place, gradient);
         continue;
       }
-      if (place.begin > end) parts.push_back(zeros.slice(dimension, end, place.begin));
+      if (begin > end) parts.push_back(zeros.slice(dimension, end, begin));
       parts.push_back(gradient);
-      end = place.begin + gradient.size(dimension);
+      end = begin + gradient.size(dimension);
     }
     if (end < zeros.size(dimension)) parts.push_back(zeros.slice(dimension, end, zeros.size(dimension)));
     slices_ = std::move(others);
@@ -54,7 +56,7 @@ class Total {
 
   Tensor whole_;
   bool owned_ = false;
-  std::vector<Slice> slices_;
+  Slices slices_;
 };
 
 bool broadcasts(const Shape& from, const Shape& to) {
