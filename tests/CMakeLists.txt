@@ -33,6 +33,10 @@ treadle_test(ops unit treadle_devices)
 # Whole, so that the harness knows of every op, even one that no test calls.
 set_property(TARGET ops_test PROPERTY LINK_LIBRARY_OVERRIDE_treadle_ops WHOLE_ARCHIVE)
 set_source_files_properties(ops/array.cpp ops/gradient_check.cpp ops/harness.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# The checks of gradients run beside the others.
+set_tests_properties(ops PROPERTIES ENVIRONMENT GTEST_FILTER=-Gradients.*)
+add_test(NAME ops_gradients COMMAND ops_test --gtest_brief=1 --gtest_filter=Gradients.*)
+set_tests_properties(ops_gradients PROPERTIES LABELS integration)
 treadle_test(numerics unit treadle_io treadle_devices)
 treadle_test(backends/cpu unit treadle_devices)
 treadle_test(backends/cuda unit treadle::treadle)
