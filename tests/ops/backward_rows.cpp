@@ -9,6 +9,8 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/attention/packed_attention.h"
 #include "treadle/ops/elementwise/activation_gradient.h"
+#include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/linalg/linear_gradient.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/reduce/norm_gradient.h"
@@ -268,6 +270,22 @@ OP_TABLE(LinearInputGradient) {
   }
   add(26, random.weight({270, 64}, DType::q4_0).placed(Placement::matrix));
   add(0, random.weight({4, 32}, DType::f16).placed(Placement::matrix));
+  const auto summed = [](const Arrays& in) -> Arrays {
+    const Array first = product(in[0], in[1]);
+    return {reference::generate(first.shape, DType::f32, [&](int64_t i) { return first[i] + in[2][i]; })};
+  };
+  for (const bool by_fusion : {false, true}) {
+    rows.push_back({.op = "linear_input_gradient",
+                    .label = by_fusion ? "before an add" : "with an earlier gradient",
+                    .inputs = {random.uniform({7, 300}), random.weight({300, 21}, DType::f32), random.uniform({7, 21})},
+                    .call = [=](const Tensors& in) -> Tensors {
+                      return {by_fusion ? in[2] + linear_input_gradient(in[0], in[1])
+                                        : linear_input_gradient(in[0], in[1], in[2])};
+                    },
+                    .reference = summed,
+                    .tolerance = 2e-6,
+                    .no_gradient = is_a_gradient});
+  }
 }
 
 OP_TABLE(MatmulInBlocks) {
@@ -290,6 +308,24 @@ OP_TABLE(MatmulInBlocks) {
            .no_gradient = "the smaller rows check it"});
     }
   }
+}
+
+// Many tokens take the product, and one alone the panels.
+OP_TABLE(LinearWithChangingWeights) {
+  const auto both = [](const Tensor& x, const Tensors& in) -> Tensors {
+    return {linear(x, in[1], in[2]), linear(x, in[3])};
+  };
+  rows.push_back({.op = "linear",
+                  .label = "beside a frozen weight",
+                  .inputs = {random.uniform({35, 530}), random.weight({21, 530}, DType::f32), random.uniform({21}),
+                             random.weight({37, 530}, DType::bf16).placed(Placement::matrix)},
+                  .call = [=](const Tensors& in) { return both(in[0], in); },
+                  .reference = [](const Arrays& in) -> Arrays {
+                    return {reference::linear(in[0], in[1], in[2]), reference::linear(in[0], in[3], {})};
+                  },
+                  .tolerance = 1e-5,
+                  .alone = [=](const Tensors& in, int64_t token) { return both(in[0].slice(0, token, token + 1), in); },
+                  .gpu_tolerance = 0.01});
 }
 
 OP_TABLE(NormGradient) {

@@ -12,6 +12,7 @@
 #include "treadle/base/system.h"
 #include "treadle/core/host_buffer.h"
 #include "treadle/ops/fusion.h"
+#include "treadle/ops/gradient_fusion.h"
 
 namespace treadle::cpu {
 namespace {
@@ -62,7 +63,10 @@ class CpuBackend final : public Backend {
     return find_kernel(node, routines_, pool_.workers());
   }
 
-  void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override { fuse_projections(steps, kept, *this); }
+  void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
+    fuse_projections(steps, kept, *this);
+    fuse_gradient_sums(steps, kept, *this);
+  }
 
   std::unique_ptr<Executable> compile(std::span<const Step> steps) override { return make_executor(steps, pool_); }
 

@@ -2,6 +2,7 @@
 
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
+#include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/index/embedding.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/retry_contiguous.h"
@@ -14,7 +15,9 @@ std::vector<TensorSpec> infer(const Node& node) {
   const Tensor gradient = input(node, 0, "gradient").is(DType::f32).has_rank(2);
   const Tensor weight = input(node, 1, "weight").is_weight().has_rank(2);
   input(node, 0, "gradient").has_shape({gradient.size(0), weight.size(0)});
-  return {{{gradient.size(0), weight.size(1)}}};
+  const Shape shape = {gradient.size(0), weight.size(1)};
+  optional_input(node, 2, "earlier").is(DType::f32).has_shape(shape);
+  return {{shape}};
 }
 
 // Every layout can gather its rows.
@@ -22,7 +25,9 @@ std::vector<Tensor> expand(const Node& node) {
   if (auto outputs = retry_contiguous(node)) return *outputs;
   const Tensor& weight = node.inputs[1];
   const bool ready = weight.dtype() == DType::f32 && weight.layout() == Layout::plain;
-  return {matmul(node.inputs[0], ready ? weight : embedding(weight, arange(weight.size(0), weight.backend())))};
+  const Tensor product =
+      matmul(node.inputs[0], ready ? weight : embedding(weight, arange(weight.size(0), weight.backend())));
+  return {node.inputs[2].defined() ? product + node.inputs[2] : product};
 }
 
 Cost cost(const Node& node) {
@@ -35,8 +40,8 @@ const Op& input_gradient_op =
 
 }  // namespace
 
-Tensor linear_input_gradient(const Tensor& gradient, const Tensor& weight) {
-  return dispatch(input_gradient_op, {gradient, weight})[0];
+Tensor linear_input_gradient(const Tensor& gradient, const Tensor& weight, const Tensor& earlier) {
+  return dispatch(input_gradient_op, {gradient, weight, earlier})[0];
 }
 
 }  // namespace treadle

@@ -7,6 +7,7 @@
 
 #include "treadle/backends/cpu/kernel.h"
 #include "treadle/backends/cpu/linalg/panels.h"
+#include "treadle/backends/cpu/linalg/product.h"
 #include "treadle/backends/cpu/routines.h"
 #include "treadle/backends/cpu/scratch.h"
 #include "treadle/backends/cpu/training_routines.h"
@@ -16,6 +17,7 @@ namespace treadle::cpu {
 namespace {
 
 constexpr int most_block_tokens = 192;
+constexpr int least_product_tokens = 32;
 
 /// The input in one form: [chunk][token].
 struct Chunks {
@@ -56,6 +58,10 @@ class ProjectionKernel {
     const auto self = std::make_shared<ProjectionKernel>(node, kernel.routines());
     if (!self->is_supported()) return false;
     if (self->tokens_ == 0) return true;
+    if (self->is_training()) {
+      self->add_products(kernel);
+      return true;
+    }
     for (const Projection::Matrix& matrix : self->parts_.matrices) self->add_matrix(matrix, node, kernel);
     self->choose_blocks();
     const Multiplier& first = self->matrices_[0].multiplier;
@@ -78,6 +84,29 @@ class ProjectionKernel {
     };
     return is_dense(parts_.x) && is_dense(parts_.norm_weight) && is_dense(parts_.norm_bias) &&
            is_dense(parts_.residual) && std::ranges::all_of(parts_.matrices, fits);
+  }
+
+  /// Whether these are bare products of floats for many tokens, one of them with a weight that may change.
+  bool is_training() const {
+    const auto is_bare = [&](const Projection::Matrix& matrix) {
+      return is_multipliable(matrix.weight) && !is_quantized(matrix.weight.dtype()) &&
+             !(matrix.bias.defined() && parts_.residual.defined());
+    };
+    const auto is_plain = [](const Projection::Matrix& matrix) { return matrix.weight.layout() == Layout::plain; };
+    return tokens_ >= least_product_tokens && !parts_.norm && !parts_.activation &&
+           std::ranges::all_of(parts_.matrices, is_bare) && std::ranges::any_of(parts_.matrices, is_plain);
+  }
+
+  /// The same sums in the same order, with no copy of the input or of a whole weight.
+  void add_products(Kernel& kernel) const {
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const auto& [weight, bias] = parts_.matrices[i];
+      add_product(kernel, {.a = parts_.x,
+                           .b = weight,
+                           .transposes_b = true,
+                           .c = outputs_[i],
+                           .addend = bias.defined() ? bias : parts_.residual});
+    }
   }
 
   void add_matrix(const Projection::Matrix& source, const Node& node, Kernel& kernel) {

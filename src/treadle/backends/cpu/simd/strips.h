@@ -9,6 +9,10 @@ namespace treadle::cpu::TREADLE_SET {
 // With 32 vector registers the limit is the general ones: each row needs one for its address.
 inline constexpr int tile_rows = registers == 32 ? 8 : 6;
 
+TREADLE_INLINE void prefetch_floats(const float* first, int64_t count) {
+  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(first + i);
+}
+
 TREADLE_INLINE void finish_vector(const StripProduct& product, Floats sums, int64_t row, int64_t column,
                                   int64_t count) {
   float* c = product.c + row * product.c_step + column;
@@ -37,6 +41,8 @@ __attribute__((noinline)) inline void multiply_tile(const StripProduct& product,
     const int64_t own = smaller<int64_t>(i, rows - 1);
     lines[i] = a.data + own * a.row_step;
     __builtin_prefetch(product.c + (row + own) * product.c_step + column + panel_rows - 1, 1);
+    if (product.addend != nullptr)
+      __builtin_prefetch(product.addend + (row + own) * product.addend_step + column + panel_rows - 1);
   }
   const float* b = product.b.data + column / panel_rows * product.b.strip_step;
   const int64_t a_step = a.column_step;
@@ -76,7 +82,13 @@ inline void multiply_strips(const StripProduct& product) {
         __builtin_memcpy(gathered[k], a.data + k * a.column_step, sizeof gathered[k]);
       a = {gathered[0], 1, tile_rows};
     }
-    for (int64_t column = 0; column < product.columns; column += panel_rows) multiply_tile(product, a, row, column);
+    // Each of the first tiles asks for one of the next rows of a.
+    int64_t ahead = product.a.column_step == 1 && product.columns > block_queries ? row + tile_rows : product.rows;
+    const int64_t last = smaller(product.rows, row + 2 * tile_rows);
+    for (int64_t column = 0; column < product.columns; column += panel_rows, ++ahead) {
+      if (ahead < last) prefetch_floats(product.a.data + ahead * product.a.row_step, product.inner);
+      multiply_tile(product, a, row, column);
+    }
   }
 }
 
@@ -123,6 +135,7 @@ inline void pack_strips(const FloatMatrix& source, int64_t rows, int64_t columns
     return;
   }
   for (int64_t row = 0; row < rows; ++row) {
+    if (row + 8 < rows) prefetch_floats(source.data + (row + 8) * source.row_step, columns);
     for (int64_t i = 0; i < 2 * strips; ++i) {
       store(out.data + i / 2 * out.strip_step + row * out.row_step + i % 2 * lanes,
             load_first(source.data + row * source.row_step + i * lanes, columns - i * lanes));
