@@ -7,6 +7,24 @@
 #include "treadle/ml/routines.h"
 
 namespace treadle::ml {
+namespace {
+
+void subtract_center(const Matrix& x, int64_t first, int64_t rows, std::span<const double> center, double* to) {
+  std::vector<int64_t> chosen(rows);
+  std::iota(chosen.begin(), chosen.end(), first);
+  std::vector<double> squares(rows);
+  routines().gather({.x = x.tensor().host_data(),
+                     .single = x.dtype() == DType::f32,
+                     .columns = x.columns(),
+                     .chosen = chosen.data(),
+                     .rows = rows,
+                     .known = rows,
+                     .shift = center.data(),
+                     .to = to,
+                     .squares = squares.data()});
+}
+
+}  // namespace
 
 Factor::Factor(std::span<const double> weights, std::span<const double> offsets, double padding, bool whole_vectors)
     : outputs_(std::ssize(offsets)), inputs_(std::ssize(weights) / outputs_), offsets_(offsets.begin(), offsets.end()) {
@@ -71,6 +89,30 @@ std::vector<double> offsets_for_center(std::span<const double> weights, std::spa
     offsets.push_back(-std::inner_product(center.begin(), center.end(), weights.data() + first, 0.0));
   }
   return offsets;
+}
+
+std::vector<double> centered(const Matrix& x, std::span<const double> center) {
+  std::vector<double> values(x.rows() * x.columns());
+  subtract_center(x, 0, x.rows(), center, values.data());
+  return values;
+}
+
+std::vector<double> normal_product(const Matrix& x, std::span<const double> center, std::span<const double> weights,
+                                   std::span<const double> y, ThreadPool& pool) {
+  constexpr int64_t block = 48;
+  const Factor factor(weights, std::vector<double>(weights.size() / center.size()));
+  const auto add = [&](int64_t begin, int64_t end, std::span<double> sums) {
+    std::vector<double> values(block * x.columns());
+    std::vector<double> results(block * factor.step());
+    for (int64_t first = begin; first < end; first += block) {
+      const int64_t rows = std::min(block, end - first);
+      subtract_center(x, first, rows, center, values.data());
+      factor.apply(values.data(), rows, results.data());
+      for (int64_t i = 0; !y.empty() && i < rows; ++i) results[i] -= y[first + i];
+      factor.add_transposed(values.data(), rows, results.data(), sums.data());
+    }
+  };
+  return factor.unpack(sum_chunks(pool, x.rows(), 10 * block, x.columns() * factor.step(), add).data());
 }
 
 }  // namespace treadle::ml

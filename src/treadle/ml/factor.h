@@ -38,4 +38,12 @@ class Factor {
 /// [outputs]: the offsets with which `weights` act on rows less `center`.
 std::vector<double> offsets_for_center(std::span<const double> weights, std::span<const double> center);
 
+/// x less `center`, as [rows, columns].
+std::vector<double> centered(const Matrix& x, std::span<const double> center);
+
+/// (z w - y)' z in one pass, where z is x less `center`. `weights` and the result are [outputs, columns]. `y` is empty
+/// for zeros, or else there is one output.
+std::vector<double> normal_product(const Matrix& x, std::span<const double> center, std::span<const double> weights,
+                                   std::span<const double> y, ThreadPool& pool);
+
 }  // namespace treadle::ml

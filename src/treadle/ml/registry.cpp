@@ -9,8 +9,11 @@
 #include "treadle/ml/boosting.h"
 #include "treadle/ml/forest.h"
 #include "treadle/ml/kmeans/kmeans.h"
+#include "treadle/ml/linear/linear_regression.h"
+#include "treadle/ml/linear/logistic_regression.h"
 #include "treadle/ml/naive_bayes.h"
 #include "treadle/ml/neighbors.h"
+#include "treadle/ml/pca.h"
 #include "treadle/ml/pipeline.h"
 #include "treadle/ml/preprocessing/encoders.h"
 #include "treadle/ml/preprocessing/imputer.h"
@@ -34,6 +37,11 @@ Entry entry(Arguments... arguments) {
 struct Registry {
   std::mutex mutex;
   std::vector<Entry> entries{
+      entry<LinearRegression>(),
+      entry<Ridge>(),
+      entry<Lasso>(),
+      entry<ElasticNet>(),
+      entry<LogisticRegression>(),
       entry<DecisionTree>(Task::classify),
       entry<DecisionTree>(Task::regress),
       entry<RandomForest>(Task::classify),
@@ -48,6 +56,7 @@ struct Registry {
       entry<Baseline>(Task::regress),
       entry<GaussianNaiveBayes>(),
       entry<KMeans>(),
+      entry<Pca>(),
       entry<StandardScaler>(),
       entry<MinMaxScaler>(),
       entry<RobustScaler>(),

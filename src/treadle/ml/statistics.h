@@ -15,6 +15,9 @@ double variance_of(std::span<const double> values);
 /// Interpolates linearly, as NumPy does. It reorders `values`.
 double quantile_of(std::span<double> values, double fraction);
 
+/// Whether a column's spread is only the rounding of values near `center`.
+inline bool is_rounding(double spread, double center) { return spread <= 2.3e-15 * (center < 0 ? -center : center); }
+
 /// Each value's place in `sorted`, or -1 where it has none.
 std::vector<int32_t> places_in(std::span<const double> sorted, std::span<const double> values);
 

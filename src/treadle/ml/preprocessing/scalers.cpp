@@ -1,7 +1,5 @@
 #include "treadle/ml/preprocessing/scalers.h"
 
-#include <limits>
-
 #include "treadle/base/format.h"
 #include "treadle/ml/moments.h"
 #include "treadle/ml/preprocessing/columns.h"
@@ -23,10 +21,7 @@ void add_interval(OptionList& list, std::string name, std::pair<double, double>&
             }});
 }
 
-/// 1 for a spread that is only the rounding of values near `center`.
-double usable_scale(double spread, double center) {
-  return spread > 10 * std::numeric_limits<double>::epsilon() * std::abs(center) ? spread : 1;
-}
+double usable_scale(double spread, double center) { return is_rounding(spread, center) ? 1 : spread; }
 
 }  // namespace
 
