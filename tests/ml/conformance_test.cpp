@@ -5,6 +5,7 @@
 
 #include "ml/datasets.h"
 #include "support/errors.h"
+#include "treadle/ml/pipeline.h"
 #include "treadle/ml/registry.h"
 #include "treadle/ml/state.h"
 
@@ -20,6 +21,8 @@ struct Row {
 };
 
 const std::vector<Row> rows{
+    {"pipeline", Task::classify},
+    {"pipeline", Task::cluster},
     {"tree", Task::classify},
     {"tree", Task::regress},
     {"forest", Task::classify, {{"n_estimators", "10"}}},
@@ -50,6 +53,14 @@ const std::vector<Row> rows{
     {"imputer", Task::transform, {{"strategy", "median"}, {"add_indicator", "true"}}},
     {"one-hot", Task::transform, {{"columns", "3"}, {"handle_unknown", "ignore"}}},
 };
+
+std::unique_ptr<Estimator> build(const Row& row, const Settings& settings) {
+  if (row.name != "pipeline") return make_estimator(row.name, row.task, settings);
+  auto pipeline = std::make_unique<Pipeline>();
+  pipeline->add(make_estimator("imputer", Task::transform)).add(make_estimator("standard-scaler", Task::transform));
+  pipeline->add(make_estimator(row.task == Task::cluster ? "kmeans" : "logistic", row.task)).set_options(settings);
+  return pipeline;
+}
 
 /// Three noisy groups, with labels that are neither whole nor in order. The last column has four values.
 Dataset groups(Task task, int64_t count = 150, int64_t columns = 4) {
@@ -96,7 +107,7 @@ bool all_finite(const std::vector<double>& values) {
 class Conformance : public ::testing::TestWithParam<size_t> {
  protected:
   std::unique_ptr<Estimator> make() const {
-    std::unique_ptr<Estimator> made = make_estimator(row.name, row.task, row.settings);
+    std::unique_ptr<Estimator> made = build(row, row.settings);
     made->set_seed(3).set_threads(1);
     return made;
   }
@@ -237,7 +248,7 @@ TEST_P(Conformance, AnswersHaveTheirForm) {
 
 TEST_P(Conformance, OptionsAreCheckedAndReadBack) {
   const Settings settings = estimator->settings();
-  EXPECT_EQ(make_estimator(row.name, row.task, settings)->settings(), settings);
+  EXPECT_EQ(build(row, settings)->settings(), settings);
   EXPECT_EQ(estimator->clone()->settings(), settings);
   for (const auto& setting : settings) {
     EXPECT_ERROR(estimator->set_option("colour", "1"), "no option \"colour\"", setting.first);
