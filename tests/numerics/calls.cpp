@@ -69,6 +69,7 @@ const std::vector<Call> table = {
     CALL(arithmetic, in[0] - in[1], in[0] / in[1], -in[0], abs(in[0]), sign(in[0])),
     CALL(divmod, floor_divide(in[0], in[1]), remainder(in[0], in[1])),
     CALL(numbers, in[0] + 3, in[0] * 0.5, in[0] / 256, less(in[0], 1000), clip(in[0], 1, 5)),
+    CALL(roots, sqrt(in[0]), in[0] / make_complex(scalar(3, DType::f64, *in.backend), 4) * 25),
     CALL(power, power(in[0], in[1])),
     CALL(classify, is_nan(in[0]), is_infinite(in[0]), is_finite(in[0]), is_close(in[0], in[0].slice(1, 0, 1) + 1e-9)),
     {"functions", functions},

@@ -149,6 +149,19 @@ TEST_F(Numerics, TheTransformOfAnyLengthFindsAWaveAndIsUndone) {
   }
 }
 
+TEST_F(Numerics, TheMaximumIsTheLastSortedValue) {
+  for (const Shape& shape : {Shape{3001}, {700, 11}, {3, 600}}) {
+    const Tensor x = normal(shape) - 5;
+    for (const int dimension : {0, -1}) {
+      const Tensor sorted = sort(x, dimension);
+      EXPECT_GE(item(min(differences(sorted, dimension), over_all())), 0);
+      EXPECT_EQ(gap(max(x, dimension), sorted.slice(dimension, x.size(dimension) - 1, x.size(dimension))), 0);
+      EXPECT_EQ(gap(min(x, dimension), sorted.slice(dimension, 0, 1)), 0);
+    }
+    EXPECT_TRUE(std::isnan(item(max(scatter(flatten(x), arange(1, *backend) + 9, NAN, 0)))));
+  }
+}
+
 TEST_F(Numerics, UniqueValuesRebuildTheirSource) {
   for (int round = 0; round < 20; ++round) {
     const Tensor x = random.integers({{size_up_to(200)}, DType::i16}, -20, 20);
@@ -253,6 +266,40 @@ TEST_F(Numerics, BadArgumentsAreNamed) {
   EXPECT_ERROR(einsum("ij->k", {x}), "k in its output, but in no operand");
   EXPECT_ERROR(einsum("i1", {x}), "only letters");
   EXPECT_ERROR(einsum("...->", {x}), "in its output too");
+}
+
+/// Has the host's memory, and like CUDA's kernels it would accept any dtype.
+class CarelessGpu final : public Backend {
+ public:
+  std::string_view name() const override { return "cuda"; }
+  std::string description() const override { return "cuda"; }
+  uint64_t free_memory() const override { return 0; }
+  DeviceLimits measure_limits() override { return {}; }
+  std::shared_ptr<Buffer> allocate(size_t size) override { return host_->allocate(size); }
+  void upload(Buffer& buffer, size_t at, std::span<const std::byte> bytes) override {
+    host_->upload(buffer, at, bytes);
+  }
+  void download(const Buffer& buffer, size_t at, std::span<std::byte> bytes) override {
+    host_->download(buffer, at, bytes);
+  }
+  Tensor load_weight(const Tensor& source, const WeightOptions&) override { return source.to(*this); }
+  Tensor allocate_cache(const TensorSpec& spec, Layout) override { return Tensor::zeros(spec, *this); }
+  std::unique_ptr<Kernel> prepare(const Node& node) override { return host_->prepare(node); }
+  void fuse(std::vector<Step>&, std::span<const Tensor>) override {}
+  std::unique_ptr<Executable> compile(std::span<const Step> steps) override { return host_->compile(steps); }
+
+ private:
+  std::shared_ptr<Backend> host_ = cpu::make_backend({.threads = 1, .primitives_only = true});
+};
+
+TEST_F(Numerics, AGpuIsNeverGivenADtypeThatItLacks) {
+  const auto gpu = std::make_shared<CarelessGpu>();
+  const Tensor x = linspace(1, 9, 9, DType::f32, *gpu).reshape({3, 3});
+  EXPECT_ERROR(svd(x), "copy: the cuda backend has no kernel for f32 [3, 3] that gives f64.");
+  EXPECT_ERROR(sum(normal({2}).to(*gpu)), "sum: the cuda backend has no kernel for f64 [2]");
+  EXPECT_EQ(item(median(cast(x, DType::f16), over_all())), 5);
+  EXPECT_EQ(item(min(covariance(x), over_all())), 9);
+  EXPECT_EQ(item(all(is_finite(RandomGenerator(1, *gpu).normal({{5}})), over_all())), 1);
 }
 
 }  // namespace

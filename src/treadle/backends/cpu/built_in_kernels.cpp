@@ -21,7 +21,8 @@ Factory plain_grouped_linear_kernel, grouped_input_gradient_kernel, grouped_weig
 Factory head_scan_kernel, head_scan_gradient_kernel;
 Factory adamw_step_kernel, sum_of_squares_kernel, unfold_kernel, fold_kernel;
 Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
-Factory double_sum_kernel, double_matmul_kernel, integer_matmul_kernel, math_kernel, cumulative_kernel;
+Factory double_sum_kernel, double_max_kernel, double_matmul_kernel, integer_matmul_kernel, math_kernel,
+    cumulative_kernel;
 Factory distances_kernel, fft_kernel, random_kernel, lu_kernel, cholesky_kernel, solve_kernel, solve_triangular_kernel;
 Factory qr_kernel, svd_kernel, symmetric_eigen_kernel, eigen_kernel;
 
@@ -29,6 +30,7 @@ namespace {
 
 void register_numerics_kernels() {
   register_kernel("sum", double_sum_kernel);
+  register_kernel("max", double_max_kernel);
   register_kernel("matmul", double_matmul_kernel);
   register_kernel("matmul", integer_matmul_kernel);
   for (const char* op : {"abs", "floor", "ceil", "round", "trunc", "expm1", "log1p", "log2", "log10", "tan", "asin",

@@ -5,6 +5,7 @@
 #include "treadle/ops/checks.h"
 #include "treadle/ops/elementwise/math.h"
 #include "treadle/ops/elementwise/promotion.h"
+#include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/shape/arrange.h"
 #include "treadle/ops/shape/copy.h"
 #include "treadle/ops/shape/creation.h"
@@ -25,15 +26,21 @@ Tensor viewed_as(const Tensor& x, const TensorSpec& spec, const Shape& strides, 
 
 Tensor part_of(const Tensor& z, int64_t index) { return squeeze(to_pairs(z).slice(-1, index, index + 1), -1); }
 
-Tensor from_polar(const Tensor& radius, const Tensor& turn) {
-  return make_complex(radius * cos(turn), radius * sin(turn));
-}
-
 Tensor quotient(const Tensor& a, const Tensor& b) {
   // The divisor is scaled first, since the square of its magnitude could overflow.
-  const Tensor size = abs(b);
-  const Tensor turned = a * make_complex(real(b) / size, -imaginary(b) / size);
-  return on_parts(turned, [&](const Tensor& part) { return part / size; });
+  const Tensor scale = maximum(abs(real(b)), abs(imaginary(b))).detach();
+  const Tensor x = real(b) / scale;
+  const Tensor y = imaginary(b) / scale;
+  const Tensor squared = x * x + y * y;
+  return on_parts(a * make_complex(x, -y), [&](const Tensor& part) { return part / squared / scale; });
+}
+
+/// The larger part is found without cancellation, and the smaller from it. So the root of -1 is exactly i.
+Tensor square_root(const Tensor& z) {
+  const Tensor larger = sqrt(abs(z) / 2 + abs(real(z)) / 2);
+  const Tensor smaller = where(equal(larger, 0), 0, imaginary(z) / (2 * larger));
+  const Tensor left = make_complex(smaller, larger);
+  return where(greater_equal(real(z), 0), make_complex(larger, smaller), where(less(angle(z), 0), -left, left));
 }
 
 [[noreturn]] void refuse(std::string_view name, const Tensor& z) {
@@ -97,9 +104,9 @@ Tensor complex_unary(Unary function, std::string_view name, const Tensor& z) {
   const Tensor x = real(z);
   const Tensor y = imaginary(z);
   switch (function) {
-    case Unary::exp: return from_polar(exp(x), y);
+    case Unary::exp: return make_complex(exp(x) * cos(y), exp(x) * sin(y));
     case Unary::log: return make_complex(log(abs(z)), angle(z));
-    case Unary::sqrt: return from_polar(sqrt(abs(z)), angle(z) / 2);
+    case Unary::sqrt: return square_root(z);
     case Unary::sin: return make_complex(sin(x) * cosh(y), cos(x) * sinh(y));
     case Unary::cos: return make_complex(cos(x) * cosh(y), -sin(x) * sinh(y));
     default: refuse(name, z);

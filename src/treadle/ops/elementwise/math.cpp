@@ -96,6 +96,9 @@ Tensor apply(Math function, const Tensor& x) {
 
 Tensor apply(Math function, const Operand& a, const Operand& b) {
   const auto [x, y] = promoted(op_of(function).name, a, b, tensor_dtype(a, b));
+  if (function == Math::power && is_complex(x.dtype())) {
+    return where(equal(x, 0), equal(y, 0), exp(y * log(x)));
+  }
   const DType dtype = function == Math::power ? x.dtype() : fractional(x.dtype());
   const DType wide = fractional(dtype) == dtype ? computed_in(dtype) : DType::i64;
   return narrowed(dispatch(op_of(function), {converted(x, wide), converted(y, wide)}, function)[0], dtype);

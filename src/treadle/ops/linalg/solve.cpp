@@ -6,6 +6,7 @@
 #include "treadle/ops/elementwise/math.h"
 #include "treadle/ops/elementwise/promotion.h"
 #include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/gradient.h"
 #include "treadle/ops/index/gather.h"
 #include "treadle/ops/linalg/matmul.h"
@@ -124,7 +125,11 @@ Tensor inverse(const Tensor& a) {
 
 Tensor determinant(const Tensor& a) {
   const auto [pivots, parity] = pivots_of("determinant", a);
-  return converted(prod(pivots, over({-1})) * parity, fractional(a.dtype()));
+  // The plain product is the more exact, but may leave the range of a double on its way.
+  const Tensor plain = prod(pivots, over({-1}));
+  const Tensor by_logs = prod(sign(pivots), over({-1})) * exp(sum(log(abs(pivots)), over({-1})));
+  const Tensor in_range = logical_and(is_finite(plain), not_equal(plain, 0));
+  return converted(where(in_range, plain, by_logs) * parity, fractional(a.dtype()));
 }
 
 LogDeterminant log_determinant(const Tensor& a) {
