@@ -17,7 +17,8 @@ TREADLE_INLINE Floats masked(const ScoreBlock& block, Floats scores, int key, in
   const Ints offsets = lane_numbers() + first;
   if (block.slope != 0) scores -= to_floats(larger(offsets, -offsets)) * block.slope;
   if (first >= block.least_offset && first + lanes - 1 <= block.most_offset) return scores;
-  return (offsets >= block.least_offset) & (offsets <= block.most_offset) ? scores : repeat(-__builtin_inff());
+  const Ints visible = (offsets >= block.least_offset) & (offsets <= block.most_offset);
+  return visible ? scores : repeat(-__builtin_inff());
 }
 
 inline void weigh_scores(const ScoreBlock& given, float* maxima, float* totals, float* weighted, int64_t width) {
