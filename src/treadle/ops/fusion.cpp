@@ -83,9 +83,23 @@ class Matcher : StepIndex {
   }
 };
 
+/// An adapter's step follows each linear layer. Those of one input wait, so that the layers become neighbours.
+void defer_adapters(std::vector<Step>& steps) {
+  const auto can_pass = [](const Node& linear, const Node& adapter) {
+    return linear.op->name == "linear" && adapter.op->name == "low_rank" &&
+           same_view(linear.inputs[0], adapter.inputs[1]) &&
+           std::ranges::count(linear.inputs, adapter.outputs[0].storage(), &Tensor::storage) == 0;
+  };
+  for (size_t next = 1; next < steps.size(); ++next) {
+    for (size_t at = next; at > 0 && can_pass(steps[at].node, steps[at - 1].node); --at)
+      std::swap(steps[at], steps[at - 1]);
+  }
+}
+
 }  // namespace
 
 void fuse_projections(std::vector<Step>& steps, std::span<const Tensor> kept, Backend& backend) {
+  defer_adapters(steps);
   const Matcher matcher(steps, kept);
   std::vector<Step> fused;
   for (size_t at = 0; at < steps.size();) {
