@@ -42,5 +42,6 @@ std::unique_ptr<Command> make_eval();
 std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_trace();
 std::unique_ptr<Command> make_profile();
+std::unique_ptr<Command> make_convert();
 
 }  // namespace treadle::cli

@@ -27,6 +27,7 @@ DraftOptions DraftFlags::options(const ModelFlags& loading, const LoadedModel& t
   LoadOptions load = loading.options();
   load.backend = target.backend;
   load.context = 0;
+  load.adapters.clear();
   LoadedModel model = load_model(source, load);
   model.context = std::min(model.context, target.context);
   options.model = std::make_shared<const LoadedModel>(std::move(model));

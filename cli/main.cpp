@@ -37,6 +37,8 @@ constexpr auto commands = std::to_array<CommandEntry>({
      "treadle trace model-q4_k_m.gguf --prompt \"Once upon a time\" --reference model-bf16.gguf", make_trace},
     {"profile", "Set every kernel against the device's limits", "treadle profile model.gguf --report profile.html",
      make_profile},
+    {"convert", "Write a model as a Hugging Face folder, perhaps with an adapter merged in",
+     "treadle convert HuggingFaceTB/SmolLM2-135M-Instruct my-model --adapter my-adapter", make_convert},
 });
 
 std::string help_command(int count, char** arguments) {

@@ -42,6 +42,16 @@ void ModelFlags::declare_loading(Flags& flags) {
   flags.choice("--quantize", quantize, {"q8_0", "q4_0"}, "Quantize the weights while loading");
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
                "The format of the KV cache (default: f16 with quantized weights or a GPU, else f32)");
+  flags.add({.name = "--adapter",
+             .value_name = "DIR",
+             .help = several_adapters ? "A LoRA adapter of the first model, which requests name; may be repeated"
+                                      : "A LoRA adapter in PEFT's layout",
+             .set = [this](const std::string& folder) {
+               if (folder.empty()) throw UsageError("--adapter must not be empty.");
+               if (!several_adapters && !adapters.empty())
+                 throw UsageError("Only `serve` takes more than one --adapter.");
+               adapters.push_back(folder);
+             }});
   flags.toggle("--deterministic", deterministic,
                "Give the same logits however tokens are batched (only the CPU does, so auto takes it)");
 }
@@ -53,7 +63,8 @@ LoadOptions ModelFlags::options() const {
           .context = context,
           .quantize = find_dtype(quantize),
           .kv_type = find_dtype(kv_type),
-          .reporter = console_reporter()};
+          .reporter = console_reporter(),
+          .adapters = adapters};
 }
 
 LoadedModel ModelFlags::load() {
@@ -72,7 +83,7 @@ LoadedModel ModelFlags::load_reference(const std::string& reference, const Loade
 void declare_reference(Flags& flags, std::optional<std::string>& reference) {
   flags.add({.name = "--reference",
              .value_name = "MODEL",
-             .help = "Compare with this model, loaded without --quantize and --kv-type",
+             .help = "Compare with this model, loaded without --quantize, --kv-type and --adapter",
              .set = [&reference](const std::string& value) { reference = value; }});
 }
 

@@ -19,7 +19,9 @@ struct ModelFlags {
   int64_t context = 0;
   std::string quantize;
   std::string kv_type;
-  bool deterministic = false;  // the CPU always is
+  std::vector<std::string> adapters;
+  bool several_adapters = false;  // whether --adapter may be repeated
+  bool deterministic = false;     // the CPU always is
   Tracing tracing;
   double load_ms = 0;  // set by `load`
 
@@ -28,7 +30,7 @@ struct ModelFlags {
   void declare_loading(Flags& flags);
   LoadOptions options() const;
   LoadedModel load();
-  /// On the device of `model`, without --quantize and --kv-type.
+  /// On the device of `model`, without --quantize, --kv-type and --adapter.
   LoadedModel load_reference(const std::string& reference, const LoadedModel& model) const;
 };
 

@@ -47,6 +47,7 @@ class Serve : public Command {
     flags.real("--ping-seconds", limits.ping_seconds, seconds, "Of silence before a stream is kept alive (default: 5)");
     flags.real("--drain-seconds", limits.drain_seconds, {0, 86400}, "For answers to end after SIGTERM (default: 30)");
     draft_.declare(flags);
+    model_.several_adapters = true;
     model_.declare_loading(flags);
   }
 
@@ -98,11 +99,21 @@ class Serve : public Command {
     return found;
   }
 
+  static void describe_adapters(const LoadedModel& model) {
+    if (model.adapters.empty()) return;
+    std::string names;
+    for (const std::string& adapter : model.adapters) names += (names.empty() ? "" : ", ") + adapter;
+    note(model.adapters.size() == 1
+             ? formatted("Requests get the adapter {}, except those whose model is {}.", names, model.name)
+             : formatted("A request gets an adapter by naming it as its model: {}.", names));
+  }
+
   /// All weights first, so that the caches share what is left.
   void load_models(server::Server& server) const {
     LoadOptions load = model_.options();
     std::vector<LoadedModel> generators;
     for (const std::string& name : names_) {
+      if (&name != &names_.front()) load.adapters.clear();
       if (!is_encoder(name, load.reporter)) {
         load.backend = generators.emplace_back(load_model(name, load)).backend;
         continue;
@@ -132,6 +143,7 @@ class Serve : public Command {
       note(formatted("{}: holds {} tokens ({}) and {} sequences at once, each of up to {} tokens.", model.name,
                      with_commas(stats.capacity_tokens), readable_bytes(stats.capacity_bytes), stats.capacity_sequences,
                      with_commas(model.context)));
+      describe_adapters(model);
       server.add(std::move(engine), aliases_of(model.name));
     }
   }

@@ -17,15 +17,34 @@ bool same_name(std::string_view a, std::string_view b) {
   return lower_case(without_suffix(a, ":latest")) == lower_case(without_suffix(b, ":latest"));
 }
 
+const std::string* find_name(std::span<const std::string> names, std::string_view name) {
+  const auto found = std::ranges::find_if(names, [&](const std::string& one) { return same_name(one, name); });
+  return found == names.end() ? nullptr : &*found;
+}
+
 bool is_named(const ServedModel& model, std::string_view name) {
-  return same_name(model.name(), name) ||
-         std::ranges::any_of(model.aliases(), [&](const std::string& alias) { return same_name(alias, name); });
+  return same_name(model.name(), name) || find_name(model.aliases(), name) || find_name(model.adapters(), name);
 }
 
 /// "SmolLM2-135M" of "owner/SmolLM2-135M", and "model" of "folder/model.gguf".
 std::string_view last_part(std::string_view name) {
   name = without_suffix(name, "/");
   return without_suffix(name.substr(name.rfind('/') + 1), ".gguf");
+}
+
+bool has_file_name(const ServedModel& model, std::string_view name) {
+  return same_name(last_part(model.name()), without_suffix(name, ".gguf"));
+}
+
+std::string names_of(const ServedModel& model) {
+  std::string list = model.name();
+  for (const std::string& adapter : model.adapters()) list += ", " + adapter;
+  return list;
+}
+
+HttpError unknown_name(const std::string& name, const std::string& known) {
+  return {404, formatted("No model is named \"{}\". This server has {}.", name.substr(0, 200), known),
+          "model_not_found"};
 }
 
 const char* describe(Skill skill) {
@@ -39,12 +58,32 @@ ServedModel::ServedModel(Engine engine, std::vector<std::string> aliases)
     : name_(engine.model().name), aliases_(std::move(aliases)), engine_(std::move(engine)) {
   const TextConfig& text = *engine_->model().text;
   if (!text.tokenizer) fail(ErrorKind::unsupported, "{} has no tokenizer, so it cannot be served.", name_);
+  for (const std::string& adapter : adapters()) {
+    if (same_name(adapter, name_) || find_name(aliases_, adapter) || find_name(adapters(), adapter) != &adapter) {
+      fail(ErrorKind::invalid_argument, "Two models or adapters are named {}. Rename the adapter's folder.", adapter);
+    }
+  }
   prompter_.emplace(text, name_);
   publish_stats();
 }
 
 ServedModel::ServedModel(std::string name, Encoder encoder, std::vector<std::string> aliases)
     : name_(std::move(name)), aliases_(std::move(aliases)), encoder_(std::move(encoder)) {}
+
+std::span<const std::string> ServedModel::adapters() const {
+  if (!engine_) return {};
+  return engine_->model().adapters;
+}
+
+std::string ServedModel::adapter_for(const std::optional<std::string>& name) const {
+  const std::string given = name.value_or("");
+  if (adapters().empty() || same_name(name_, given)) return "";
+  if (const std::string* adapter = find_name(adapters(), given)) return *adapter;
+  if (!given.empty() && has_file_name(*this, given)) return "";
+  if (adapters().size() == 1) return adapters()[0];
+  if (given.empty() || find_name(aliases_, given)) return "";
+  throw unknown_name(given, names_of(*this));
+}
 
 Skill ServedModel::skill() const {
   if (engine_) return Skill::generating;
@@ -86,6 +125,7 @@ std::shared_ptr<void> ServedModel::reserve(int64_t sequences, int64_t most_waiti
 void Catalog::check_last() {
   std::vector<std::string> names = models_.back().aliases();
   names.push_back(models_.back().name());
+  names.insert(names.end(), models_.back().adapters().begin(), models_.back().adapters().end());
   for (const std::string& name : names) {
     if (std::ranges::count_if(models_, [&](const ServedModel& model) { return is_named(model, name); }) > 1) {
       models_.pop_back();
@@ -96,7 +136,7 @@ void Catalog::check_last() {
 
 std::string Catalog::names() const {
   std::string list;
-  for (const ServedModel& model : models_) list += (list.empty() ? "" : ", ") + model.name();
+  for (const ServedModel& model : models_) list += (list.empty() ? "" : ", ") + names_of(model);
   return list;
 }
 
@@ -110,14 +150,8 @@ ServedModel& Catalog::find(const std::optional<std::string>& name, Skill skill) 
     if (found == nullptr) throw HttpError(400, formatted("model is missing. This server has {}.", names()));
   } else if (models_.size() > 1) {
     found = only([&](const ServedModel& model) { return is_named(model, *name); });
-    if (found == nullptr) {
-      found = only(
-          [&](const ServedModel& model) { return same_name(last_part(model.name()), without_suffix(*name, ".gguf")); });
-    }
-    if (found == nullptr) {
-      throw HttpError(404, formatted("No model is named \"{}\". This server has {}.", name->substr(0, 200), names()),
-                      "model_not_found");
-    }
+    if (found == nullptr) found = only([&](const ServedModel& model) { return has_file_name(model, *name); });
+    if (found == nullptr) throw unknown_name(*name, names());
   }
   if (skill != Skill::any && found->skill() != skill) {
     throw HttpError(

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,11 @@ class ServedModel {
 
   const std::string& name() const { return name_; }
   const std::vector<std::string>& aliases() const { return aliases_; }
+  /// Each is a name that a request may give as its model.
+  std::span<const std::string> adapters() const;
+  /// The adapter for a request that gives this name, or an empty one for none. The model's own name means none. A lone
+  /// adapter answers to any other, and among several an unknown name is an HttpError.
+  std::string adapter_for(const std::optional<std::string>& name) const;
   Skill skill() const;
   const Tokenizer& tokenizer() const;
   int64_t context() const;

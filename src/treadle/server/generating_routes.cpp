@@ -128,8 +128,11 @@ void check(const Request& request, ServedModel& model) {
 void generate(const RouteInput& input, Translation translation) {
   const Task& task = translation.task;
   ServedModel& model = input.model(Skill::generating);
-  Answer answer = {
-      .id = random_id(), .model = model.name(), .created = seconds_since_1970(), .tokenizer = &model.tokenizer()};
+  const std::string adapter = model.adapter_for(input.request.text("model"));
+  Answer answer = {.id = random_id(),
+                   .model = adapter.empty() ? model.name() : adapter,
+                   .created = seconds_since_1970(),
+                   .tokenizer = &model.tokenizer()};
   const int64_t prompts = task.conversation ? 1 : std::ssize(task.prompts);
   if (prompts == 0) return input.respond(translation.writer->whole(answer));
   std::shared_ptr<void> places = model.reserve(prompts * task.choices, input.services.options.max_queue);
@@ -137,6 +140,7 @@ void generate(const RouteInput& input, Translation translation) {
   std::vector<ReplyParser> parsers;
   std::vector<Request> requests;
   for (Request& request : prepare(task, model, parsers)) {
+    request.options.adapter = adapter;
     check(request, model);
     answer.prompt_tokens += std::ssize(request.prompt);
     const auto* text = task.conversation ? nullptr : std::get_if<0>(&task.prompts[requests.size() / task.choices]);

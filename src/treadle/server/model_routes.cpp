@@ -10,12 +10,15 @@ namespace {
 
 using Object = Json::Object;
 
-/// An entry for each name and alias of each model.
+/// An entry for each name, alias and adapter of each model. Clients choose the first, so a lone adapter comes first.
 template <class Describe>
 Json::Array entries(Catalog& catalog, Describe describe) {
   Json::Array list;
   for (const ServedModel& model : catalog.models()) {
-    list.push_back(describe(model, model.name()));
+    const bool adapter_leads = model.adapters().size() == 1;
+    if (!adapter_leads) list.push_back(describe(model, model.name()));
+    for (const std::string& adapter : model.adapters()) list.push_back(describe(model, adapter));
+    if (adapter_leads) list.push_back(describe(model, model.name()));
     for (const std::string& alias : model.aliases()) list.push_back(describe(model, alias));
   }
   return list;
@@ -76,7 +79,8 @@ void list_models(const RouteInput& input) {
 void describe_model(const RouteInput& input) {
   const std::string name = percent_decoded(input.path.substr(std::string_view("/v1/models/").size()));
   const ServedModel& model = input.services.catalog.find(name, Skill::any);
-  input.respond(model_json(model, model.name(), input.services.started));
+  const std::string adapter = model.adapter_for(name);
+  input.respond(model_json(model, adapter.empty() ? model.name() : adapter, input.services.started));
 }
 
 void ollama_tags(const RouteInput& input) {
@@ -85,7 +89,7 @@ void ollama_tags(const RouteInput& input) {
                   {"model", name},
                   {"modified_at", timestamp(input.services.started)},
                   {"size", 0},
-                  {"digest", formatted("{:064x}", std::hash<std::string>()(model.name()))},
+                  {"digest", formatted("{:064x}", std::hash<std::string>()(model.name() + model.adapter_for(name)))},
                   {"details", ollama_details()},
                   {"context_length", model.context()}};
   };

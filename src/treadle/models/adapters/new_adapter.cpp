@@ -14,8 +14,11 @@ namespace {
 
 constexpr int64_t most_rank = 4096;
 
-/// A block's path has its number.
-bool is_in_block(const std::string& module) { return module.find_first_of("0123456789") != std::string::npos; }
+/// Only a block's paths have a number. PEFT refuses a whole adapter of Mamba-2 that changes its `out_proj`.
+bool is_target(const ModelConfig& config, const std::string& module) {
+  if (config.text("model_type") == "mamba2" && module.ends_with(".out_proj")) return false;
+  return module.find_first_of("0123456789") != std::string::npos;
+}
 
 Tensor drawn(const WeightRequest& request, const RandomOptions& options) {
   Tensor matrix = Tensor::on_host({request.shape});
@@ -45,7 +48,7 @@ Adapter new_adapter(const std::string& model, const Checkpoint& checkpoint, int6
   Adapter adapter = {.name = "lora", .source = "lora"};
   for (const WeightRequest& request : list_adaptable_weights(checkpoint)) {
     const PublishedLinear linear = published_linear(checkpoint.config, request);
-    if (!is_in_block(linear.module)) continue;
+    if (!is_target(checkpoint.config, linear.module)) continue;
     const int64_t in = std::ssize(linear.columns);
     const RandomOptions spread = {seed, 1 / std::sqrt(3.0f * static_cast<float>(in))};  // PEFT's
     adapter.modules[linear.module] = {
