@@ -1,6 +1,7 @@
 #include "treadle/ml/chunks.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace treadle::ml {
 
@@ -12,9 +13,10 @@ void for_chunks(ThreadPool& pool, int64_t rows, int64_t chunk, const std::functi
 std::vector<double> sum_chunks(ThreadPool& pool, int64_t rows, int64_t chunk, int64_t width,
                                const std::function<void(int64_t, int64_t, std::span<double>)>& add) {
   constexpr int64_t most_shares = 64;
-  constexpr int64_t most_values = int64_t{1} << 23;  // in all shares together, unless eight need more
+  constexpr int64_t most_values = int64_t{1} << 22;  // in all shares together, unless eight need more
   const int64_t chunks = std::max<int64_t>((rows + chunk - 1) / chunk, 1);
-  const int64_t shares = std::min(chunks, std::clamp<int64_t>(most_values / (width + 1), 8, most_shares));
+  const auto room = static_cast<int64_t>(std::bit_floor<uint64_t>(most_values / (width + 1)));  // divides among threads
+  const int64_t shares = std::min(chunks, std::clamp<int64_t>(room, 8, most_shares));
   std::vector<std::vector<double>> sums(shares);
   pool.for_each(shares, [&](int64_t share) {
     sums[share].resize(width);

@@ -31,23 +31,25 @@ Factor::Factor(std::span<const double> weights, std::span<const double> offsets,
   const int64_t lanes = outputs_ == 1 && !whole_vectors ? 1 : routines().lanes;
   step_ = (outputs_ + lanes - 1) / lanes * lanes;
   offsets_.resize(step_, padding);
-  weights_.resize(inputs_ * step_);
+  weights_ = Tensor::on_host({{inputs_, step_}, DType::f64});
+  double* packed = elements<double>(weights_);
   for (int64_t output = 0; output < outputs_; ++output) {
     for (int64_t input = 0; input < inputs_; ++input)
-      weights_[input * step_ + output] = weights[output * inputs_ + input];
+      packed[input * step_ + output] = weights[output * inputs_ + input];
   }
 }
 
-void Factor::apply(const double* rows, int64_t count, double* results) const {
+void Factor::apply(const double* rows, int64_t count, double* results, const void* next) const {
   routines().multiply({.a = rows,
                        .row_step = inputs_,
                        .inner_step = 1,
-                       .b = weights_.data(),
+                       .b = elements<double>(weights_),
                        .y = results,
                        .rows = count,
                        .inner = inputs_,
                        .columns = step_,
-                       .start = offsets_.data()});
+                       .start = offsets_.data(),
+                       .next = next});
 }
 
 void Factor::add_transposed(const double* rows, int64_t count, const double* results, double* sums) const {
@@ -107,7 +109,7 @@ std::vector<double> normal_product(const Matrix& x, std::span<const double> cent
     for (int64_t first = begin; first < end; first += block) {
       const int64_t rows = std::min(block, end - first);
       subtract_center(x, first, rows, center, values.data());
-      factor.apply(values.data(), rows, results.data());
+      factor.apply(values.data(), rows, results.data(), row_address(x, first + rows));
       for (int64_t i = 0; !y.empty() && i < rows; ++i) results[i] -= y[first + i];
       factor.add_transposed(values.data(), rows, results.data(), sums.data());
     }

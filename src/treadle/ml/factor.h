@@ -17,8 +17,8 @@ class Factor {
 
   int64_t step() const { return step_; }
 
-  /// `results` is [count, step].
-  void apply(const double* rows, int64_t count, double* results) const;
+  /// `results` is [count, step]. Meanwhile it fetches as many bytes as the rows have from `next`.
+  void apply(const double* rows, int64_t count, double* results, const void* next = nullptr) const;
   /// Adds the rows, transposed, times `results` to `sums`, which is [inputs, step]. It fetches the rows that follow.
   void add_transposed(const double* rows, int64_t count, const double* results, double* sums) const;
   /// Such sums as [outputs, inputs].
@@ -31,9 +31,19 @@ class Factor {
   int64_t outputs_;
   int64_t inputs_;
   int64_t step_;
-  std::vector<double> weights_;  // [inputs, step]
+  Tensor weights_;               // f64 [inputs, step], which starts on a cache line
   std::vector<double> offsets_;  // [step]
 };
+
+/// The first multiple of 64 bytes in a buffer.
+template <class T>
+T* on_cache_line(T* buffer) {
+  return buffer + -reinterpret_cast<uintptr_t>(buffer) % 64 / sizeof(T);
+}
+
+inline const void* row_address(const Matrix& x, int64_t row) {
+  return x.visit([&](const auto* values) -> const void* { return values + row * x.columns(); });
+}
 
 /// [outputs]: the offsets with which `weights` act on rows less `center`.
 std::vector<double> offsets_for_center(std::span<const double> weights, std::span<const double> center);

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "treadle/ml/chunks.h"
+#include "treadle/ml/factor.h"
 #include "treadle/ml/routines.h"
 #include "treadle/ml/statistics.h"
 
@@ -59,7 +60,7 @@ Scatter scatter_in(const Matrix& x, std::span<const double> y, ThreadPool& pool,
                 .columns = x.columns(),
                 .shift = shift.data(),
                 .step = step,
-                .scratch = scratch.data() + -reinterpret_cast<uintptr_t>(scratch.data()) % 64 / sizeof(T),
+                .scratch = on_cache_line(scratch.data()),
                 .products = sums.data(),
                 .sums = sums.data() + step * step};
       if constexpr (std::is_same_v<T, float>) {

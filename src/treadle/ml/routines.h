@@ -17,7 +17,7 @@ struct Product {
   int64_t inner;
   int64_t columns;
   const double* start = nullptr;  // [columns], which each row of y then holds before the product is added
-  const double* next = nullptr;   // as many values as a has, to fetch meanwhile
+  const void* next = nullptr;     // as many bytes as a has, to fetch meanwhile
 };
 
 /// Adds the upper triangle of z'z to `products`, and z's columns to `sums`, where z is [x, y] less `shift`.

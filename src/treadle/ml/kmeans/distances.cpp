@@ -40,8 +40,8 @@ Distances::Distances(const Points& points, std::span<const double> centers)
 void Distances::measure(std::span<const int64_t> rows, const std::function<void(const Block&)>& work) const {
   const Matrix& x = points_.x;
   const size_t most = std::min(rows.size(), x.columns() + factor_.step() <= 64 ? most_block_rows : most_block_rows / 2);
-  const auto scratch = std::make_unique_for_overwrite<double[]>(most * (x.columns() + factor_.step() + 1));
-  double* values = scratch.get();
+  const auto scratch = std::make_unique_for_overwrite<double[]>(most * (x.columns() + factor_.step() + 1) + 8);
+  double* values = on_cache_line(scratch.get());
   double* rests = values + most * x.columns();
   double* squares = rests + most * factor_.step();
   for (size_t first = 0; first < rows.size(); first += most) {
@@ -55,7 +55,9 @@ void Distances::measure(std::span<const int64_t> rows, const std::function<void(
                        .shift = points_.origin.data(),
                        .to = values,
                        .squares = squares});
-    factor_.apply(values, std::ssize(chosen), rests);
+    // Where most rows are chosen, the next ones can come from memory during the arithmetic.
+    const bool dense = chosen.back() - chosen.front() < 2 * std::ssize(chosen);
+    factor_.apply(values, std::ssize(chosen), rests, dense ? row_address(x, chosen.back() + 1) : nullptr);
     work({chosen, values, squares, rests, factor_.step()});
   }
 }

@@ -50,9 +50,7 @@ class Seeding {
       const auto in_reach = [&](int64_t row) { return closest_[row] > safe[owners_[row]]; };
       const std::vector<int64_t> rows = rows_where(begin, end, in_reach);
       std::fill(gainers_.begin() + begin, gainers_.begin() + end, 0);
-      distances.measure(rows, [&](const Distances::Block& block) {
-        for (int64_t candidate = 0; candidate < count; ++candidate) gains[candidate] += gain_of(block, candidate);
-      });
+      distances.measure(rows, [&](const Distances::Block& block) { add_gains(block, gains); });
     });
   }
 
@@ -87,14 +85,18 @@ class Seeding {
     return safe;
   }
 
-  double gain_of(const Distances::Block& block, int64_t candidate) {
-    double total = 0;
+  void add_gains(const Distances::Block& block, std::span<double> gains) {
     for (size_t i = 0; i < block.rows.size(); ++i) {
-      const double gain = closest_[block.rows[i]] - block.squares[i] - block.rests[i * block.step + candidate];
-      total += gain + std::abs(gain);  // twice the positive part, without a branch
-      gainers_[block.rows[i]] |= static_cast<uint32_t>(gain > 0) << candidate;
+      const double* rests = block.rests + i * block.step;
+      const double bar = closest_[block.rows[i]] - block.squares[i];
+      uint32_t nearer = 0;
+      for (size_t candidate = 0; candidate < gains.size(); ++candidate) {
+        const double gain = bar - rests[candidate];
+        gains[candidate] += (gain + std::abs(gain)) / 2;  // the positive part, without a branch
+        nearer |= static_cast<uint32_t>(gain > 0) << candidate;
+      }
+      gainers_[block.rows[i]] = nearer;
     }
-    return total / 2;
   }
 
   const Points& points_;

@@ -49,20 +49,29 @@ template <int rows, int vectors>
 void multiply_columns(const ml::Product& product, int64_t column) {
   const bool fetches = product.next != nullptr && column == 0;
   Lookahead ahead{reinterpret_cast<const char*>(fetches ? product.next : product.a), fetches ? 8 * rows : 0};
+  const int64_t step = product.columns;
   for (int64_t first = 0; first < product.rows; first += rows) {
-    const int64_t count = smaller<int64_t>(rows, product.rows - first);
-    int64_t offsets[rows];  // where rows are lacking, the last stands in
+    // Where rows are lacking the last stands in, and is stored again. A branch here makes g++ spill the sums.
+    const int64_t last = product.rows - first - 1;
+    int64_t offsets[rows];
     TREADLE_UNROLL
-    for (int i = 0; i < rows; ++i) offsets[i] = smaller<int64_t>(i, count - 1) * product.row_step;
-    const Tile<Doubles, rows, vectors> tile(product.a + first * product.row_step, offsets, product.inner_step,
-                                            product.b + column, product.columns, product.inner, ahead);
+    for (int i = 0; i < rows; ++i) offsets[i] = smaller<int64_t>(i, last) * product.row_step;
+    Tile<Doubles, rows, vectors> tile(product.a + first * product.row_step, offsets, product.inner_step,
+                                      product.b + column, step, product.inner, ahead);
+    double* y = product.y + first * step + column;
+    const double* start = product.start != nullptr ? product.start + column : y;
+    const int64_t start_step = product.start != nullptr ? 0 : step;
     TREADLE_UNROLL
     for (int i = 0; i < rows; ++i) {
-      if (i >= count) break;
-      double* y = product.y + (first + i) * product.columns + column;
-      const double* start = product.start != nullptr ? product.start + column : y;
+      const double* from = start + smaller<int64_t>(i, last) * start_step;
       TREADLE_UNROLL
-      for (int j = 0; j < vectors; ++j) store(y + j * width, load_doubles(start + j * width) + tile.sums[i][j]);
+      for (int j = 0; j < vectors; ++j) tile.sums[i][j] += load_doubles(from + j * width);
+    }
+    TREADLE_UNROLL
+    for (int i = 0; i < rows; ++i) {
+      double* to = y + smaller<int64_t>(i, last) * step;
+      TREADLE_UNROLL
+      for (int j = 0; j < vectors; ++j) store(to + j * width, tile.sums[i][j]);
     }
   }
 }

@@ -66,12 +66,22 @@ void gather_from(const T* x, const ml::Gather& rows) {
     const T* later = x + rows.chosen[smaller(i + distance, rows.known - 1)] * columns;
     double* to = rows.to + i * columns;
     Doubles squares{};
-    int64_t j = 0;
-    for (; j + width <= columns; j += width) {
-      __builtin_prefetch(later + j);
+    const auto copy = [&](int64_t j) {
       const Doubles value = load_doubles(from + j) - load_doubles(shift + j);
       store(to + j, value);
-      squares = fused(value, value, squares);
+      return value;
+    };
+    int64_t j = 0;
+    for (; j + 2 * width <= columns; j += 2 * width) {
+      __builtin_prefetch(later + j);
+      const Doubles even = copy(j);
+      const Doubles odd = copy(j + width);
+      squares += fused(even, even, odd * odd);
+    }
+    if (j + width <= columns) {
+      const Doubles value = copy(j);
+      squares += value * value;
+      j += width;
     }
     __builtin_prefetch(later + columns - 1);
     double square = total_of(squares);
