@@ -1,5 +1,6 @@
 #include "treadle/io/table.h"
 
+#include <algorithm>
 #include <random>
 
 #include "support/errors.h"
@@ -113,6 +114,25 @@ TEST_F(TableTest, WrittenLinesReadBack) {
     std::string bytes;
     for (const Strings& cells : rows) bytes += csv_line(cells);
     EXPECT_EQ(rows_of(read(bytes)), rows) << bytes;
+  }
+}
+
+TEST_F(TableTest, ThreadsChangeNeitherCellsNorLines) {
+  for (const std::string inside :
+       {"\"\"", "\n\n\n\n\n\n\n\n1,2\r\n\n\n\n\n\n\n\n\n\n\"\""}) {  // a part may begin in a quoted cell
+    std::string bytes = "text,number\n";
+    int64_t rows = 0;
+    for (; bytes.size() < (3 << 20) + 100; ++rows) bytes += "\"a" + inside + "b\"," + std::to_string(rows) + "\n\n";
+    const Table one = read(bytes, {.threads = 1});
+    const Table three = read(bytes, {.threads = 3});
+    ASSERT_EQ(three.rows(), rows);
+    for (int64_t row = 0; row < rows; row += 97) {
+      ASSERT_EQ(three.cell(row, 1), std::to_string(row));
+      ASSERT_EQ(three.cell(row, 0), one.cell(0, 0));
+      ASSERT_EQ(three.place(row), one.place(row));
+    }
+    const std::string line = "line " + std::to_string(std::ranges::count(bytes, '\n') + 1) + ", column 2";
+    EXPECT_ERROR(read(bytes + "x,\"y\"z\n", {.threads = 3}), line);
   }
 }
 

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/huge_pages.h"
 
 namespace treadle {
 namespace {
@@ -44,6 +45,10 @@ int standard_stream_of(const struct stat& file) {
 
 std::string read_all(int descriptor, const std::filesystem::path& name) {
   std::string contents;
+  if (struct stat status{};
+      ::fstat(descriptor, &status) == 0 && static_cast<size_t>(status.st_size) <= max_text_bytes) {
+    reserve_on_huge_pages(contents, status.st_size);
+  }
   std::array<char, 65536> chunk;
   while (true) {
     const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());

@@ -2,12 +2,15 @@
 
 #include <sys/mman.h>
 
+#include <memory>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
 
 #include "treadle/base/format.h"
+#include "treadle/base/huge_pages.h"
 
 namespace treadle {
 
@@ -25,6 +28,12 @@ Pages::~Pages() { ::munmap(mapping_, size_ + huge_size); }
 void Pages::prefer_huge(size_t offset) {
   if (offset > 0) ::madvise(data_, std::min(offset, size_), MADV_NOHUGEPAGE);
   if (offset < size_) ::madvise(data_ + offset, size_ - offset, MADV_HUGEPAGE);
+}
+
+void prefer_huge_pages(void* start, size_t bytes) {
+  if (std::align(Pages::huge_size, Pages::huge_size, start, bytes) != nullptr) {
+    ::madvise(start, bytes / Pages::huge_size * Pages::huge_size, MADV_HUGEPAGE);
+  }
 }
 
 }  // namespace treadle

@@ -18,6 +18,7 @@ struct TableOptions {
   std::optional<int64_t> header_line;  // from 1; 0 where there is no header
   std::string sheet;                   // a name, or a number from 1
   std::vector<std::string> wanted;     // columns by which the right sheet is known
+  int threads = 0;                     // 0 is one for each core
 };
 
 class Table {
@@ -36,6 +37,8 @@ class Table {
 
   /// Without the spaces around it.
   std::string_view cell(int64_t row, int64_t column) const { return grid_.text_of(grid_.rows[row], fields_[column]); }
+  /// What every cell is a part of.
+  std::string_view text() const { return grid_.text; }
   /// Whether the file holds it as a number, so that it has a decimal point and no other marks.
   bool is_number(int64_t row, int64_t column) const { return grid_.at(grid_.rows[row], fields_[column]).is_number; }
 

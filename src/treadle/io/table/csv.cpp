@@ -1,119 +1,20 @@
 #include "treadle/io/table/csv.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <map>
 
-#include "treadle/base/format.h"
 #include "treadle/io/table/encoding.h"
+#include "treadle/io/table/splitter.h"
 
 namespace treadle {
 namespace {
 
 using io::Grid;
 
-/// Splits a grid's text into cells. A quoted cell is unescaped where it lies, since that only shortens it.
-class Splitter {
- public:
-  Splitter(Grid& grid, size_t start) : grid_(grid), text_(grid.text.data()), size_(grid.text.size()), at_(start) {
-    for (const char letter : {grid.delimiter, '\n', '\r', '\0'}) ends_cell_[static_cast<uint8_t>(letter)] = true;
-    line_ += start > 0 ? 1 : 0;
-  }
-
-  void split(size_t most_rows = SIZE_MAX) {
-    while (at_ < size_ && grid_.rows.size() < most_rows) {
-      first_ = grid_.cells.size();
-      const int64_t line = line_;
-      if (text_[at_] == '#' && is_comment()) {
-        grid_.cells.push_back(grid_.trimmed(at_, line_end()));
-        at_ = line_end();
-      } else {
-        split_row();
-      }
-      at_ += text_[at_] == '\r' && text_[at_ + 1] == '\n' ? 2 : 1;
-      ++line_;
-      grid_.end_row(first_, line);
-      if (grid_.rows.size() == 1000) reserve();
-    }
-  }
-
- private:
-  size_t line_end() const { return std::min(grid_.text.find_first_of("\r\n", at_), size_); }
-
-  /// Above the table, "# made on Monday, by hand" is one cell. "# of rooms,price" is a header.
-  bool is_comment() const {
-    const std::string_view line(text_ + at_, line_end() - at_);
-    const size_t cut = line.find(grid_.delimiter);
-    const bool above = grid_.cells.size() == grid_.rows.size();
-    return above && line.starts_with("# ") && (cut == std::string_view::npos || line.substr(cut + 1).starts_with(' '));
-  }
-
-  void reserve() {
-    const double scale = 1.05 * static_cast<double>(size_) / static_cast<double>(at_);
-    if (grid_.rows.capacity() > 1024) return;
-    grid_.cells.reserve(static_cast<size_t>(scale * static_cast<double>(grid_.cells.size())));
-    grid_.rows.reserve(static_cast<size_t>(scale * static_cast<double>(grid_.rows.size())));
-  }
-
-  bool at_cell_end() const { return ends_cell_[static_cast<uint8_t>(text_[at_])]; }
-
-  void skip_spaces() {
-    while ((text_[at_] == ' ' || text_[at_] == '\t') && !at_cell_end()) ++at_;
-  }
-
-  void split_row() {
-    for (;; ++at_) {
-      skip_spaces();
-      if (text_[at_] == '"') {
-        add_quoted();
-      } else {
-        size_t end = at_;
-        while (!ends_cell_[static_cast<uint8_t>(text_[end])]) ++end;  // the string's own zero stops it
-        grid_.cells.push_back(grid_.trimmed(at_, end));
-        at_ = end;
-      }
-      if (text_[at_] != grid_.delimiter) return;
-    }
-  }
-
-  void add_quoted() {
-    const int64_t line = line_;
-    const size_t begin = ++at_;
-    size_t end = begin;
-    for (; text_[at_] != '"' || text_[at_ + 1] == '"'; ++at_) {
-      if (at_ >= size_) reject(line, "a quote opens here and never closes");
-      if (text_[at_] == '"' || (text_[at_] == '\r' && text_[at_ + 1] == '\n')) ++at_;
-      text_[end] = text_[at_] == '\r' ? '\n' : text_[at_];
-      line_ += text_[end++] == '\n' ? 1 : 0;
-    }
-    ++at_;
-    skip_spaces();
-    if (!at_cell_end()) reject(line, "text follows the closing quote. A quote inside a quoted cell must be doubled");
-    grid_.cells.push_back(grid_.trimmed(begin, end));
-  }
-
-  [[noreturn]] void reject(int64_t line, std::string_view problem) const {
-    fail(ErrorKind::invalid_data, "{}, line {}, column {}: {}.", grid_.source, line, grid_.cells.size() - first_ + 1,
-         problem);
-  }
-
-  Grid& grid_;
-  char* text_;
-  size_t size_;
-  size_t at_;
-  size_t first_ = 0;  // the present row's first cell
-  int64_t line_ = 1;
-  std::array<bool, 256> ends_cell_ = {};
-};
-
 /// How many of the first rows it cuts into one same number of fields, above 1.
 int64_t agreement(std::string_view text, char delimiter) {
-  Grid grid = {.delimiter = delimiter, .text = std::string(text.substr(0, 1 << 20))};
-  try {
-    Splitter(grid, 0).split(200);
-  } catch (const Error&) {  // the rows up to there still count, and the real reading reports it
-  }
+  const Grid grid = io::split_sample(text, delimiter);
   std::map<uint32_t, int64_t> widths;
   for (const Grid::Row& row : grid.rows) ++widths[row.count];
   widths.erase(1);
@@ -163,7 +64,7 @@ Grid io::read_csv(std::string bytes, std::string source, const TableOptions& opt
     start = grid.text.compare(first_end, 2, "\r\n") == 0 ? 7 : 6;
   }
   if (grid.delimiter == 0) grid.delimiter = find_delimiter(grid.text);
-  Splitter(grid, start).split();
+  split_text(grid, start, options.threads);
   return grid;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "treadle/base/format.h"
@@ -51,6 +52,16 @@ std::string wide_encoding(std::string_view bytes) {
   for (size_t at = 0; at < sample; ++at) zeros[at % 2] += bytes[at] == '\0' ? 1 : 0;
   if (zeros[1] > sample / 4 && zeros[0] < sample / 16 + 1) return "UTF-16LE";
   return zeros[0] > sample / 4 && zeros[1] < sample / 16 + 1 ? "UTF-16BE" : "";
+}
+
+bool is_ascii(std::string_view bytes) {
+  uint64_t seen = 0;
+  for (uint64_t word = 0; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+    std::memcpy(&word, bytes.data(), sizeof word);
+    seen |= word;
+  }
+  for (const char letter : bytes) seen |= static_cast<uint8_t>(letter);
+  return (seen & 0x8080808080808080) == 0;
 }
 
 /// Whether the bytes are not UTF-8. A file with much of both is an error, since either reading would garble it.
@@ -102,6 +113,7 @@ std::string decode_table_text(std::string bytes, std::string encoding, std::stri
     fail(ErrorKind::invalid_data, "{}, line {}: this is no text. Give a CSV, TSV or .xlsx file.", source,
          line_at(bytes, zero));
   }
+  if (is_ascii(bytes)) return bytes;
   if (has_single_byte_letters(bytes, source)) {
     bytes = convert(bytes, "Windows-1252", source);
     notes.emplace_back("Read as Windows-1252, since it is not UTF-8. --encoding names another.");

@@ -12,6 +12,8 @@ constexpr std::string_view invisible[] = {"\u00A0", "\u200B", "\u202F", "\uFEFF"
 
 bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\n' || letter == '\r'; }
 
+}  // namespace
+
 std::string_view trim(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
     before = text.size();
@@ -25,23 +27,14 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
-}  // namespace
-
 int64_t Grid::filled(const Row& row) const {
   return std::ranges::count_if(std::span(cells).subspan(row.first, row.count), [](Cell cell) { return cell.size > 0; });
-}
-
-Grid::Cell Grid::trimmed(size_t begin, size_t end) const {
-  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
-  std::string_view part(text.data() + begin, end - begin);
-  if (!part.empty() && !(is_visible(part.front()) && is_visible(part.back()))) part = trim(part);
-  return {.offset = static_cast<uint32_t>(part.data() - text.data()), .size = static_cast<uint32_t>(part.size())};
 }
 
 Grid::Cell Grid::store(std::string_view value, bool is_number) {
   if (text.size() + value.size() > INT32_MAX) fail(ErrorKind::limit, "{} has more than 2 GiB of text.", source);
   text += value;
-  Cell cell = trimmed(text.size() - value.size(), text.size());
+  Cell cell = trimmed(text.data(), text.size() - value.size(), text.size());
   cell.is_number = is_number;
   return cell;
 }

@@ -7,6 +7,9 @@
 
 namespace treadle::io {
 
+/// Without the spaces around it, those that cannot be seen included.
+std::string_view trim(std::string_view text);
+
 /// The cells of a file or a sheet as they stand, before any row is known to be the header. Empty rows are not kept.
 struct Grid {
   static constexpr size_t max_cells = size_t{1} << 29;
@@ -32,7 +35,12 @@ struct Grid {
   int64_t filled(const Row& row) const;
 
   /// A cell for a part of `text`, without the spaces around it.
-  Cell trimmed(size_t begin, size_t end) const;
+  static Cell trimmed(const char* text, size_t begin, size_t end) {
+    const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+    std::string_view part(text + begin, end - begin);
+    if (!part.empty() && !(is_visible(part.front()) && is_visible(part.back()))) part = trim(part);
+    return {.offset = static_cast<uint32_t>(part.data() - text), .size = static_cast<uint32_t>(part.size())};
+  }
   /// The same for new text.
   Cell store(std::string_view value, bool is_number = false);
   /// Makes a row of the cells from `first` on, or drops them if all are empty.
