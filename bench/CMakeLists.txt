@@ -12,3 +12,6 @@ target_link_libraries(constraints PRIVATE treadle::treadle)
 
 add_executable(fit_estimator fit_estimator.cpp)
 target_link_libraries(fit_estimator PRIVATE treadle_ml)
+
+add_executable(read_table read_table.cpp)
+target_link_libraries(read_table PRIVATE treadle_ml)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "treadle/io/table.h"
+
+namespace treadle::ml {
+
+/// A column's cells from `first_row` on, where they are finite numbers with at most a minus, a decimal point and an
+/// exponent. Any other cell gives NaN.
+void read_plain_numbers(const Table& table, int64_t column, int64_t first_row, std::span<double> values);
+
+}  // namespace treadle::ml

@@ -1,0 +1,93 @@
+#include "treadle/ml/table/spelling.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "treadle/ml/table/scan.h"
+
+namespace treadle::ml {
+namespace {
+
+struct Case {
+  std::string_view text;
+  std::optional<double> first;
+  std::optional<double> second;
+};
+
+constexpr std::nullopt_t none = std::nullopt;
+
+void expect_readings(Readings (*read)(std::string_view), std::initializer_list<Case> cases) {
+  for (const Case& one : cases) {
+    EXPECT_EQ(read(one.text).first, one.first) << one.text;
+    EXPECT_EQ(read(one.text).second, one.second) << one.text;
+  }
+}
+
+TEST(Spelling, NumbersHaveAReadingForEachDecimalMark) {
+  expect_readings(read_number, {{"12", 12, 12},
+                                {"1.5", 1.5, none},
+                                {"1,5", none, 1.5},
+                                {"1.234", 1.234, 1234},
+                                {"0,234", none, 0.234},
+                                {"1,234.5", 1234.5, none},
+                                {"-1.234.567,25 €", none, -1234567.25},
+                                {"1\u202F234,5", none, 1234.5},
+                                {"CHF 1'234.50", 1234.5, none},
+                                {"12,34,567", 1234567, none},
+                                {"($1,200.10)", -1200.1, none},
+                                {"$-5", -5, -5},
+                                {"\u22125", -5, -5},
+                                {"5-", -5, -5},
+                                {"+.5", 0.5, none},
+                                {"15.3 %", 0.153, none},
+                                {"1,5E+03", none, 1500},
+                                {"=\"007\"", 7, 7}});
+  for (const char* text :
+       {"", "-", "$", ".", "1.2.3", "12 34", "--5", "5 kg", "1e", "0x10", "2024-03-05", "()", "1,23,4"}) {
+    EXPECT_FALSE(read_number(text).any()) << text;
+  }
+}
+
+TEST(Spelling, PlainNumbersHaveTheBitsThatStrtodGives) {
+  std::mt19937 random(1);
+  io::Grid grid;
+  for (uint32_t row = 0; row < 20'000; ++row) {
+    std::string text = random() % 2 == 0 ? "-" : "";
+    for (size_t digit = random() % 10; digit < 10; ++digit) text += static_cast<char>('0' + random() % 10);
+    text += random() % 4 > 0 ? "." : "";
+    for (size_t digit = random() % 11; digit < 10; ++digit) text += static_cast<char>('0' + random() % 10);
+    grid.cells.push_back(grid.store(text, true));
+    grid.end_row(row, row + 1);
+  }
+  const Table table(std::move(grid), std::vector<std::string>{"x"});
+  const Scan scan = scan_column(table, 0, {}, {});
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    ASSERT_EQ(scan.values[row], std::strtod(std::string(table.cell(row, 0)).c_str(), nullptr)) << table.cell(row, 0);
+  }
+}
+
+// The counts are from Python's datetime: 5 March 2024 is day 19,787, and 3 May is day 19,846.
+TEST(Spelling, DatesHaveAReadingForEachOrder) {
+  expect_readings(read_date, {{"2024-03-05", 19787, 19787},
+                              {"2024/3/5", 19787, 19787},
+                              {"05/03/2024", 19787, 19846},
+                              {"3-5-24", 19846, 19787},
+                              {"13/03/2024", 19795, none},
+                              {"05.03.2024", 19787, 19787},
+                              {"5-Mar-24", 19787, 19787},
+                              {"Tuesday, March 5th, 2024", 19787, 19787},
+                              {"2024-03", 19783, 19783},
+                              {"2024-03-05T12:00:00Z", 19787.5, 19787.5},
+                              {"2024-03-05 20:00:00.000+02:00", 19787.75, 19787.75},
+                              {"3/13/2024 12:00 AM", none, 19795},
+                              {"1969-12-31 6:00 pm", -0.25, -0.25}});
+  for (const char* text :
+       {"", "2023-02-29", "13/13/2024", "1.2.10", "12:30", "March", "10-20", "2024-03-05 x", "1/2"}) {
+    EXPECT_FALSE(read_date(text).any()) << text;
+  }
+}
+
+}  // namespace
+}  // namespace treadle::ml
