@@ -26,7 +26,7 @@ treadle_layer(engine USES nn text)
 treadle_layer(measure USES engine models)
 treadle_layer(train USES optim models)
 treadle_layer(ml USES io sci backends/cpu)
-treadle_layer(server USES engine models)
+treadle_layer(server USES engine models ml)
 
 include(cmake/instruction_sets.cmake)
 include(cmake/estimators.cmake)

@@ -43,5 +43,7 @@ std::unique_ptr<Command> make_bench();
 std::unique_ptr<Command> make_trace();
 std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_convert();
+std::unique_ptr<Command> make_fit();
+std::unique_ptr<Command> make_predict();
 
 }  // namespace treadle::cli

@@ -39,6 +39,9 @@ constexpr auto commands = std::to_array<CommandEntry>({
      make_profile},
     {"convert", "Write a model as a Hugging Face folder, perhaps with an adapter merged in",
      "treadle convert HuggingFaceTB/SmolLM2-135M-Instruct my-model --adapter my-adapter", make_convert},
+    {"fit", "Fit a classic model to a table",
+     "treadle fit boosting sales.csv --target churned --cv 5 --output churn.apr", make_fit},
+    {"predict", "Apply a fitted model to a table", "treadle predict churn.apr new.csv --probabilities", make_predict},
 });
 
 std::string help_command(int count, char** arguments) {

@@ -7,6 +7,7 @@
 #include "signals.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
+#include "treadle/ml/table/table_model.h"
 #include "treadle/server/cache_size.h"
 #include "treadle/server/server.h"
 
@@ -18,7 +19,7 @@ class Serve : public Command {
   void declare(Flags& flags) override {
     flags.add({.kind = Flag::Kind::positionals,
                .name = "MODEL",
-               .help = "One or more: a .gguf file, a Hugging Face folder, or a hub name",
+               .help = "One or more: a .gguf file, a Hugging Face folder, a hub name, or an .apr file of `fit`",
                .set = [this](const std::string& name) { names_.push_back(name); }});
     flags.add({.name = "--host",
                .value_name = "ADDRESS",
@@ -114,6 +115,13 @@ class Serve : public Command {
     std::vector<LoadedModel> generators;
     for (const std::string& name : names_) {
       if (&name != &names_.front()) load.adapters.clear();
+      if (ml::is_table_model(name)) {
+        if (!load.adapters.empty()) throw UsageError("--adapter is for the first MODEL, which must generate text.");
+        ml::TableModel model = ml::TableModel::load(name, model_.threads);
+        note(formatted("{}: predicts from {} columns, at /v1/predict.", name, model.inputs().size()));
+        server.add(name, std::move(model), aliases_of(name));
+        continue;
+      }
       if (!is_encoder(name, load.reporter)) {
         load.backend = generators.emplace_back(load_model(name, load)).backend;
         continue;

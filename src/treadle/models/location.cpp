@@ -21,6 +21,10 @@ Location locate(const std::string& name, HubFiles files, const Reporter& reporte
     path = Hub(HubOptions::from_environment(reporter)).resolve(name, files);
   }
   if (fs::is_directory(path)) return {.path = path, .folder = path};
+  if (path.extension() == ".apr") {
+    fail(ErrorKind::unsupported,
+         "{}: language models are not read from .apr. One that `fit` saved is for `predict` or `serve`.", name);
+  }
   if (path.extension() == ".safetensors" || path.string().ends_with(".safetensors.index.json")) {
     return {.path = path, .folder = path.has_parent_path() ? path.parent_path() : "."};
   }

@@ -29,7 +29,7 @@ bool is_named(const ServedModel& model, std::string_view name) {
 /// "SmolLM2-135M" of "owner/SmolLM2-135M", and "model" of "folder/model.gguf".
 std::string_view last_part(std::string_view name) {
   name = without_suffix(name, "/");
-  return without_suffix(name.substr(name.rfind('/') + 1), ".gguf");
+  return without_suffix(without_suffix(name.substr(name.rfind('/') + 1), ".gguf"), ".apr");
 }
 
 bool has_file_name(const ServedModel& model, std::string_view name) {
@@ -49,6 +49,7 @@ HttpError unknown_name(const std::string& name, const std::string& known) {
 
 const char* describe(Skill skill) {
   if (skill == Skill::generating) return "generate text";
+  if (skill == Skill::predicting) return "predict from a table's rows";
   return skill == Skill::embedding ? "make embeddings" : "rank documents";
 }
 
@@ -66,6 +67,10 @@ ServedModel::ServedModel(Engine engine, std::vector<std::string> aliases)
   prompter_.emplace(text, name_);
   publish_stats();
 }
+
+ServedModel::ServedModel(std::string name, std::shared_ptr<const ml::TableModel> model,
+                         std::vector<std::string> aliases)
+    : name_(std::move(name)), aliases_(std::move(aliases)), table_model_(std::move(model)) {}
 
 ServedModel::ServedModel(std::string name, Encoder encoder, std::vector<std::string> aliases)
     : name_(std::move(name)), aliases_(std::move(aliases)), encoder_(std::move(encoder)) {}
@@ -86,15 +91,20 @@ std::string ServedModel::adapter_for(const std::optional<std::string>& name) con
 }
 
 Skill ServedModel::skill() const {
+  if (table_model_) return Skill::predicting;
   if (engine_) return Skill::generating;
   return encoder_->labels().empty() ? Skill::embedding : Skill::ranking;
 }
 
 const Tokenizer& ServedModel::tokenizer() const {
+  if (table_model_) throw HttpError(400, formatted("{} is a model of tables. It has no tokens.", name_));
   return engine_ ? *engine_->model().text->tokenizer : encoder_->tokenizer();
 }
 
-int64_t ServedModel::context() const { return engine_ ? engine_->model().context : encoder_->context(); }
+int64_t ServedModel::context() const {
+  if (table_model_) return 0;
+  return engine_ ? engine_->model().context : encoder_->context();
+}
 
 EngineStats ServedModel::stats() const {
   const std::lock_guard lock(mutex_);

@@ -12,16 +12,21 @@
 #include "treadle/models/encoder.h"
 #include "treadle/server/prompter.h"
 
+namespace treadle::ml {
+class TableModel;
+}
+
 namespace treadle::server {
 
 /// What a route needs of a model.
-enum class Skill { any, generating, embedding, ranking };
+enum class Skill { any, generating, embedding, ranking, predicting };
 
 /// One model of a server. Its engine or encoder computes only on the compute thread.
 class ServedModel {
  public:
   ServedModel(Engine engine, std::vector<std::string> aliases);
   ServedModel(std::string name, Encoder encoder, std::vector<std::string> aliases);
+  ServedModel(std::string name, std::shared_ptr<const ml::TableModel> model, std::vector<std::string> aliases);
 
   const std::string& name() const { return name_; }
   const std::vector<std::string>& aliases() const { return aliases_; }
@@ -31,6 +36,7 @@ class ServedModel {
   /// adapter answers to any other, and among several an unknown name is an HttpError.
   std::string adapter_for(const std::optional<std::string>& name) const;
   Skill skill() const;
+  /// A model of tables has no tokenizer, which is an HttpError, and a context of 0.
   const Tokenizer& tokenizer() const;
   int64_t context() const;
 
@@ -42,6 +48,8 @@ class ServedModel {
   void publish_stats();
 
   Encoder& encoder() { return *encoder_; }
+  /// For any thread.
+  const ml::TableModel& table_model() const { return *table_model_; }
 
   /// Holds places for that many sequences while it lives. Where too many would wait, it is an HttpError.
   std::shared_ptr<void> reserve(int64_t sequences, int64_t most_waiting);
@@ -52,6 +60,7 @@ class ServedModel {
   std::optional<Engine> engine_;
   std::optional<Prompter> prompter_;
   std::optional<Encoder> encoder_;
+  std::shared_ptr<const ml::TableModel> table_model_;
 
   mutable std::mutex mutex_;
   EngineStats stats_;

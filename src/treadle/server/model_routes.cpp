@@ -26,6 +26,7 @@ Json::Array entries(Catalog& catalog, Describe describe) {
 
 /// In Ollama's words.
 Json capabilities(const ServedModel& model) {
+  if (model.skill() == Skill::predicting) return Json::Array{"predict"};
   if (model.skill() != Skill::generating)
     return Json::Array{model.skill() == Skill::embedding ? "embedding" : "rerank"};
   Json::Array list = {"completion", "tools"};

@@ -58,6 +58,7 @@ constexpr Route routes[] = {
     {"POST", "/api/show", ollama_show},
     {"GET", "/api/version", version, true},
     {"POST", "/v1/rerank", rerank},
+    {"POST", "/v1/predict", predict},
     {"POST", "/tokenize", tokenize},
     {"POST", "/detokenize", detokenize},
     {"GET", "/metrics", metrics},

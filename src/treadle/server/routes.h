@@ -38,6 +38,7 @@ void ollama_embed(const RouteInput& input);
 /// The older route, for one text.
 void ollama_embedding(const RouteInput& input);
 void rerank(const RouteInput& input);
+void predict(const RouteInput& input);
 
 void list_models(const RouteInput& input);
 void describe_model(const RouteInput& input);

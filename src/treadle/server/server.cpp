@@ -1,6 +1,7 @@
 #include "treadle/server/server.h"
 
 #include "treadle/base/format.h"
+#include "treadle/ml/table/table_model.h"
 #include "treadle/server/router.h"
 
 namespace treadle::server {
@@ -27,6 +28,10 @@ void Server::add(Engine engine, std::vector<std::string> aliases) {
 
 void Server::add(std::string name, Encoder encoder, std::vector<std::string> aliases) {
   parts_->catalog.add(std::move(name), std::move(encoder), std::move(aliases));
+}
+
+void Server::add(std::string name, ml::TableModel model, std::vector<std::string> aliases) {
+  parts_->catalog.add(std::move(name), std::make_shared<const ml::TableModel>(std::move(model)), std::move(aliases));
 }
 
 std::string Server::url() const { return parts_->listener.url(); }

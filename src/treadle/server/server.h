@@ -9,6 +9,10 @@
 #include "treadle/models/encoder.h"
 #include "treadle/server/guard.h"
 
+namespace treadle::ml {
+class TableModel;
+}
+
 namespace treadle::server {
 
 /// Where a request's tokens come from. It is called on the engine's thread, and may change the request first.
@@ -39,6 +43,7 @@ class Server {
   /// Before `run`. All models compute on one thread, so they may share a backend.
   void add(Engine engine, std::vector<std::string> aliases = {});
   void add(std::string name, Encoder encoder, std::vector<std::string> aliases = {});
+  void add(std::string name, ml::TableModel model, std::vector<std::string> aliases = {});
 
   /// As in "http://127.0.0.1:8080".
   std::string url() const;
