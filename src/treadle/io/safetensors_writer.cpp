@@ -51,7 +51,8 @@ void write_safetensors(AtomicFile& file, const std::vector<OutgoingTensor>& tens
   // The format allows no gaps, so the widest values come first to keep every tensor aligned.
   std::vector<const OutgoingTensor*> ordered;
   for (const OutgoingTensor& tensor : tensors) ordered.push_back(&tensor);
-  std::ranges::stable_sort(ordered, std::greater(), [](const auto* tensor) { return block_bytes(tensor->spec.dtype); });
+  std::ranges::sort(ordered, {},
+                    [](const auto* tensor) { return std::pair(-block_bytes(tensor->spec.dtype), tensor); });
 
   const std::string header = header_of(ordered, metadata);
   const uint64_t length = header.size();
