@@ -51,8 +51,7 @@ class Train : public Command {
     }
     if (!group->leads()) return;
     if (json_) return print_json(result_json(trainer.model(), history, group->size()));
-    note(formatted("Saved. Try it with: treadle run {}",
-                   trainer.model().is_adapter() ? options_.model + " --adapter " + output_ : output_));
+    note("Saved. Try it with: " + command_to_try(trainer.model()));
     print(output_ + "\n");
   }
 
@@ -107,6 +106,12 @@ class Train : public Command {
     if (!overlong_.empty()) options_.overlong = overlong_ == "drop" ? train::Overlong::drop : train::Overlong::truncate;
     if (recompute_ != "auto")
       options_.recompute = recompute_ == "on" ? train::Recompute::always : train::Recompute::never;
+  }
+
+  std::string command_to_try(const TrainableModel& model) const {
+    std::string command = "treadle run " + (model.is_adapter() ? options_.model + " --adapter " + output_ : output_);
+    if (!model_.quantize.empty()) command += " --quantize " + model_.quantize;
+    return options_.raw || !model.loaded().text->chat_template ? command + " --raw" : command;
   }
 
   Json result_json(const TrainableModel& model, const train::History& history, int ranks) const {

@@ -31,7 +31,7 @@ def floats(path):
 
 
 class TrainTest(TreadleTest):
-    def lora(self, output, *more, steps=60, batch=128):
+    def lora(self, output, *more, steps=100, batch=128):
         run = ["--data", CHATS, "--output", self.folder / output, "--lora", 4, "--learning-rate", 0.01]
         return ["train", CHAT, *run, "--steps", steps, "--batch-tokens", batch, "--threads", 1, *more]
 
@@ -63,6 +63,8 @@ class Results(TrainTest):
         self.assertGreater(min(result["tokens_per_s"], result["peak_memory_bytes"]), 0)
         self.assertEqual([line["loss"] for line in self.metrics("out") if "loss" in line], result["losses"])
         self.assertEqual(len(ElementTree.parse(output / "loss.svg").findall("{*}polyline")), 2)
+        answer = self.json("run", *model, "--adapter", output, "--prompt", "Why 77?", "--max-tokens", 20, *GREEDY)
+        self.assertEqual((answer["text"], answer["finish_reason"]), ("red clouds", "stop"))
 
     def test_a_bare_config_learns_bytes_or_takes_a_tokenizer(self):
         config = Path(shutil.copy(CHAT / "config.json", self.folder))

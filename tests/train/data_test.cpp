@@ -262,6 +262,7 @@ TEST(PlainText, EveryTokenOfALongFileIsLearnedOnce) {
     std::vector<TokenId> expected = config.tokenizer->encode(text);
     expected.push_back(config.tokenizer->eos().value());
     EXPECT_TRUE(joined == expected);
+    EXPECT_EQ(corpus.targets(), std::ssize(expected) - 1);
     EXPECT_EQ(corpus_of("\xEF\xBB\xBF" + windows, config, {.window = 100}, "book.txt").digest(), corpus.digest());
   }
 }

@@ -36,6 +36,8 @@ void write_byte_tokenizer(const std::filesystem::path& folder, int64_t vocabular
   make_folder(folder);
   write_file(folder / "tokenizer.json", tokenizer.dump(true));
   write_file(folder / "tokenizer_config.json", config.dump(true));
+  // Otherwise transformers stops on the family's usual id, which is now some byte.
+  if (vocabulary > 256) write_file(folder / "generation_config.json", Json(Object{{"eos_token_id", 256}}).dump(true));
 }
 
 }  // namespace treadle::train

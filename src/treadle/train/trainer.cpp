@@ -90,7 +90,7 @@ class Trainer::Run {
     const Split& split = plan_.split;
     reporter().note(formatted("{} ({}): {} tokens to train on, {} of them learned, and {} held out.",
                               options_.data.string(), notes, with_commas(total_rows(corpus_, split.training)),
-                              with_commas(total_targets(corpus_, split.training)),
+                              with_commas(corpus_.targets() - total_targets(corpus_, split.held_out)),
                               with_commas(total_rows(corpus_, split.held_out))));
     int64_t values = 0;
     for (const ModelParameter& parameter : model_.parameters()) values += parameter.tensor.count();

@@ -22,6 +22,7 @@ struct Footer {
   uint64_t words = 0;  // even, which aligns the ends
   uint64_t samples = 0;
   uint64_t note_bytes = 0;
+  uint64_t targets = 0;
   uint64_t digest = 0;
 };
 
@@ -50,6 +51,7 @@ Corpus::Corpus(const std::filesystem::path& path) : file_(std::make_shared<Mappe
 
   words_ = {reinterpret_cast<const uint32_t*>(bytes.data() + sizeof header), footer.words};
   ends_ = {reinterpret_cast<const uint64_t*>(words_.data() + words_.size()), footer.samples};
+  targets_ = static_cast<int64_t>(footer.targets);
   digest_ = footer.digest;
   uint64_t begin = 0;
   for (const uint64_t marked : ends_) {
@@ -89,6 +91,7 @@ CorpusWriter::CorpusWriter(const std::filesystem::path& path) : file_(path) { fi
 void CorpusWriter::add(const Sample& sample, bool continues_record) {
   for (size_t i = 0; i < sample.tokens.size(); ++i) {
     pending_.push_back(static_cast<uint32_t>(sample.tokens[i]) | (sample.learned[i] ? 0 : unlearned));
+    targets_ += sample.learned[i] ? 1 : 0;
   }
   tokens_ += sample.tokens.size();
   ends_.push_back(tokens_ | (continues_record ? continued : 0));
@@ -108,7 +111,7 @@ void CorpusWriter::commit(const std::vector<std::string>& notes) {
   std::string lines;
   for (const std::string& note : notes) lines += note + "\n";
   file_.write(lines);
-  file_.write(bytes_of(Footer{tokens_ + tokens_ % 2, ends_.size(), lines.size(), digest_.value()}));
+  file_.write(bytes_of(Footer{tokens_ + tokens_ % 2, ends_.size(), lines.size(), targets_, digest_.value()}));
   file_.commit();
 }
 

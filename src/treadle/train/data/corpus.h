@@ -29,6 +29,8 @@ class Corpus {
   int64_t rows(int64_t index) const { return std::ssize(words(index)) - 1; }
   /// How many of its tokens are learned.
   int64_t targets(int64_t index) const;
+  /// Of all samples, without reading them.
+  int64_t targets() const { return targets_; }
   bool continues_record(int64_t index) const;
 
   /// Of the samples, however the file that they came from was saved.
@@ -42,6 +44,7 @@ class Corpus {
   std::shared_ptr<MappedFile> file_;
   std::span<const uint32_t> words_;
   std::span<const uint64_t> ends_;
+  int64_t targets_ = 0;
   uint64_t digest_ = 0;
   std::vector<std::string> notes_;
 };
@@ -62,6 +65,7 @@ class CorpusWriter {
   std::vector<uint32_t> pending_;
   std::vector<uint64_t> ends_;
   uint64_t tokens_ = 0;
+  uint64_t targets_ = 0;
   Digest digest_;
 };
 

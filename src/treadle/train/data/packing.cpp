@@ -14,7 +14,7 @@ void shuffle(Indices& items, uint64_t key) {
 }
 
 void sort_longest_first(const Corpus& corpus, Indices& samples) {
-  std::ranges::stable_sort(samples, std::greater{}, [&](int64_t index) { return corpus.rows(index); });
+  std::ranges::sort(samples, {}, [&](int64_t index) { return std::pair(-corpus.rows(index), index); });
 }
 
 Indices record_at(const Corpus& corpus, int64_t first) {

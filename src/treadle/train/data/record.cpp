@@ -198,9 +198,11 @@ Record parse_record(const Json& record, bool raw) {
   if (const Json* text = record.find("text")) return Document{text->string("`text`")};
 
   Json::Array keys;
-  for (const auto& field : fields) keys.emplace_back(field.first);
+  for (const auto& [key, value] : fields) {
+    if (!value.is_null()) keys.emplace_back(key);
+  }
   fail(ErrorKind::invalid_data,
-       "the record has the fields {}, but needs `text`, `messages`, `conversations`, `prompt` with `completion`, or "
+       "the record has values for {}, but needs `text`, `messages`, `conversations`, `prompt` with `completion`, or "
        "`instruction` with `output`.",
        Json(keys).dump().substr(0, 200));
 }
