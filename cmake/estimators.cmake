@@ -9,3 +9,7 @@ foreach(name avx2 avx512 neon)
     target_sources(treadle_ml PRIVATE $<TARGET_OBJECTS:treadle_estimators_${name}>)
   endif()
 endforeach()
+
+# Loops along a row, of unknown length, which -O2 leaves scalar.
+set_source_files_properties(src/treadle/ml/kmeans/lloyd.cpp src/treadle/ml/preprocessing/scalers.cpp
+                            PROPERTIES COMPILE_OPTIONS -O3)

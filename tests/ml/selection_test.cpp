@@ -14,6 +14,7 @@
 #include "treadle/ml/naive_bayes.h"
 #include "treadle/ml/pca.h"
 #include "treadle/ml/pipeline.h"
+#include "treadle/ml/preprocessing/columns.h"
 #include "treadle/ml/preprocessing/encoders.h"
 #include "treadle/ml/preprocessing/imputer.h"
 #include "treadle/ml/preprocessing/scalers.h"
@@ -58,6 +59,28 @@ TEST(Preprocessing, KeepsAnEmptyColumnAndRefusesUnseenCategories) {
   EXPECT_EQ(encoder.sources(), (std::vector<int64_t>{0, 1, 1}));
   EXPECT_ERROR(encoder.transform(values({9, 3}, {1, 2})), "3 in row 0, column 1 is an unseen category");
   EXPECT_ERROR(OneHotEncoder({.columns = {{2}}}).fit(x), "no column 2");
+}
+
+TEST(Preprocessing, QuantilesOfLongColumnsAreExact) {
+  constexpr int64_t rows = 9000;
+  std::vector<double> cells;
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto mixed = static_cast<double>(row * 7919 % rows);
+    cells.insert(cells.end(),
+                 {mixed, static_cast<double>(row % 2), 4, row % 3 == 0 ? NAN : -mixed, row == 77 ? 2 : NAN, mixed});
+  }
+  // The rows that the first guess samples are all outliers here.
+  for (int i = 0; i < 450; ++i) cells[6 * static_cast<int64_t>(std::fmod(i * 0.6180339887498949, 1) * rows) + 5] = 1e6;
+  const Matrix x(values(cells, {rows, 6}));
+  ThreadPool pool(2);
+  for (int64_t column = 0; column < 6; ++column) {
+    std::vector<double> sorted = x.column(column);
+    std::erase_if(sorted, [](double value) { return std::isnan(value); });
+    std::ranges::sort(sorted);
+    const size_t last = sorted.size() - 1;
+    EXPECT_EQ(column_quantiles(x, 0.5, pool).values[column], (sorted[last / 2] + sorted[(last + 1) / 2]) / 2) << column;
+    EXPECT_EQ(column_quantiles(x, 1, pool).values[column], sorted[last]) << column;
+  }
 }
 
 TEST(Preprocessing, NumbersLabels) {

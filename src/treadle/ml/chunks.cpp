@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "treadle/ml/routines.h"
+
 namespace treadle::ml {
 
 void for_chunks(ThreadPool& pool, int64_t rows, int64_t chunk, const std::function<void(int64_t, int64_t)>& work) {
@@ -41,6 +43,18 @@ void for_blocks(const Matrix& x, int64_t begin, int64_t end,
     const int64_t rows = std::min(block, end - first);
     work(x.read_rows(first, first + rows, buffer), first, rows);
   }
+}
+
+bool all_finite(const Matrix& x, bool allow_nan, ThreadPool& pool) {
+  std::atomic<bool> clean = true;
+  for_chunks(pool, x.rows() * x.columns(), 1 << 17, [&](int64_t begin, int64_t end) {
+    if (!clean) return;
+    const bool allowed = x.dtype() == DType::f32
+                             ? routines().allowed_floats(x.data<float>() + begin, end - begin, allow_nan)
+                             : routines().allowed_doubles(x.data<double>() + begin, end - begin, allow_nan);
+    if (!allowed) clean = false;
+  });
+  return clean;
 }
 
 }  // namespace treadle::ml

@@ -25,4 +25,7 @@ std::vector<double> sum_chunks(ThreadPool& pool, int64_t rows, int64_t chunk, in
 void for_blocks(const Matrix& x, int64_t begin, int64_t end,
                 const std::function<void(const double* block, int64_t first, int64_t rows)>& work);
 
+/// Whether no value is infinite, and none NaN unless that is allowed.
+bool all_finite(const Matrix& x, bool allow_nan, ThreadPool& pool);
+
 }  // namespace treadle::ml

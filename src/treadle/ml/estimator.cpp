@@ -9,7 +9,6 @@
 #include "treadle/base/system.h"
 #include "treadle/ml/chunks.h"
 #include "treadle/ml/metrics.h"
-#include "treadle/ml/routines.h"
 #include "treadle/ml/state.h"
 #include "treadle/ml/statistics.h"
 
@@ -17,14 +16,7 @@ namespace treadle::ml {
 namespace {
 
 void check_values(const Matrix& x, const Traits& traits, ThreadPool& pool) {
-  std::atomic<bool> clean = true;
-  for_chunks(pool, x.rows() * x.columns(), 1 << 17, [&](int64_t begin, int64_t end) {
-    const bool allowed = x.dtype() == DType::f32
-                             ? routines().allowed_floats(x.data<float>() + begin, end - begin, traits.takes_missing)
-                             : routines().allowed_doubles(x.data<double>() + begin, end - begin, traits.takes_missing);
-    if (!allowed) clean = false;
-  });
-  if (clean) return;
+  if (all_finite(x, traits.takes_missing, pool)) return;
   for (int64_t i = 0; i < x.rows() * x.columns(); ++i) {
     const int64_t row = i / x.columns();
     const int64_t column = i % x.columns();

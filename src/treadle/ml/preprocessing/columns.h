@@ -9,21 +9,19 @@
 
 namespace treadle::ml {
 
-/// Calls `work(column, values)` with each column's values that are not missing.
-inline void for_columns(const Matrix& x, ThreadPool& pool,
-                        const std::function<void(int64_t column, std::vector<double>& values)>& work) {
-  constexpr int64_t together = 4;  // neighbours share a cache line, so they are gathered in one pass
-  for_chunks(pool, x.columns(), together, [&](int64_t begin, int64_t end) {
-    std::vector<std::vector<double>> columns(end - begin);
-    for (std::vector<double>& values : columns) values.reserve(x.rows());
-    for (int64_t row = 0; row < x.rows(); ++row) {
-      for (int64_t column = begin; column < end; ++column) {
-        if (const double value = x.at(row, column); !std::isnan(value)) columns[column - begin].push_back(value);
-      }
-    }
-    for (int64_t column = begin; column < end; ++column) work(column, columns[column - begin]);
-  });
-}
+using ColumnWork = std::function<void(int64_t column, std::vector<double>& values)>;
+
+/// Calls `work` with the values that are not missing, for some columns or for all.
+void for_columns(const Matrix& x, std::span<const int64_t> columns, ThreadPool& pool, const ColumnWork& work);
+void for_columns(const Matrix& x, ThreadPool& pool, const ColumnWork& work);
+
+struct ColumnQuantiles {
+  std::vector<double> values;  // 0 for a column without any
+  std::vector<double> counts;  // of the values that are not missing
+};
+
+/// Exact, and nearly always from one pass that keeps only the values near each quantile.
+ColumnQuantiles column_quantiles(const Matrix& x, double fraction, ThreadPool& pool);
 
 /// [rows, width] in the dtype of `x`. `work(row, from, to)` fills one row of it, which starts as zeros.
 template <class Work>

@@ -40,16 +40,17 @@ void OneHotEncoder::bind_options(OptionList& list) {
 }
 
 void OneHotEncoder::learn(const Examples& examples, ThreadPool& pool) {
-  std::vector<bool> chosen(features(), !options_.columns);
+  std::set<int64_t> chosen;
+  for (int64_t column = 0; !options_.columns && column < features(); ++column) chosen.insert(column);
   for (const int64_t column : options_.columns.value_or(std::vector<int64_t>{})) {
     if (column >= features()) {
       fail(ErrorKind::invalid_argument, "one-hot: there is no column {}, since x has {}.", column, features());
     }
-    chosen[column] = true;
+    chosen.insert(column);
   }
   categories_.assign(features(), {});
-  for_columns(examples.x, pool, [&](int64_t column, const std::vector<double>& values) {
-    if (!chosen[column]) return;
+  const std::vector<int64_t> columns(chosen.begin(), chosen.end());
+  for_columns(examples.x, columns, pool, [&](int64_t column, const std::vector<double>& values) {
     categories_[column] = distinct(values);
     if (std::ssize(values) < examples.x.rows()) categories_[column].push_back(std::numeric_limits<double>::quiet_NaN());
   });

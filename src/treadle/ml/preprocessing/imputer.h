@@ -12,7 +12,8 @@ struct ImputerOptions {
   bool add_indicator = false;  // appends a column of 0 and 1 for each column that had a missing value at `fit`
 };
 
-/// Replaces missing values, column by column. It never drops a column.
+/// Replaces missing values, column by column. It never drops a column. With nothing to replace or add, `transform`
+/// returns a view of x.
 class Imputer final : public Estimator {
  public:
   explicit Imputer(const ImputerOptions& options = {}) : options_(options) {}

@@ -106,17 +106,15 @@ void RobustScaler::bind_options(OptionList& list) {
 }
 
 void RobustScaler::learn(const Examples& examples, ThreadPool& pool) {
-  std::vector<double> centers(features());
+  const auto at = [&](double percent) { return column_quantiles(examples.x, percent / 100, pool).values; };
+  const std::vector<double> medians = at(50);
   std::vector<double> scales(features(), 1);
-  for_columns(examples.x, pool, [&](int64_t column, std::vector<double>& values) {
-    if (values.empty()) return;
-    const double median = quantile_of(values, 0.5);
-    const double low = quantile_of(values, options_.quantile_range.first / 100);
-    const double high = quantile_of(values, options_.quantile_range.second / 100);
-    if (options_.with_centering) centers[column] = median;
-    if (options_.with_scaling) scales[column] = usable_scale(high - low, median);
-  });
-  set_lines(std::move(centers), std::move(scales));
+  if (options_.with_scaling) {
+    const std::vector<double> low = at(options_.quantile_range.first);
+    const std::vector<double> high = at(options_.quantile_range.second);
+    for (int64_t j = 0; j < features(); ++j) scales[j] = usable_scale(high[j] - low[j], medians[j]);
+  }
+  set_lines(options_.with_centering ? medians : std::vector<double>(features()), std::move(scales));
 }
 
 }  // namespace treadle::ml
