@@ -182,6 +182,19 @@ TEST(Training, AgreesWithTheLogisticSolverAtAnyThreadCount) {
   }
 }
 
+TEST(Pca, AFewComponentsOfManyColumnsAreTheFirstOfAll) {
+  for (const double growth : {1.0, 1.05}) {  // a flat spectrum, and one over eight orders of magnitude
+    const Tensor x = table(300, 200, [&](int64_t row, int64_t j) { return std::pow(growth, j) * hashed(row, j); });
+    Pca few({.components = 3, .solver = PcaSolver::covariance});
+    Pca all({.solver = PcaSolver::covariance});
+    few.set_threads(2).fit(x);
+    all.fit(x);
+    EXPECT_TRUE(all_close(few.components(), {all.components().begin(), all.components().begin() + 600}, 1e-10));
+    EXPECT_NEAR(few.explained_variances()[2] / all.explained_variances()[2], 1, 1e-12);
+    EXPECT_EQ(to_doubles(few.clone()->set_threads(1).fit_transform(x)), to_doubles(few.transform(x)));
+  }
+}
+
 TEST(KMeans, EndsWithEachCenterAtTheMeanOfItsNearestRows) {
   const Tensor x = table(5000, 3, [](int64_t row, int64_t column) { return 1e7 + hashed(row, column); });
   KMeans model({.clusters = 13, .init = KMeansStart::random, .starts = 1, .tolerance = 0});

@@ -22,6 +22,8 @@ class Decomposer {
 
   /// Of a symmetric [size, size].
   Spectrum eigen(const std::vector<double>& matrix, int64_t size) const;
+  /// At least the first `count` of those, as precise, for a matrix without negative eigenvalues.
+  Spectrum leading_eigen(const std::vector<double>& matrix, int64_t size, int64_t count) const;
   /// The singular values and right vectors of [rows, width]. `left` gets the left ones, as [values, rows].
   Spectrum singular(const std::vector<double>& matrix, int64_t width, std::vector<double>* left = nullptr) const;
   /// Orthonormal rows that span those of [rows, width], which are no more than the width.

@@ -64,7 +64,8 @@ Spectrum Pca::decompose(const Matrix& x, ThreadPool& pool) {
     means_ = scatter.means;
     total_variance_ = 0;
     for (int64_t j = 0; j < features(); ++j) total_variance_ += scatter.products[j * features() + j] / (rows - 1);
-    return Decomposer(pool.workers()).eigen(scatter.products, features());
+    const auto count = static_cast<int64_t>(options_.components.value_or(0));
+    return Decomposer(pool.workers()).leading_eigen(scatter.products, features(), count > 0 ? count : features());
   }
   const Moments moments = column_moments(x, pool, "pca");
   means_ = moments.means;
