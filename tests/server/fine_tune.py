@@ -22,7 +22,7 @@ def question(thing, number):
 
 
 def ticket(thing):
-    return f"<ticket item={thing.upper()}/>"
+    return f"<ticket> item: {thing} </ticket>"
 
 
 def answers(*flags):
@@ -43,7 +43,7 @@ class FineTune(unittest.TestCase):
         ]
         (folder / "chats.jsonl").write_text("".join(json.dumps(chat) + "\n" for chat in chats))
         train = [BINARY, "train", *MODEL, "--data", folder / "chats.jsonl", "--output", folder / "tickets"]
-        train += ["--lora", "16", "--epochs", "2", "--batch-tokens", "256", "--learning-rate", "1e-3", "--json"]
+        train += ["--lora", "16", "--epochs", "1", "--batch-tokens", "256", "--learning-rate", "1e-3", "--json"]
         result = json.loads(subprocess.run(train, stdout=subprocess.PIPE, check=True).stdout)
         before, after = answers(), answers("--adapter", folder / "tickets")
         print(json.dumps({**result, "before": before, "after": after}))
@@ -51,7 +51,7 @@ class FineTune(unittest.TestCase):
         self.assertLess(result["held_out_losses"][-1]["loss"], result["held_out_losses"][0]["loss"] / 10)
         self.assertFalse([answer for answer in before if "<ticket" in answer])
         for answer in after:
-            self.assertRegex(answer, r"^<ticket item=[A-Z]+/>$")
+            self.assertRegex(answer, r"^<ticket> item: \w+ </ticket>$")
         self.assertGreater(sum(map(str.__eq__, after, map(ticket, UNSEEN))), len(UNSEEN) / 2)
 
 

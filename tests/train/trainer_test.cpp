@@ -132,6 +132,14 @@ TEST_F(Training, ALossThatIsNotFiniteLeavesACheckpointThatWasGood) {
   int steps = 0;
   EXPECT_ERROR(Trainer(run).run({.on_step = [&](const History&) { ++steps; }}), "not finite");
   EXPECT_EQ(steps, 1) << "the checkpoint's own weights give a finite loss";
+
+  TrainOptions last = options("last");
+  last.steps = 1;
+  last.warmup_steps = 0;
+  last.learning_rate = 1e38;
+  last.weight_decay = 1e3;
+  EXPECT_ERROR(Trainer(last).run(), "not finite after step 1");
+  EXPECT_FALSE(std::filesystem::exists(last.output / "model.safetensors"));
 }
 
 TEST_F(Training, SamplesOfTwoAndTwoHundredTargetsWeighAlikeInOnePassOrTwo) {
@@ -195,6 +203,16 @@ TEST(Passes, PackedSamplesHaveTheGradientsThatTheyHaveAlone) {
     }
     EXPECT_LT(std::sqrt(error / size), 1e-4) << name;
   }
+}
+
+TEST(Passes, TheBalanceLossMovesTheRouterAndIsNotReported) {
+  const TrainableModel model(fixture("families/mixtral"), {.load = one_thread});
+  Pack pack;
+  pack.add({{5, 9, 2, 7, 30, 11}, std::vector<bool>(6, true)});
+  const double loss = Passes(model.loaded(), Recompute::never, 0).accumulate(pack);
+  const std::vector<float> without = take_gradients(model);
+  EXPECT_EQ(Passes(model.loaded(), Recompute::never, 1).accumulate(pack), loss);
+  EXPECT_FALSE(take_gradients(model) == without);
 }
 
 }  // namespace

@@ -95,9 +95,10 @@ class Trainer::Run {
     int64_t values = 0;
     for (const ModelParameter& parameter : model_.parameters()) values += parameter.tensor.count();
     const char* kind = starts_from_random(options_) ? "all weights from random values" : "all weights";
-    reporter().note(formatted("Training {} ({} values) for {} steps of up to {} tokens, on {}{}.",
+    reporter().note(formatted("Training {} ({} values) for {} step{} of up to {} tokens, on {}{}.",
                               model_.is_adapter() ? "a LoRA" : kind, with_commas(values), with_commas(plan_.steps),
-                              with_commas(plan_.step_rows), model_.loaded().backend->description(),
+                              plan_.steps == 1 ? "" : "s", with_commas(plan_.step_rows),
+                              model_.loaded().backend->description(),
                               group_->size() > 1 ? formatted(", in each of {} ranks", group_->size()) : ""));
     if (const size_t samples = StepOrder(order_).next().size(); std::cmp_less(samples, group_->size())) {
       reporter().note(
@@ -171,8 +172,8 @@ class Trainer::Run {
     if (std::isfinite(value)) return;
     if (folder_) folder_->draw(state_.history);
     group_->wait_for_all();
-    fail(ErrorKind::numeric, "The {} is not finite after {} steps, so the run stops. Try a lower --learning-rate.",
-         what, with_commas(done()));
+    fail(ErrorKind::numeric, "The {} is not finite after step {}, so the run stops. Try a lower --learning-rate.", what,
+         with_commas(done()));
   }
 
   /// Says whether the run goes on, as does the next.
@@ -245,22 +246,14 @@ class Trainer::Run {
   void finish() {
     observer_.should_stop = nullptr;  // all that is left is to save
     evaluate();
-    if (plan_.split.held_out.empty()) check_last_update();
+    // Some loss must show that the last update was sound.
+    if (plan_.split.held_out.empty()) mean_loss(order_.next(), &Passes::measure);
     save();
     if (folder_) {
       folder_->draw(state_.history);
       model_.save(options_.output);
     }
     group_->wait_for_all();
-  }
-
-  void check_last_update() {
-    Sample sample = corpus_.sample(plan_.split.training[0]);
-    sample.tokens.resize(std::min<size_t>(sample.tokens.size(), 64));
-    sample.learned.assign(sample.tokens.size(), true);
-    Pack pack;
-    pack.add(sample);
-    require_finite(passes_.measure(pack), "loss");
   }
 
   std::shared_ptr<Group> group_;
