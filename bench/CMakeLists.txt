@@ -15,3 +15,6 @@ target_link_libraries(fit_estimator PRIVATE treadle_ml)
 
 add_executable(read_table read_table.cpp)
 target_link_libraries(read_table PRIVATE treadle_ml)
+
+add_executable(encode_matrix encode_matrix.cpp)
+target_link_libraries(encode_matrix PRIVATE treadle_quant)

@@ -15,6 +15,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   treadle_instruction_set(avx512 ${avx512})
   treadle_instruction_set(amx ${avx512})  # its own instructions are written in assembly
+
+  add_library(treadle_quant_avx2 OBJECT src/treadle/quant/search_kernels.cpp)
+  target_include_directories(treadle_quant_avx2 PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(treadle_quant_avx2 PRIVATE TREADLE_AVX2)
+  target_compile_options(treadle_quant_avx2 PRIVATE -mavx2)
+  target_sources(treadle_quant PRIVATE $<TARGET_OBJECTS:treadle_quant_avx2>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   treadle_instruction_set(neon -march=armv8.2-a+dotprod)
 endif()
@@ -26,6 +32,7 @@ set_source_files_properties(
   src/treadle/backends/cpu/linalg/panels.cpp
   src/treadle/backends/cpu/position/rotation.cpp
   src/treadle/backends/cpu/window/unfold.cpp
+  src/treadle/quant/search_kernels.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 
 # Its products in f32 only bound distances, so they may round either way.

@@ -27,6 +27,8 @@ endfunction()
 
 treadle_test(base unit)
 treadle_test(quant unit treadle_quant)
+add_test(NAME quant_portable COMMAND quant_test --gtest_brief=1 --gtest_filter=Search.*)
+set_tests_properties(quant_portable PROPERTIES LABELS unit ENVIRONMENT TREADLE_CPU=portable)
 treadle_test(text unit treadle_text treadle_io)
 treadle_test(core unit treadle_devices)
 treadle_test(ops unit treadle_devices)

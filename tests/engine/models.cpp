@@ -1,7 +1,6 @@
 #include "engine/models.h"
 
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <random>
 
@@ -32,20 +31,6 @@ class TableModel final : public Model {
   Tensor table_;
 };
 
-/// Random bytes are valid K-quant blocks once their f16 factors are set.
-void fill_k_quant(const Tensor& host, std::mt19937& random) {
-  std::byte* bytes = host.host_data();
-  for (int64_t at = 0, size = host.bytes(); at < size; ++at) bytes[at] = static_cast<std::byte>(random());
-  const uint16_t factors[2] = {quant::to_f16(host.dtype() == DType::q6_k ? 5e-5f : 4e-4f), quant::to_f16(3e-3f)};
-  for (int64_t at = 0; at < host.bytes(); at += block_bytes(host.dtype())) {
-    if (host.dtype() == DType::q6_k) {
-      std::memcpy(bytes + at + 208, factors, 2);
-    } else {
-      std::memcpy(bytes + at, factors, 4);
-    }
-  }
-}
-
 /// Made once for each shape and format.
 const Tensor& random_matrix(const Shape& shape, DType format) {
   static std::map<std::pair<Shape, DType>, Tensor> made;
@@ -53,10 +38,6 @@ const Tensor& random_matrix(const Shape& shape, DType format) {
   if (host.defined()) return host;
   host = Tensor::on_host({shape, format});
   std::mt19937 random(made.size());
-  if (!quant::can_encode(format)) {
-    fill_k_quant(host, random);
-    return host;
-  }
   std::vector<float> values(host.count());
   for (float& value : values) value = static_cast<float>(random() % 2001) / 4000 - 0.25f;
   quant::encode(format, values, host.host_data());

@@ -79,7 +79,7 @@ TEST_F(OpChecks, Elementwise) {
 TEST_F(OpChecks, CopiesAndReductions) {
   EXPECT_ERROR(cast(full({{1}}, 3e9, *backend), DType::i32), "copy: 3000000000 does not fit in i32");
   EXPECT_ERROR(cast(integers({-1}), DType::u8), "copy: -1 does not fit in u8");
-  EXPECT_ERROR(cast(zeros({256}), DType::q4_k), "copy:", "q4_k", "only reads");
+  EXPECT_ERROR(cast(zeros({256}), DType::mxfp4), "copy:", "mxfp4", "only reads");
   EXPECT_ERROR(cast(zeros({7}), DType::q8_0), "q8_0", "multiple of 32");
   EXPECT_ERROR(cast(weight({4, 32}, DType::q4_0), DType::f32), "copy:", "no kernel", "repacked");
   EXPECT_ERROR(concatenate({zeros({2, 3}), zeros({4, 5})}, 0), "concatenate: part 1 is f32 [4, 5]", "[4, 3]");

@@ -7,9 +7,8 @@
 #include <random>
 #include <vector>
 
+#include "quant/blocks.h"
 #include "support/errors.h"
-#include "support/files.h"
-#include "treadle/base/file.h"
 #include "treadle/quant/block_format.h"
 
 namespace treadle::quant {
@@ -17,26 +16,6 @@ namespace {
 
 constexpr DType block_dtypes[] = {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
                                   DType::q4_k, DType::q5_k, DType::q6_k, DType::mxfp4};
-
-template <class T>
-std::vector<T> fixture_of(std::string_view stem, std::string_view extension) {
-  const std::string bytes = read_file(testing::fixture("quant") / (std::string(stem) + std::string(extension)));
-  std::vector<T> values(bytes.size() / sizeof(T));
-  std::memcpy(values.data(), bytes.data(), bytes.size());
-  return values;
-}
-
-std::vector<std::byte> encoded(DType dtype, const std::vector<float>& values) {
-  std::vector<std::byte> bytes(byte_size(dtype, std::ssize(values)));
-  encode(dtype, values, bytes.data());
-  return bytes;
-}
-
-std::vector<float> decoded(DType dtype, const std::vector<std::byte>& bytes) {
-  std::vector<float> values(bytes.size() / block_bytes(dtype) * block_values(dtype));
-  decode(dtype, bytes.data(), values);
-  return values;
-}
 
 TEST(DType, NamesAreFoundInAnyCase) {
   for (int i = 0; i <= static_cast<int>(DType::mxfp4); ++i) EXPECT_EQ(find_dtype(name(DType(i))), DType(i));
@@ -148,7 +127,7 @@ TEST(Codec, RefusesWhatAFormatCannotHold) {
     }
   }
   EXPECT_ERROR(encoded(DType::q8_0, std::vector<float>(33)), "blocks of 32", "33");
-  EXPECT_ERROR(encoded(DType::q4_k, std::vector<float>(256)), "cannot write q4_k");
+  EXPECT_ERROR(encoded(DType::mxfp4, std::vector<float>(256)), "cannot write mxfp4");
   EXPECT_ERROR(decoded(DType::i32, std::vector<std::byte>(4)), "i32");
 }
 

@@ -9,6 +9,7 @@
 #include "treadle/base/format.h"
 #include "treadle/quant/codec.h"
 #include "treadle/quant/packing.h"
+#include "treadle/quant/scale_search.h"
 
 namespace treadle::quant {
 namespace {
@@ -76,7 +77,12 @@ void quantize_q4_0(const float* __restrict values, std::byte* __restrict block) 
 }
 
 template <DType dtype>
-constexpr BlockFormat describe(void (*quantize)(const float*, std::byte*) = nullptr) {
+void quantize_by_search(const float* values, std::byte* block) {
+  encode_searched(block_format(dtype), {values, Packing<dtype>::values}, nullptr, block);
+}
+
+template <DType dtype>
+constexpr BlockFormat describe(void (*quantize)(const float*, std::byte*) = quantize_by_search<dtype>) {
   using Format = Packing<dtype>;
   BlockFormat format = {dtype,          Format::values, Format::bytes, Format::group_values, Format::bits, Format::zero,
                         Format::affine, Format::unpack, quantize};
@@ -86,15 +92,9 @@ constexpr BlockFormat describe(void (*quantize)(const float*, std::byte*) = null
 }
 
 constexpr std::array formats = {
-    describe<DType::q4_0>(quantize_q4_0),
-    describe<DType::q4_1>(),
-    describe<DType::q5_0>(),
-    describe<DType::q5_1>(),
-    describe<DType::q8_0>(quantize_q8_0),
-    describe<DType::q4_k>(),
-    describe<DType::q5_k>(),
-    describe<DType::q6_k>(),
-    describe<DType::mxfp4>(),
+    describe<DType::q4_0>(quantize_q4_0), describe<DType::q4_1>(), describe<DType::q5_0>(), describe<DType::q5_1>(),
+    describe<DType::q8_0>(quantize_q8_0), describe<DType::q4_k>(), describe<DType::q5_k>(), describe<DType::q6_k>(),
+    describe<DType::mxfp4>(nullptr),
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/quant/block_format.h"
+#include "treadle/quant/scale_search.h"
 
 namespace treadle::quant {
 namespace {
@@ -135,7 +136,8 @@ bool can_encode(DType dtype) {
 
 void encode(DType dtype, std::span<const float> values, std::byte* bytes) {
   if (!can_encode(dtype)) {
-    fail(ErrorKind::unsupported, "Treadle cannot write {}. It writes f32, f16, bf16, q8_0 and q4_0.", name(dtype));
+    fail(ErrorKind::unsupported,
+         "Treadle cannot write {}. It writes f32, f16, bf16 and the block formats from q4_0 to q8_0.", name(dtype));
   }
   if (dtype == DType::f32) {
     std::copy_n(std::as_bytes(values).data(), values.size_bytes(), bytes);
@@ -143,6 +145,8 @@ void encode(DType dtype, std::span<const float> values, std::byte* bytes) {
     encode_halves<to_f16>(values, bytes);
   } else if (dtype == DType::bf16) {
     encode_halves<to_bf16>(values, bytes);
+  } else if (dtype != DType::q8_0 && dtype != DType::q4_0) {
+    encode_searched(whole_blocks(dtype, values.size()), values, nullptr, bytes);  // several blocks at a time
   } else {
     const BlockFormat& format = whole_blocks(dtype, values.size());
     for (size_t i = 0; i < values.size(); i += format.values, bytes += format.bytes) format.quantize(&values[i], bytes);
