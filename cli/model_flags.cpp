@@ -22,6 +22,12 @@ std::string deterministic_device(const std::string& device) {
        "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu.", device);
 }
 
+/// A format's name gives that format to every matrix, the head too.
+std::optional<quant::Mix> find_quantization(const std::string& name) {
+  if (const std::optional<DType> format = find_dtype(name)) return *format;
+  return quant::find_mix(name);
+}
+
 }  // namespace
 
 void ModelFlags::declare(Flags& flags) {
@@ -39,7 +45,15 @@ void ModelFlags::declare_loading(Flags& flags) {
   flags.size("--gpu-memory", gpu_memory, "The most memory to use on a GPU, as in 8G (default: all that is free)");
   flags.integer("--threads", threads, {1, 1024}, "CPU threads (default: the cores that the process may use)");
   flags.integer("--context", context, {1}, "The most tokens in one sequence");
-  flags.choice("--quantize", quantize, {"q8_0", "q4_0"}, "Quantize the weights while loading");
+  flags.add({.name = "--quantize",
+             .value_name = "FORMAT",
+             .help = "Quantize the weights while loading: q8_0, q6_k, q5_k_m, q4_k_m, q4_0, ...",
+             .set = [this](const std::string& value) {
+               std::vector<std::string> choices = quant::mix_names();
+               choices.insert(choices.end(), {"q5_k", "q4_k"});
+               quantize = lower_case(value);
+               require_choice(quantize, choices, "--quantize");
+             }});
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
                "The format of the KV cache (default: f16 with quantized weights or a GPU, else f32)");
   flags.add({.name = "--adapter",
@@ -61,7 +75,7 @@ LoadOptions ModelFlags::options() const {
                      .threads = threads,
                      .gpu_memory = gpu_memory},
           .context = context,
-          .quantize = find_dtype(quantize),
+          .quantize = find_quantization(quantize),
           .kv_type = find_dtype(kv_type),
           .reporter = console_reporter(),
           .adapters = adapters};

@@ -111,7 +111,27 @@ TEST(Load, ReportsWhatQuantizingLeaves) {
   folder.load({.quantize = DType::q8_0});
   EXPECT_TRUE(holds(folder.notes, "2 tensors (model.layers.0.mlp.down_proj.weight, ")) << folder.notes;
   EXPECT_TRUE(holds(folder.notes, "multiple of 32"));
-  EXPECT_ERROR(folder.load({.quantize = DType::q6_k}), "q6_k", "q8_0 or q4_0");
+  EXPECT_ERROR(folder.load({.quantize = DType::mxfp4}), "mxfp4", "q4_k_m");
+  EXPECT_ERROR(folder.load({.quantize = DType::f16}), "f16", "q4_k_m");
+}
+
+TEST(Load, ReportsEachFallbackOfAMix) {
+  ModelFolder folder("llama");
+  folder.load({.quantize = quant::find_mix("q4_k_m")});
+  for (const char* part : {"Using q5_0 for ", "q4_k needs rows that are a multiple of 256", "Using q8_0 for 2 tensors",
+                           "model.layers.1.self_attn.v_proj.weight): q6_k needs", "Keeping the format of"}) {
+    EXPECT_TRUE(holds(folder.notes, part)) << part << " is not in " << folder.notes;
+  }
+}
+
+TEST(Load, MoreBitsGiveCloserLogits) {
+  ModelFolder folder("llama");
+  const auto error = [&](const char* mix) { return folder.error({.quantize = quant::find_mix(mix)}); };
+  const double four_bits = folder.error({.quantize = DType::q4_0});
+  for (const char* mix : {"q5_0", "q5_1", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m"}) {
+    EXPECT_LT(error(mix), four_bits) << mix;
+    EXPECT_GT(error(mix), error("q6_k")) << mix;
+  }
 }
 
 TEST(Load, SaysWhichDeviceAutoTook) {

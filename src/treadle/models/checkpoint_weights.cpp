@@ -2,6 +2,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/matrix_place.h"
 
 namespace treadle {
 namespace {
@@ -32,7 +33,7 @@ Tensor arrange(const StoredTensor& stored, const WeightRequest& request) {
 
 }  // namespace
 
-CheckpointWeights::CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize)
+CheckpointWeights::CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<quant::Mix> quantize)
     : checkpoint_(checkpoint), backend_(backend), quantize_(quantize) {}
 
 void CheckpointWeights::divert(Split split, Backend* overflow) {
@@ -63,19 +64,23 @@ const StoredTensor& CheckpointWeights::find(const WeightRequest& request) const 
   return stored;
 }
 
+std::optional<quant::FormatChoice> CheckpointWeights::choose_format(const WeightRequest& request) const {
+  if (!quantize_ || request.use != WeightUse::matrix || request.keeps_format) return std::nullopt;
+  return quant::choose_format(*quantize_, place_of(checkpoint_, request.name, request.shape.back()));
+}
+
 DType CheckpointWeights::loaded_format(const WeightRequest& request, DType stored) const {
   if (request.use == WeightUse::values) return DType::f32;
-  if (request.keeps_format) return stored;
-  const bool converts = quantize_ && request.use == WeightUse::matrix && is_smaller(*quantize_, stored) &&
-                        request.shape.back() % block_values(*quantize_) == 0;
-  return converts ? *quantize_ : stored;
+  const auto choice = choose_format(request);
+  return choice && is_quantized(choice->dtype) && is_smaller(choice->dtype, stored) ? choice->dtype : stored;
 }
 
 Tensor CheckpointWeights::load(const WeightRequest& request) {
   const StoredTensor& stored = find(request);
   WeightOptions options = {.use = request.use};
   const DType dtype = stored.entry.tensor().dtype();
-  if (request.use == WeightUse::matrix && loaded_format(request, dtype) != dtype) options.quantize = quantize_;
+  const DType loaded = loaded_format(request, dtype);
+  if (request.use == WeightUse::matrix && loaded != dtype) options.quantize = loaded;
   try {
     return (split_.has_moved(request) ? *overflow_ : backend_).load_weight(arrange(stored, request), options);
   } catch (const Error& error) {
@@ -95,8 +100,13 @@ Tensor WeightSurvey::load(const WeightRequest& request) {
   const DType stored = entry.tensor().dtype();
   const DType loaded = loaded_format(request, stored);
   any_quantized_ = any_quantized_ || is_quantized(loaded);
-  if (quantize_ && request.use == WeightUse::matrix && !request.keeps_format && loaded != *quantize_) {
-    (is_smaller(*quantize_, stored) ? ragged_ : small_already_).insert(entry.name);
+  if (const auto choice = choose_format(request); choice && loaded != choice->wanted) {
+    const DType wanted = choice->wanted;
+    const std::string action = loaded == stored ? "Keeping the format of" : formatted("Using {} for", name(loaded));
+    const std::string reason = is_smaller(wanted, stored) ? formatted("{} needs rows that are a multiple of {}",
+                                                                      name(wanted), block_values(wanted))
+                                                          : formatted("{} is no smaller", name(wanted));
+    exceptions_[{action, reason}].insert(entry.name);
   }
 
   Shape shape = request.shape;
@@ -129,12 +139,8 @@ void WeightSurvey::report(const Reporter& reporter) const {
                             counted(other_parts, "other part")));
   }
   if (!unused.empty()) reporter.note(formatted("{}: the model leaves {} unused.", checkpoint_.source, counted(unused)));
-  if (!ragged_.empty()) {
-    reporter.note(formatted("Keeping the format of {}: {} needs rows that are a multiple of {}.", counted(ragged_),
-                            name(*quantize_), block_values(*quantize_)));
-  }
-  if (!small_already_.empty()) {
-    reporter.note(formatted("Keeping the format of {}: {} is no smaller.", counted(small_already_), name(*quantize_)));
+  for (const auto& [text, names] : exceptions_) {
+    reporter.note(formatted("{} {}: {}.", text.first, counted(names), text.second));
   }
 }
 

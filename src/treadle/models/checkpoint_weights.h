@@ -1,6 +1,7 @@
 // A checkpoint as a weight source.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,14 +10,15 @@
 #include "treadle/models/checkpoint.h"
 #include "treadle/models/split.h"
 #include "treadle/nn/weights.h"
+#include "treadle/quant/mix.h"
 
 namespace treadle {
 
 /// Puts a checkpoint's tensors on a backend. The checkpoint and the backend must outlive it.
 class CheckpointWeights : public WeightSource {
  public:
-  /// `quantize` applies to each matrix that it makes smaller and whose rows are whole blocks.
-  CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize);
+  /// `quantize` applies to each matrix that it makes smaller and whose rows are a multiple of 32.
+  CheckpointWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<quant::Mix> quantize);
 
   /// Sends the parts that `split` has moved to `overflow`.
   void divert(Split split, Backend* overflow);
@@ -31,12 +33,14 @@ class CheckpointWeights : public WeightSource {
  protected:
   /// The tensor that answers a request. Its absence, another shape or a format without weights is an error.
   const StoredTensor& find(const WeightRequest& request) const;
+  /// What `quantize` would make of it, whatever it is stored in. Empty where that does not apply.
+  std::optional<quant::FormatChoice> choose_format(const WeightRequest& request) const;
   /// The format that it has once it is loaded.
   DType loaded_format(const WeightRequest& request, DType stored) const;
 
   const Checkpoint& checkpoint_;
   Backend& backend_;
-  std::optional<DType> quantize_;
+  std::optional<quant::Mix> quantize_;
   Split split_;
   Backend* overflow_ = nullptr;
 };
@@ -53,15 +57,15 @@ class WeightSurvey : public CheckpointWeights {
   uint64_t bytes() const { return bytes_; }
   const Split& parts() const { return split_; }
   bool any_quantized() const { return any_quantized_; }
-  /// Notes the tensors that nothing asked for, and the matrices that `quantize` leaves as they are.
+  /// Notes the tensors that nothing asked for, and the matrices that do not get the format that `quantize` names.
   void report(const Reporter& reporter) const;
 
  private:
   uint64_t bytes_ = 0;
   bool any_quantized_ = false;
   std::set<std::string> used_;
-  std::set<std::string> ragged_;         // their rows are not whole blocks
-  std::set<std::string> small_already_;  // quantizing would not shrink them
+  /// The tensors of each note about formats, by the text before and after their names.
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> exceptions_;
 };
 
 }  // namespace treadle

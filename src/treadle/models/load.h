@@ -8,6 +8,7 @@
 #include "treadle/base/progress.h"
 #include "treadle/devices/devices.h"
 #include "treadle/nn/model.h"
+#include "treadle/quant/mix.h"
 #include "treadle/text/text_config.h"
 
 namespace treadle {
@@ -16,7 +17,8 @@ struct LoadOptions {
   DeviceOptions device;
   std::shared_ptr<Backend> backend;  // where set, it is used in place of `device`
   int64_t context = 0;               // 0 takes the largest that the model allows and that fits in memory
-  std::optional<DType> quantize;
+  /// A format for every matrix, such as DType::q8_0, or a mix, such as quant::find_mix("q4_k_m").
+  std::optional<quant::Mix> quantize;
   /// Unset, it is f16 on a GPU or where any matrix is quantized. Otherwise f16 keys would be the largest error: f32.
   std::optional<DType> kv_type;
   Reporter reporter;

@@ -41,7 +41,8 @@ int64_t longest_context(const MemoryPlan& plan) {
 }
 
 [[noreturn]] void refuse(const MemoryPlan& plan, int64_t context) {
-  std::string advice = plan.quantize == DType::q4_0 ? "a smaller model" : "--quantize q4_0 or a smaller model";
+  const bool has_four_bits = plan.quantize == DType::q4_0 || plan.quantize == DType::q4_k;
+  std::string advice = has_four_bits ? "a smaller model" : "--quantize q4_0 or a smaller model";
   if (const int64_t longest = longest_context(plan); longest > 0)
     advice = formatted("--context {}, {}", longest, advice);
   if (plan.could_split) advice = "--device auto, which runs a part on the CPU, " + advice;

@@ -7,6 +7,7 @@
 #include "treadle/models/adapters/adapted_weights.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/text_files.h"
+#include "treadle/quant/codec.h"
 
 namespace treadle {
 
@@ -56,8 +57,10 @@ LoadedModel OpenedModel::load(const Placement& placement, CheckpointWeights& wei
 
 DeviceChoice choose_device(const LoadOptions& options) {
   if (options.context < 0) fail(ErrorKind::invalid_argument, "The context must be positive, not {}.", options.context);
-  if (options.quantize && options.quantize != DType::q8_0 && options.quantize != DType::q4_0) {
-    fail(ErrorKind::unsupported, "Treadle cannot quantize to {} at load. Use q8_0 or q4_0.", name(*options.quantize));
+  if (options.quantize && !(is_quantized(options.quantize->usual) && quant::can_encode(options.quantize->usual))) {
+    fail(ErrorKind::unsupported,
+         "Treadle cannot quantize to {} at load. Use a format such as q8_0, or a mix such as q4_k_m.",
+         quant::mix_name(*options.quantize));
   }
   return options.backend ? DeviceChoice{.backend = options.backend} : open_device(options.device);
 }

@@ -30,7 +30,7 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, co
       .device = std::string(backend.name()),
       .free_bytes = backend.free_memory(),
       .weight_bytes = survey.bytes(),
-      .quantize = options.quantize,
+      .quantize = options.quantize ? std::optional(options.quantize->usual) : std::nullopt,
       .caches = outline->cache_specs(),
       .state_bytes = state_bytes(outline->state_specs()),
       .kv_type = options.kv_type.value_or(survey.any_quantized() || backend.name() == "cuda" ? DType::f16 : DType::f32),

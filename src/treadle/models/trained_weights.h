@@ -45,7 +45,8 @@ struct TrainedAdapter {
 /// Frozen weights, with the layers of an adapter as parameters. The adapter must outlive it.
 class LoraWeights : public CheckpointWeights {
  public:
-  LoraWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize, TrainedAdapter& adapter)
+  LoraWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<quant::Mix> quantize,
+              TrainedAdapter& adapter)
       : CheckpointWeights(checkpoint, backend, quantize), adapter_(adapter) {}
 
   std::vector<LowRank> adapt(const WeightRequest& request, const Tensor& weight) override;

@@ -96,7 +96,7 @@ Plan::Plan(const TrainOptions& options, const TrainableModel& model, const Corpu
   settings = Json::Object{{"the model's digest", hexadecimal(model_digest(options))},
                           {"the digest of the data's tokens", hexadecimal(corpus.digest())},
                           {"the digest of --adapter", hexadecimal(adapters_digest(load.adapters))},
-                          {"--quantize", load.quantize ? name(*load.quantize) : "none"},
+                          {"--quantize", load.quantize ? quant::mix_name(*load.quantize) : "none"},
                           {"--lora", options.trainable.lora_rank},
                           {"--seed", seed},
                           {"the number of held-out samples", split.held_out.size()},

@@ -86,8 +86,9 @@ std::optional<std::string> missing_part(const GgufModel& model) {
 
 Selection select_gguf(const Name& name, const std::vector<GgufModel>& models) {
   if (models.empty()) {
-    return {.problem = formatted("{0} has no GGUF files. Write {0} with no tag; --quantize then gives q8_0 or q4_0.",
-                                 name.repository)};
+    return {.problem = formatted(
+                "{0} has no GGUF files. Write {0} with no tag; --quantize then gives a format such as q4_k_m.",
+                name.repository)};
   }
   const std::string tag = name.tag.empty() ? "q4_k_m" : name.tag;
   const auto found = name.tag.empty() && models.size() == 1 ? std::vector{models.data()} : closest(models, tag);

@@ -17,7 +17,7 @@ uint64_t check_adapters(const Checkpoint& checkpoint, const std::vector<Adapter>
 /// A checkpoint whose linear layers have frozen adapters, which must outlive it.
 class AdaptedWeights : public CheckpointWeights {
  public:
-  AdaptedWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<DType> quantize,
+  AdaptedWeights(const Checkpoint& checkpoint, Backend& backend, std::optional<quant::Mix> quantize,
                  const std::vector<Adapter>& adapters)
       : CheckpointWeights(checkpoint, backend, quantize), adapters_(adapters) {}
 
