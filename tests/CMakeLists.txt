@@ -53,13 +53,11 @@ treadle_test(engine unit treadle::treadle)
 treadle_test(measure unit treadle::treadle)
 treadle_test(ml unit treadle_ml)
 treadle_test(train unit treadle_train)
-add_test(NAME ml_portable COMMAND ml_test --gtest_brief=1 --gtest_filter=Nonlinear*:Neighbors*)
+add_test(NAME ml_portable COMMAND ml_test --gtest_brief=1 --gtest_filter=Nonlinear*:Neighbors*:Estimators/ScikitLearn.*:LinearModels.*:KMeans.*)
 set_tests_properties(ml_portable PROPERTIES LABELS unit ENVIRONMENT TREADLE_CPU=portable)
 treadle_test(real integration treadle::treadle)
 
 # The estimators choose their vector routines once for each process.
-add_test(NAME ml_portable COMMAND ml_test --gtest_brief=1 --gtest_filter=Estimators/ScikitLearn.*:LinearModels.*:KMeans.*)
-set_tests_properties(ml_portable PROPERTIES LABELS unit ENVIRONMENT TREADLE_CPU=portable)
 
 # These check the CPU's promises, so `auto` must find no GPU.
 set_tests_properties(core nn models engine measure real PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
