@@ -7,13 +7,17 @@ namespace {
 
 constexpr double infinity = __builtin_inf();
 
+template <class T>
+TREADLE_INLINE auto is_number(T value) {
+  return value <= __builtin_inff();
+}
+
 /// Reads four distant parts side by side, since one stream gets only part of a core's bandwidth.
 template <class T, class Vector>
 bool allowed(const T* values, int64_t count, bool allow_nan) {
   constexpr int64_t line = 64 / sizeof(T);
   const auto is_bad = [allow_nan](auto value) {
-    const auto zero = value * 0;  // NaN unless the value is finite
-    return (zero != zero) & ((value == value) | (allow_nan ? 0 : -1));
+    return (value * 0 != 0) & (is_number(value) | (allow_nan ? 0 : -1));  // only a finite value times 0 is 0
   };
   const int64_t part = count / (4 * line) * line;
   auto bad = is_bad(Vector{});
@@ -42,8 +46,8 @@ void add_moments(const ml::MomentRows& rows) {
     double* sums = rows.sums + group * 3 * columns;
     const auto add = [&]<class T>(T zero, int64_t j) {
       const T value = load<T>(x + j);
-      const T offset = value == value ? value - load<T>(shift + j) : zero;
-      store(sums + j, load<T>(sums + j) + (value == value ? zero + 1 : zero));
+      const T offset = is_number(value) ? value - load<T>(shift + j) : zero;
+      store(sums + j, load<T>(sums + j) + (is_number(value) ? zero + 1 : zero));
       store(sums + columns + j, load<T>(sums + columns + j) + offset);
       store(sums + 2 * columns + j, load<T>(sums + 2 * columns + j) + offset * offset);
     };
