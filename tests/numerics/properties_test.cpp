@@ -7,6 +7,7 @@
 #include "support/errors.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/core/autograd.h"
+#include "treadle/core/kernel_table.h"
 #include "treadle/ops/numerics.h"
 
 namespace treadle {
@@ -268,8 +269,8 @@ TEST_F(Numerics, BadArgumentsAreNamed) {
   EXPECT_ERROR(einsum("...->", {x}), "in its output too");
 }
 
-/// Has the host's memory, and like CUDA's kernels it would accept any dtype.
-class CarelessGpu final : public Backend {
+/// Has the host's memory, and refuses the dtypes that the CUDA backend does.
+class StandInGpu final : public Backend {
  public:
   std::string_view name() const override { return "cuda"; }
   std::string description() const override { return "cuda"; }
@@ -284,7 +285,9 @@ class CarelessGpu final : public Backend {
   }
   Tensor load_weight(const Tensor& source, const WeightOptions&) override { return source.to(*this); }
   Tensor allocate_cache(const TensorSpec& spec, Layout) override { return Tensor::zeros(spec, *this); }
-  std::unique_ptr<Kernel> prepare(const Node& node) override { return host_->prepare(node); }
+  std::unique_ptr<Kernel> prepare(const Node& node) override {
+    return has_numerics_dtype(node) ? nullptr : host_->prepare(node);
+  }
   void fuse(std::vector<Step>&, std::span<const Tensor>) override {}
   std::unique_ptr<Executable> compile(std::span<const Step> steps) override { return host_->compile(steps); }
 
@@ -293,7 +296,7 @@ class CarelessGpu final : public Backend {
 };
 
 TEST_F(Numerics, AGpuIsNeverGivenADtypeThatItLacks) {
-  const auto gpu = std::make_shared<CarelessGpu>();
+  const auto gpu = std::make_shared<StandInGpu>();
   const Tensor x = linspace(1, 9, 9, DType::f32, *gpu).reshape({3, 3});
   EXPECT_ERROR(svd(x), "copy: the cuda backend has no kernel for f32 [3, 3] that gives f64.");
   EXPECT_ERROR(sum(normal({2}).to(*gpu)), "sum: the cuda backend has no kernel for f64 [2]");

@@ -1,12 +1,22 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "treadle/core/op.h"
+#include "treadle/quant/dtype_kinds.h"
+
 namespace treadle {
+
+/// For a backend whose kernels know only the dtypes of models, and would read any other as f32 or i32.
+inline bool has_numerics_dtype(const Node& node) {
+  const auto is_foreign = [](const Tensor& x) { return is_numerics_only(x.dtype()); };
+  return std::ranges::any_of(node.inputs, is_foreign) || std::ranges::any_of(node.outputs, is_foreign);
+}
 
 /// A backend's kernel factories, by the name of their op.
 template <class Factory>

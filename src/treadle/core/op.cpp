@@ -66,13 +66,6 @@ void require_writable(const Node& node) {
   fail(ErrorKind::unsupported, "{}: the {} backend has no kernel for {}.", node.op->name, backend.name(), inputs);
 }
 
-/// A GPU's kernels would read the dtypes that only numerics need as f32 or i32, so they are never offered one.
-bool knows_dtypes(const Backend& backend, const Node& node) {
-  const auto is_foreign = [](const Tensor& x) { return is_numerics_only(x.dtype()); };
-  return backend.name() != "cuda" ||
-         (std::ranges::none_of(node.inputs, is_foreign) && std::ranges::none_of(node.outputs, is_foreign));
-}
-
 void run_now(Step step, Backend& backend) {
   for (const Tensor& input : step.node.inputs) {
     if (input.defined() && !input.storage()->buffer) {
@@ -88,7 +81,7 @@ void run_now(Step step, Backend& backend) {
 
 std::vector<Tensor> compute(Node node) {
   Backend& backend = common_backend(node);
-  std::unique_ptr<Kernel> kernel = knows_dtypes(backend, node) ? backend.prepare(node) : nullptr;
+  std::unique_ptr<Kernel> kernel = backend.prepare(node);
   if (!kernel) {
     if (node.op->expand == nullptr) fail_without_kernel(node, backend);
     return node.op->expand(node);

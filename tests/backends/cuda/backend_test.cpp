@@ -40,6 +40,11 @@ TEST(Devices, NeverTakeAnotherThanTheOneNamed) {
   EXPECT_NE(choice.reason, "");
 }
 
+TEST_F(CudaBackend, RefusesTheDtypesOfNumerics) {
+  const Tensor x = Tensor::from(std::vector<double>{1, 2}, {2}, *device);
+  EXPECT_ERROR(x + x, "the cuda backend has no kernel for f64 [2]");
+}
+
 TEST_F(CudaBackend, SaysWhichInstructionsItUses) {
   EXPECT_TRUE(device->description().starts_with("cuda:0 "));
   EXPECT_ERROR(cuda::make_backend({.instruction_set = "sm75"}), "sm75", "sm80");

@@ -16,6 +16,7 @@ KernelTable<KernelFactory>& table() {
 void register_kernel(std::string_view op, KernelFactory factory) { table().add(op, factory); }
 
 std::unique_ptr<Kernel> find_kernel(const Node& node, Device& device) {
+  if (has_numerics_dtype(node)) return nullptr;
   for (const KernelFactory factory : table().find(node.op->name)) {
     auto kernel = std::make_unique<Kernel>(device);
     if (factory(node, *kernel)) return kernel;
