@@ -48,6 +48,8 @@ void TableFlags::declare(Flags& flags) {
   flags.add(either("--decimal", {"point", "comma"}, conventions.decimal_comma, "The mark in 1.5 or 1,5"));
   flags.add(either("--dates", {"dmy", "mdy"}, conventions.month_first, "The order in 01/02/2024"));
   flags.list("--missing", "TEXT", conventions.missing, "Another spelling of a missing value");
+  flags.list("--not-missing", "TEXT", conventions.not_missing, "A spelling such as NA or - that is a value here");
+  flags.toggle("--keep-totals", keep_totals, "Take rows that look like totals or units for records");
 }
 
 Table TableFlags::read(std::vector<std::string> wanted) {

@@ -13,6 +13,7 @@ struct TableFlags {
   std::string path;
   TableOptions options;
   ml::Conventions conventions;
+  bool keep_totals = false;
 
   /// DATA comes after the positional arguments declared so far.
   void declare(Flags& flags);

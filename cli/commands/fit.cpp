@@ -11,8 +11,9 @@
 namespace treadle::cli {
 namespace {
 
-const std::vector<std::string> algorithms = {"linear",      "logistic", "tree", "forest", "boosting",
-                                             "naive-bayes", "knn",      "svm",  "kmeans", "pca"};
+const std::vector<std::string> algorithms = {"linear", "ridge",  "lasso",    "elastic-net", "logistic",
+                                             "tree",   "forest", "boosting", "naive-bayes", "knn",
+                                             "svm",    "kmeans", "pca",      "baseline"};
 
 void print_summary(const ml::TableFit& fit) {
   print_table(ml::column_rows(fit));
@@ -101,6 +102,7 @@ class Fit : public Command {
       require_writable(path);
     }
     if (!task_.empty()) options_.task = task_ == "classify" ? ml::Task::classify : ml::Task::regress;
+    options_.keep_totals = table_.keep_totals;
     options_.scale = !no_scale_;
     options_.threads = table_.options.threads;
     options_.columns.conventions = table_.conventions;

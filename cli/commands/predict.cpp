@@ -30,7 +30,7 @@ class Predict : public Command {
     std::vector<std::string> wanted;
     for (const ml::Column& column : model.inputs()) wanted.push_back(column.name);
     Table table = table_.read(std::move(wanted));
-    ml::leave_out_totals(table);
+    if (!table_.keep_totals) ml::leave_out_totals(table, model.inputs());
     const ml::Predictions predictions =
         model.predict(table, {.conventions = table_.conventions, .probabilities = probabilities_});
     for (const std::string& sentence : table.notes()) note(sentence);

@@ -81,6 +81,8 @@ class TablesTest(TreadleTest):
             "unicode text": as_csv([NAMES, *ROWS[:9], [""] * 8, *ROWS[9:], TOTAL], delimiter="\t").encode("utf-16"),
             "subtotal": as_csv([NAMES, *ROWS[:60], half, *ROWS[60:], ["", *TOTAL[1:]]]).encode(),
             "units": as_csv([NAMES, ["", "", "(date)", "EUR", "-", "a year", "", ""], *ROWS]).encode(),
+            "total on top": as_csv([NAMES, TOTAL, *ROWS]).encode(),
+            "statistics": as_csv([NAMES, *ROWS, TOTAL, ["Mean", *TOTAL[1:]], ["Max", *TOTAL[1:]]]).encode(),
             "no target": as_csv([NAMES, *ROWS, ["1", "West", *ROWS[0][2:-1], "?"]]).encode(),
             "zip64": wide.getvalue(),
             **{path.name: path.read_bytes() for path in TABLES.glob("sales_*.xlsx")},
@@ -138,6 +140,25 @@ class TablesTest(TreadleTest):
         wrong = self.write(as_csv([NAMES, [*ROWS[0][:3], "lots", *ROWS[0][4:]]]))
         self.assert_refused(["predict", model, wrong], "line 2, column 4 (revenue)", '"lots"')
 
+    def test_predict_holds_a_table_to_the_fitted_one(self):
+        ratings = ["Good", "Average", "NA"]
+        rows = [[ratings[i % 3], f"{i * i},5%", f"{i * 7 % 30:02}", f"{i % 4 * 5:05}", f"{i * i},5"] for i in range(30)]
+        names = ["rating", "share", "padded", "code"]
+        model, result = self.fit(
+            "linear", self.write(as_csv([[*names, "y"], *rows])), "--target", "y", "--not-missing", "NA"
+        )
+        holds = [column["holds"] for column in result["columns"][:4]]
+        self.assertEqual(holds, ["text, 3 values", "percentage, decimal comma", "whole number", "text, 4 values"])
+
+        def table(*shares):
+            return self.write(as_csv([names, *([ratings[2 - i % 2], share, 1, 5] for i, share in enumerate(shares))]))
+
+        answer = self.json("predict", model, table("1,500%", "2%", "3%", "4%"))
+        self.assertEqual([round(value, 6) for value in answer["predictions"]], [1.5, 2, 3, 4])
+        self.assertIn("15 counts as 1500%", self.json("predict", model, table(15))["notes"][0])
+        self.assert_refused(["predict", model, table("$15")], "line 2, column 2", "fitted on %")
+        self.assert_refused(["predict", model, table("1.500%")], "line 2, column 2", "--decimal")
+
     def test_labels_stay_text(self):
         labels = ["=HYPERLINK(1)", "<script>alert(1)</script>", "None"]
         data = self.write(as_csv([["<b>x</b>", "y"], *([i % 3, labels[i % 3]] for i in range(30))]))
@@ -158,6 +179,7 @@ class TablesTest(TreadleTest):
             (["01/02/2024", "03/04/2024"], ",", "line 2", ["--dates", "dmy"]),
             (["1.234", "5.678"], ";", "line 2", ["--decimal", "comma"]),
             ([*distinct, "twelve"], ",", "line 22", ["--missing", "twelve"]),
+            (["950 €", "1.200 €"], ",", "line 3", ["--decimal", "comma"]),
             (["1.5", "2,5"], ";", "line 3", ["--text", "v"]),
             (["$5", "€6"], ",", "line 3", ["--text", "v"]),
             (["5", "inf"], ",", "line 3", ["--missing", "inf"]),

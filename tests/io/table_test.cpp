@@ -71,7 +71,8 @@ TEST_F(TableTest, WhatIsSetAsideIsNoted) {
   EXPECT_EQ(
       read("Title\n\na,b,c\n1,2,3\n4,5,6\n\nThe end\n").notes(),
       (Strings{"Left out what stands above the header: line 1.", "Left out remarks that are no records: line 7."}));
-  EXPECT_TRUE(read("a,b\n1,2\n\n3,4\n").notes().empty());
+  EXPECT_EQ(read("a,b\n1,2\n,\n3,4\n\n").notes(),
+            Strings{"Left out empty rows between the records, first before line 4."});
   EXPECT_EQ(read("a,b,c\nx,2,3\ny,5,6\nz,,\n").rows(), 3);
 }
 

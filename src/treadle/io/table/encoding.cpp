@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -54,14 +55,16 @@ std::string wide_encoding(std::string_view bytes) {
   return zeros[0] > sample / 4 && zeros[1] < sample / 16 + 1 ? "UTF-16BE" : "";
 }
 
-bool is_ascii(std::string_view bytes) {
+/// Whether every byte is from 1 to 127. Taking 1 from a zero sets its top bit.
+bool is_plain_ascii(std::string_view bytes) {
+  constexpr uint64_t ones = 0x0101010101010101;
   uint64_t seen = 0;
-  for (uint64_t word = 0; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
-    std::memcpy(&word, bytes.data(), sizeof word);
-    seen |= word;
+  for (std::array<uint64_t, 4> words; bytes.size() >= sizeof words; bytes.remove_prefix(sizeof words)) {
+    std::memcpy(words.data(), bytes.data(), sizeof words);
+    for (const uint64_t word : words) seen |= word | (word - ones);
   }
-  for (const char letter : bytes) seen |= static_cast<uint8_t>(letter);
-  return (seen & 0x8080808080808080) == 0;
+  const auto is_plain = [](char letter) { return letter != 0 && (letter & 0x80) == 0; };
+  return (seen & (ones * 0x80)) == 0 && std::ranges::all_of(bytes, is_plain);
 }
 
 /// Whether the bytes are not UTF-8. A file with much of both is an error, since either reading would garble it.
@@ -109,11 +112,11 @@ std::string decode_table_text(std::string bytes, std::string encoding, std::stri
   if (!encoding.empty()) bytes = convert(bytes, encoding, source);
   while (bytes.starts_with("\uFEFF")) bytes.erase(0, 3);
   while (bytes.ends_with('\x1A') || bytes.ends_with('\0')) bytes.pop_back();  // how DOS ends a file
+  if (is_plain_ascii(bytes)) return bytes;
   if (const size_t zero = bytes.find('\0'); zero != std::string::npos) {
     fail(ErrorKind::invalid_data, "{}, line {}: this is no text. Give a CSV, TSV or .xlsx file.", source,
          line_at(bytes, zero));
   }
-  if (is_ascii(bytes)) return bytes;
   if (has_single_byte_letters(bytes, source)) {
     bytes = convert(bytes, "Windows-1252", source);
     notes.emplace_back("Read as Windows-1252, since it is not UTF-8. --encoding names another.");

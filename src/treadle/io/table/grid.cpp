@@ -28,7 +28,7 @@ std::string_view trim(std::string_view text) {
 }
 
 int64_t Grid::filled(const Row& row) const {
-  return std::ranges::count_if(std::span(cells).subspan(row.first, row.count), [](Cell cell) { return cell.size > 0; });
+  return std::ranges::count_if(cells_of(row), [](Cell cell) { return cell.size > 0; });
 }
 
 Grid::Cell Grid::store(std::string_view value, bool is_number) {

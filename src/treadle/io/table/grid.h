@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,10 +26,14 @@ struct Grid {
     uint32_t count = 0;
     uint32_t line = 0;  // where it begins, from 1
     bool follows_gap = false;
+    uint16_t part = 0;  // above 0, its cells are in `parts[part - 1]`
   };
 
   /// Empty past the row's end.
-  Cell at(const Row& row, size_t field) const { return field < row.count ? cells[row.first + field] : Cell(); }
+  Cell at(const Row& row, size_t field) const { return field < row.count ? cells_of(row)[field] : Cell(); }
+  std::span<const Cell> cells_of(const Row& row) const {
+    return {(row.part == 0 ? cells : parts[row.part - 1]).data() + row.first, row.count};
+  }
   std::string_view text_of(Cell cell) const { return {text.data() + cell.offset, cell.size}; }
   std::string_view text_of(const Row& row, size_t field) const { return text_of(at(row, field)); }
   /// How many of its cells are not empty.
@@ -51,6 +56,7 @@ struct Grid {
   char delimiter = 0;
   std::string text;
   std::vector<Cell> cells;
+  std::vector<std::vector<Cell>> parts;  // what other threads found, which is too much to copy
   std::vector<Row> rows;
   std::vector<std::string> notes;
   bool after_gap = false;  // the last row that ended was empty

@@ -47,24 +47,35 @@ class Splitter {
   }
 
   /// Goes on with what `next` found, if that began where this one ended.
-  void append(const Splitter& next) {
+  void append(Splitter& next, std::string& text) {
     if (next.start_ != at_) return;
-    const auto cells_before = static_cast<uint32_t>(found.cells.size());
+    next.unescape(text);
+    found.parts.push_back(std::move(next.found.cells));
     for (Grid::Row row : next.found.rows) {
-      row.first += cells_before;
+      row.part = found.parts.size();
       row.line += line - 1;
       row.follows_gap |= std::exchange(found.after_gap, false);
       found.rows.push_back(row);
     }
     found.after_gap |= next.found.after_gap;
-    found.cells.insert(found.cells.end(), next.found.cells.begin(), next.found.cells.end());
-    for (const size_t cell : next.escaped) escaped.push_back(cells_before + cell);
     line += next.line - 1;
     at_ = next.at_;
   }
 
-  Grid found;                   // without text
-  std::vector<size_t> escaped;  // the cells that hold a doubled quote or a carriage return
+  /// Each cell where it lies, since that only shortens it.
+  void unescape(std::string& text) {
+    for (const size_t index : escaped_) {
+      Grid::Cell& cell = found.cells[index];
+      size_t end = cell.offset;
+      for (size_t at = cell.offset; at < size_t{cell.offset} + cell.size; ++at) {
+        if (text[at] == '"' || (text[at] == '\r' && text[at + 1] == '\n')) ++at;
+        text[end++] = text[at] == '\r' ? '\n' : text[at];
+      }
+      cell.size = end - cell.offset;
+    }
+  }
+
+  Grid found;  // without text
   int64_t line = 1;
 
  private:
@@ -149,7 +160,7 @@ class Splitter {
       reject(first_line, "text follows the closing quote. A quote inside a quoted cell must be doubled");
     }
     add(begin, end);
-    if (has_escapes && found.cells.back().size > 0) escaped.push_back(found.cells.size() - 1);
+    if (has_escapes && found.cells.back().size > 0) escaped_.push_back(found.cells.size() - 1);
   }
 
   [[noreturn]] void reject(int64_t at_line, std::string_view problem) const {
@@ -162,18 +173,9 @@ class Splitter {
   size_t start_;
   size_t planned_end_;
   size_t at_;
-  size_t first_ = 0;  // the present row's first cell
+  size_t first_ = 0;             // the present row's first cell
+  std::vector<size_t> escaped_;  // the cells that hold a doubled quote or a carriage return
 };
-
-/// Where it lies, since that only shortens it.
-void unescape(std::string& text, Grid::Cell& cell) {
-  size_t end = cell.offset;
-  for (size_t at = cell.offset; at < size_t{cell.offset} + cell.size; ++at) {
-    if (text[at] == '"' || (text[at] == '\r' && text[at + 1] == '\n')) ++at;
-    text[end++] = text[at] == '\r' ? '\n' : text[at];
-  }
-  cell.size = end - cell.offset;
-}
 
 }  // namespace
 
@@ -187,7 +189,7 @@ void split_text(Grid& grid, size_t start, int threads) {
     bounds.push_back(std::min(grid.text.find('\n', size / count * part), size - 1) + 1);
   bounds.push_back(size);
 
-  Splitter whole(grid, start, size);
+  Splitter whole(grid, start, bounds[1]);
   whole.line += start > 0 ? 1 : 0;
   std::vector<std::optional<Splitter>> parts(count);
   ThreadPool(static_cast<int>(count)).for_each(std::ssize(parts), [&](int64_t part) {
@@ -199,13 +201,14 @@ void split_text(Grid& grid, size_t start, int threads) {
     }
   });
   for (size_t part = 1; part < count; ++part) {
-    if (parts[part]) whole.append(*parts[part]);
+    if (parts[part]) whole.append(*parts[part], grid.text);
     parts[part].reset();
     whole.split(bounds[part + 1]);
   }
+  whole.unescape(grid.text);
   grid.cells = std::move(whole.found.cells);
+  grid.parts = std::move(whole.found.parts);
   grid.rows = std::move(whole.found.rows);
-  for (const size_t cell : whole.escaped) unescape(grid.text, grid.cells[cell]);
 }
 
 Grid split_sample(std::string_view text, char delimiter) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 
 #include "treadle/base/file.h"
@@ -33,6 +34,10 @@ std::string unwrapped(std::string_view text) {
 }
 
 bool same_cells(const Grid& grid, const Grid::Row& a, const Grid::Row& b) {
+  // The lengths come first, since they spare nearly every row a read of its text.
+  for (uint32_t field = 0; field < a.count; ++field) {
+    if (grid.at(a, field).size != grid.at(b, field).size) return false;
+  }
   for (uint32_t field = 0; field < std::max(a.count, b.count); ++field) {
     if (grid.text_of(a, field) != grid.text_of(b, field)) return false;
   }
@@ -68,6 +73,9 @@ Table::Table(Grid grid, std::optional<int64_t> header_line) : grid_(std::move(gr
   set_aside(has_header ? &header : nullptr);
   if (delimiter() != 0) check_widths(header.count);
   name_columns(has_header ? &header : nullptr);
+  const auto gap = std::ranges::find_if(grid_.rows | std::views::drop(1), &Grid::Row::follows_gap);
+  if (gap != grid_.rows.end())
+    note(formatted("Left out empty rows between the records, first before {} {}.", grid_.unit, gap->line));
 }
 
 Table::Table(Grid records, std::vector<std::string> names)
@@ -108,10 +116,8 @@ void Table::set_aside(const Grid::Row* header) {
 
 void Table::check_widths(int64_t width) {
   std::vector<const Grid::Row*> short_rows;
-  bool writes_empty_ends = false;
   for (const Grid::Row& row : grid_.rows) {
     if (row.count < width) short_rows.push_back(&row);
-    writes_empty_ends |= grid_.at(row, row.count - 1).size == 0;
     for (uint32_t field = width; field < row.count; ++field) {
       if (grid_.at(row, field).size == 0) continue;
       fail(ErrorKind::invalid_data,
@@ -121,6 +127,8 @@ void Table::check_widths(int64_t width) {
     }
   }
   if (short_rows.empty()) return;
+  const bool writes_empty_ends =
+      std::ranges::any_of(grid_.rows, [&](const Grid::Row& row) { return grid_.at(row, row.count - 1).size == 0; });
   // Some programs end every row at its last value. One short row alone has more likely lost a field, anywhere.
   if ((short_rows.size() == 1 && rows() > 1) || writes_empty_ends) {
     fail(ErrorKind::invalid_data,

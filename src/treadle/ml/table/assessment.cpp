@@ -31,11 +31,16 @@ double mean_of(const std::vector<double>& values) {
 
 std::vector<Split> splits_for(Task task, const Tensor& x, const Tensor& y, const AssessmentOptions& options) {
   const bool stratify = task == Task::classify;
+  const int64_t rows = x.size(0);
+  if (!stratify && 2 * options.folds > rows) {
+    fail(ErrorKind::invalid_argument, "A score needs two rows in each fold, so {} rows allow {} folds.", rows,
+         rows / 2);
+  }
   if (options.folds == 0) {
-    return {split_rows(x.size(0), {.test_size = 0.2, .stratify = stratify, .seed = options.seed}, y)};
+    return {split_rows(rows, {.test_size = rows > 5 ? 0.2 : 0.3, .stratify = stratify, .seed = options.seed}, y)};
   }
   const FoldOptions folds = {.folds = options.folds, .shuffle = true, .seed = options.seed};
-  return stratify ? stratified_k_fold(y, folds) : k_fold(x.size(0), folds);
+  return stratify ? stratified_k_fold(y, folds) : k_fold(rows, folds);
 }
 
 Residuals residuals_of(const std::vector<double>& truth, const std::vector<double>& predicted) {

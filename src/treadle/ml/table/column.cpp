@@ -76,6 +76,24 @@ std::vector<double> read_categories(Table& table, int64_t at, const Column& colu
   return values;
 }
 
+/// A workbook or a program gives 15% as 0.15, so a bare number is taken as it is.
+void check_unit(Table& table, const Scan& scan, const Column& column) {
+  const bool clashes = !scan.unit.empty() && scan.unit != column.unit && !column.unit.empty();
+  const bool is_bare_share = scan.unit.empty() && column.unit == "%";
+  for (int64_t row = 0; row < table.rows() && (clashes || is_bare_share); ++row) {
+    const std::string_view text = table.cell(row, scan.column);
+    if (clashes && !read_number(text).unit.empty()) {
+      fail(ErrorKind::invalid_data, "{}: \"{}\" is in {}, but the model was fitted on {}.",
+           table.place(row, scan.column), io::printable(text), scan.unit, io::printable(column.unit));
+    }
+    if (is_bare_share && std::abs(scan.values[row]) > 1) {
+      return table.note(
+          formatted("{}: the model was fitted on percentages, so {} counts as {:g}%. Write {}% if that is meant.",
+                    table.place(row, scan.column), io::printable(text), 100 * scan.values[row], io::printable(text)));
+    }
+  }
+}
+
 void require_columns(const Table& table, const std::vector<Column>& columns) {
   std::vector<std::string> absent;
   for (const Column& column : columns) {
@@ -96,7 +114,8 @@ Json Column::to_json() const {
   return Json::Object{{"name", name},
                       {"kind", kind_names[static_cast<size_t>(kind)]},
                       {"labels", Json::array_of(labels)},
-                      {"has_rest", has_rest}};
+                      {"has_rest", has_rest},
+                      {"unit", unit}};
 }
 
 Column Column::from_json(const Json& json) {
@@ -106,6 +125,7 @@ Column Column::from_json(const Json& json) {
   Column column = {.name = json.at("name").string("A column's name"),
                    .kind = static_cast<ColumnKind>(known - std::begin(kind_names)),
                    .has_rest = json.at("has_rest").boolean("has_rest")};
+  if (const Json* unit = json.find("unit")) column.unit = unit->string("unit");
   for (const Json& label : json.at("labels").array("labels")) column.labels.push_back(label.string("A label"));
   return column;
 }
@@ -147,7 +167,10 @@ std::vector<ColumnValues> read_columns(Table& table, const std::vector<Column>& 
     }
   }
   settle(table, unsettled, conventions, remembered);
-  for (size_t i = 0; i < columns.size(); ++i) result[i].values = std::move(scans[i].values);
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].kind == ColumnKind::number) check_unit(table, scans[i], columns[i]);
+    result[i].values = std::move(scans[i].values);
+  }
   return result;
 }
 

@@ -18,6 +18,7 @@ struct Column {
   /// A category's code is its place here. A boolean has its spellings of false and true.
   std::vector<std::string> labels;
   bool has_rest = false;  // rare and unseen categories share the code after the last label's
+  std::string unit;       // of its numbers, where the cells showed one
 
   /// A date gives its days since 1970, its month and its weekday.
   int64_t width() const { return kind == ColumnKind::date ? 3 : 1; }

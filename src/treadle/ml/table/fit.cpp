@@ -155,7 +155,7 @@ TableFit fit_table(Table& table, const FitOptions& options) {
          is_supervised(choice.task) ? "needs a target: name its column with --target."
                                     : "takes no target. To leave a column out, name it with --drop.");
   }
-  leave_out_totals(table);
+  if (!options.keep_totals) leave_out_totals(table);
   if (is_supervised(choice.task)) leave_out_unlabelled(table, options.columns);
   require_rows(table);
   ThreadPool pool(options.threads > 0 ? options.threads : available_cores());

@@ -15,7 +15,8 @@ struct FitOptions {
   InferenceOptions columns;
   std::optional<Task> task;  // otherwise it follows from the target
   Settings settings;
-  int folds = 0;      // 0 holds a fifth of the rows out once
+  int folds = 0;  // 0 holds a fifth of the rows out once
+  bool keep_totals = false;
   bool scale = true;  // where the method needs it
   uint64_t seed = 0;
   int threads = 0;

@@ -1,10 +1,12 @@
 #include "treadle/ml/table/inference.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_map>
 
 #include "treadle/base/format.h"
+#include "treadle/base/huge_pages.h"
 #include "treadle/io/file_names.h"
 #include "treadle/ml/table/identifiers.h"
 #include "treadle/ml/table/spelling.h"
@@ -15,7 +17,7 @@ namespace {
 /// Whether a column holds numbers or dates, perhaps with mistakes that the user must hear of. With many different
 /// other words, such as ticket numbers of which some have letters, it is text.
 bool holds_values(const Scan& scan, int64_t rows) {
-  if (std::ssize(scan.values) < rows || scan.read <= scan.others || scan.leading_zero >= 0) return false;
+  if (std::ssize(scan.values) < rows || scan.read <= scan.others) return false;
   return scan.other_texts.size() <= 5 || scan.others * 10 <= scan.read;
 }
 
@@ -30,11 +32,22 @@ bool is_scale(const Scan& scan) {
   return true;
 }
 
+/// Digits of one length, some with zeros in front, as in postal codes. One padded amount among others is a number.
+bool holds_codes(const Scan& scan, const Table& table) {
+  if (scan.leading_zero < 0) return false;
+  const size_t length = table.cell(scan.leading_zero, scan.column).size();
+  int64_t alike = 0;
+  for (int64_t row = 0; row < std::ssize(scan.values); ++row)
+    alike += table.cell(row, scan.column).size() == length ? 1 : 0;
+  return length > 2 && alike * 20 >= scan.read * 19;
+}
+
 /// `numbers` itself, or a scan of its column for dates, or nothing for a column of text.
 std::optional<Scan> values_of(Scan numbers, const Table& table, const Conventions& conventions) {
   const auto suits = [&](const Scan& scan) {
-    return (scan.others == 0 && scan.leading_zero < 0) || (holds_values(scan, table.rows()) && !is_scale(scan));
+    return scan.others == 0 || (holds_values(scan, table.rows()) && !is_scale(scan));
   };
+  if (holds_codes(numbers, table)) return std::nullopt;
   if (suits(numbers)) return numbers;
   Scan dates = scan_column(table, numbers.column, conventions, {.of_dates = true, .may_give_up = true});
   return suits(dates) ? std::optional(std::move(dates)) : std::nullopt;
@@ -59,14 +72,19 @@ class Texts {
   /// Without `conventions`, every text is a value.
   Texts(const Table& table, int64_t column, const Conventions* conventions) {
     std::unordered_map<std::string_view, int32_t> places;
-    rows_.reserve(table.rows());
+    std::array<int32_t, 256> recent;  // by length and ends, which spares a few categories their hashing
+    recent.fill(-1);
+    reserve_on_huge_pages(rows_, table.rows());
     for (int64_t row = 0; row < table.rows(); ++row) {
-      const auto [place, is_new] = places.try_emplace(table.cell(row, column), entries_.size());
-      if (is_new)
-        entries_.push_back(
-            {.text = place->first, .is_missing = conventions != nullptr && conventions->is_missing(place->first)});
-      ++entries_[place->second].count;
-      rows_.push_back(place->second);
+      const std::string_view text = table.cell(row, column);
+      int32_t& place =
+          recent[text.empty() ? 0 : static_cast<uint8_t>(text.size() * 29 + text.front() * 7 + text.back())];
+      if (place < 0 || entries_[place].text != text) place = places.try_emplace(text, entries_.size()).first->second;
+      if (place == std::ssize(entries_)) {
+        entries_.push_back({.text = text, .is_missing = conventions != nullptr && conventions->is_missing(text)});
+      }
+      ++entries_[place].count;
+      rows_.push_back(place);
     }
   }
 
@@ -106,7 +124,7 @@ class Texts {
 
   std::vector<double> codes() const {
     std::vector<double> values;
-    values.reserve(rows_.size());
+    reserve_on_huge_pages(values, rows_.size());
     for (const int32_t place : rows_) values.push_back(entries_[place].code);
     return values;
   }
@@ -143,12 +161,15 @@ int64_t infer_text(const Table& table, int64_t at, const InferenceOptions& optio
 
 void take_values(Scan& scan, InferredColumn& result) {
   result.column.kind = scan.of_dates ? ColumnKind::date : ColumnKind::number;
+  result.column.unit = scan.unit;
   result.values = std::move(scan.values);
   result.is_whole = !scan.of_dates && scan.unit.empty() && std::ranges::all_of(result.values, [](double value) {
     return std::isnan(value) || value == std::floor(value);
   });
   result.description = scan.of_dates ? "date" : result.is_whole ? "whole number" : "number";
-  if (!scan.unit.empty()) result.description = scan.unit == "%" ? "percentage" : formatted("money in {}", scan.unit);
+  if (!scan.unit.empty())
+    result.description = formatted("{} in {}", is_currency(scan.unit) ? "money" : "number", scan.unit);
+  if (scan.unit == "%") result.description = "percentage";
   if (scan.only_second >= 0) result.description += scan.of_dates ? ", month first" : ", decimal comma";
   if (scan.of_dates && scan.only_first >= 0) result.description += ", day first";
   if (scan.is_grouped) result.description += ", thousands separators";
@@ -180,7 +201,6 @@ void assign_roles(Table& table, std::vector<InferredColumn>& columns, const std:
                   const std::vector<bool>& kept) {
   for (size_t at = 0; at < columns.size(); ++at) {
     InferredColumn& column = columns[at];
-    column.missing = std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
     if (column.role != Role::feature) continue;
     if (column.missing == table.rows()) {
       column.role = Role::empty;
@@ -228,7 +248,11 @@ Inference infer_columns(Table& table, const InferenceOptions& options, ThreadPoo
     unsettled.push_back(&*scan);
   }
   result.conventions = settle(table, unsettled, options.conventions);
-  for (Scan* scan : unsettled) take_values(*scan, result.columns[scan->column]);
+  pool.for_each(table.columns(), [&](int64_t at) {
+    InferredColumn& column = result.columns[at];
+    if (scans[at]) take_values(*scans[at], column);
+    column.missing = std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
+  });
   assign_roles(table, result.columns, distinct, marks_of(table, options.keep));
   return result;
 }

@@ -13,10 +13,12 @@ namespace {
 using Marks = std::span<const std::string_view>;
 
 // A mark stands before any that begins or ends it.
-constexpr std::string_view currencies[] = {"US$", "CA$", "AU$", "NZ$", "HK$", "R$",  "C$",  "A$",  "$",   "€",   "£",
-                                           "¥",   "￥",  "₹",   "₩",   "₽",   "₺",   "₪",   "₫",   "₴",   "₱",   "฿",
-                                           "USD", "EUR", "GBP", "JPY", "CHF", "CAD", "AUD", "CNY", "INR", "BRL", "MXN",
-                                           "SEK", "NOK", "DKK", "PLN", "CZK", "kr.", "kr",  "zł",  "Kč",  "Rs.", "Rs"};
+constexpr std::string_view currencies[] = {
+    "US$", "CA$", "AU$", "NZ$", "HK$", "R$",  "C$",  "A$",  "$",   "€",   "£",   "¥",   "￥",  "₹",   "₩",   "₽",
+    "₺",   "₪",   "₫",   "₴",   "₱",   "฿",   "円",  "元",  "USD", "EUR", "GBP", "JPY", "CHF", "CAD", "AUD", "CNY",
+    "INR", "BRL", "MXN", "SEK", "NOK", "DKK", "PLN", "CZK", "kr.", "kr",  "zł",  "Kč",  "Rs.", "Rs",  "Fr."};
+constexpr std::string_view measures[] = {"%",  "km/h", "mph", "kWh", "kW", "°C", "°F", "m²",  "kg",
+                                         "mg", "lbs",  "lb",  "km",  "cm", "mm", "ml", "min", "ms"};
 constexpr std::string_view spaces[] = {" ", "\u00A0", "\u202F", "\u2009"};
 constexpr std::string_view minus_signs[] = {"-", "\u2212", "\u2013"};
 constexpr std::string_view apostrophes[] = {"'", "\u2019"};
@@ -66,8 +68,7 @@ struct Dressed {
       digits.remove_prefix(1);
       ++signs;
     }
-    constexpr std::string_view percent[] = {"%"};
-    if (unit.empty()) unit = take_back(digits, percent);
+    if (unit.empty() && !digits.empty() && !is_digit(digits.back())) unit = take_back(digits, measures);
     if (unit.empty() && !digits.empty() && !is_digit(digits.front())) unit = take_front(digits, currencies);
     if (unit.empty() && !digits.empty() && !is_digit(digits.back())) unit = take_back(digits, currencies);
   }
@@ -120,10 +121,15 @@ std::optional<double> value_of(const Dressed& number, char decimal, bool& is_gro
 
 }  // namespace
 
+bool is_currency(std::string_view unit) { return std::ranges::count(currencies, unit) > 0; }
+
 Readings read_number(std::string_view text) {
   if (text.size() > 400) return {};
   const Dressed number(text);
   if (number.signs > 1) return {};
+  if (number.digits.empty() && number.negative && is_currency(number.unit)) {  // "$ -" is how accounts show 0
+    return {.first = 0, .second = 0, .unit = number.unit};
+  }
   if (is_word(number.digits, "inf") || is_word(number.digits, "infinity") || number.digits == "∞") {
     return {.first = INFINITY, .second = INFINITY};
   }

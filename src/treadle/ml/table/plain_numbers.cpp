@@ -34,13 +34,16 @@ inline int64_t value_of(uint64_t word) {
 }
 
 /// Up to 15 digits and their power of ten are both exact, so one division rounds as `from_chars` does.
-inline double parse_short(std::string_view text) {
+inline double parse_short(std::string_view text, PlainMarks& marks) {
   static constexpr int64_t powers[] = {1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
   const int64_t negative = text[0] == '-' ? 1 : 0;
   const char* begin = text.data() + negative;
   const int64_t size = std::ssize(text) - negative;
   const int64_t run = std::min<int64_t>(size, std::countr_zero(non_digits(digits_before(begin + 8, 8))) / 8);
   const int64_t places = size - run - 1;
+  marks.point |= places >= 0;
+  if (run > 1) [[unlikely]]
+    marks.leading_zero |= text[0] == '0';  // half of all fractions begin with 0: no branch on that
   if (run == 0 || size > 16 || places > 8 || places == 0 || (places > 0 && begin[run] != '.')) return parse_long(text);
   const int64_t whole = value_of(digits_before(begin + run, run));
   const auto sign = static_cast<double>(1 - 2 * negative);
@@ -53,14 +56,22 @@ inline double parse_short(std::string_view text) {
 
 }  // namespace
 
-void read_plain_numbers(const Table& table, int64_t column, int64_t first_row, std::span<double> values) {
+PlainMarks read_plain_numbers(const Table& table, int64_t column, int64_t first_row, std::span<double> values) {
   const std::string_view all = table.text();
+  PlainMarks marks;
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string_view text = table.cell(first_row + static_cast<int64_t>(i), column);
     const auto at = static_cast<size_t>(text.data() - all.data());
-    const bool has_margins = at >= 8 && at + 9 <= all.size();  // the short way reads whole words around a cell
-    values[i] = text.empty() ? NAN : has_margins ? parse_short(text) : parse_long(text);
+    if (text.empty()) {
+      values[i] = NAN;
+    } else if (at >= 8 && at + 9 <= all.size()) {  // the short way reads whole words around a cell
+      values[i] = parse_short(text, marks);
+    } else {
+      values[i] = parse_long(text);
+      marks = {.point = true, .leading_zero = true};
+    }
   }
+  return marks;
 }
 
 }  // namespace treadle::ml

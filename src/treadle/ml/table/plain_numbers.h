@@ -6,8 +6,14 @@
 
 namespace treadle::ml {
 
+/// What some of the numbers may have. False means that none has.
+struct PlainMarks {
+  bool point = false;
+  bool leading_zero = false;
+};
+
 /// A column's cells from `first_row` on, where they are finite numbers with at most a minus, a decimal point and an
 /// exponent. Any other cell gives NaN.
-void read_plain_numbers(const Table& table, int64_t column, int64_t first_row, std::span<double> values);
+PlainMarks read_plain_numbers(const Table& table, int64_t column, int64_t first_row, std::span<double> values);
 
 }  // namespace treadle::ml

@@ -30,15 +30,21 @@ class Scanner {
     if (first == 16 * block) reserve_on_huge_pages(scan_.values, table_.rows());
     std::array<double, block> buffer;
     const auto values = std::span(buffer).first(std::min(block, table_.rows() - first));
-    if (options_.of_dates) {
-      buffer.fill(NAN);
-    } else {
-      read_plain_numbers(table_, scan_.column, first, values);
-    }
+    buffer.fill(NAN);
+    const PlainMarks marks = options_.of_dates ? PlainMarks() : read_plain_numbers(table_, scan_.column, first, values);
+    const bool needs_a_look = !conventions_.missing.empty() || (marks.point && point_matters()) ||
+                              (marks.leading_zero && scan_.leading_zero < 0);
+    int64_t plain = 0;
     for (int64_t row = first; double& value : values) {
-      if (!is_plain(row, value)) value = read_spelled(row);
+      if (std::isnan(value) || (needs_a_look && !is_plain(row, value))) {
+        value = read_spelled(row);
+      } else {
+        ++plain;
+        if (bare_ < 0 && std::abs(value) > 1) bare_ = row;
+      }
       ++row;
     }
+    scan_.read += plain;
     scan_.values.insert(scan_.values.end(), values.begin(), values.end());
   }
 
@@ -49,18 +55,14 @@ class Scanner {
   }
 
  private:
-  /// Nearly every cell: a bare number that tells nothing new about the convention.
+  bool point_matters() const { return scan_.only_first < 0 || options_.second_convention; }
+
+  /// Whether a bare number is no spelling of a missing value, and tells nothing new about the convention.
   bool is_plain(int64_t row, double value) {
-    if (std::isnan(value)) return false;
     const std::string_view text = table_.cell(row, scan_.column);
-    if (!conventions_.missing.empty() && conventions_.is_missing(text)) return false;
-    const bool point_matters = scan_.only_first < 0 || options_.second_convention;
-    if (point_matters && std::ranges::count(text, '.') > 0 && !table_.is_number(row, scan_.column)) return false;
-    // Without a branch on the first digit, which is 0 in half of a column of fractions.
-    if (std::abs(value) * (text[0] == '0') >= 1 && std::ranges::count(text, '.') == 0)
-      remember(scan_.leading_zero, row);
-    if (bare_ < 0 && std::abs(value) > 1) bare_ = row;
-    ++scan_.read;
+    if (std::ranges::count(conventions_.missing, text) > 0) return false;
+    if (text.find('.') != std::string_view::npos) return !point_matters() || table_.is_number(row, scan_.column);
+    if (text[0] == '0' && value >= 1) remember(scan_.leading_zero, row);
     return true;
   }
 
@@ -69,7 +71,7 @@ class Scanner {
     if (text.empty() || std::ranges::count(conventions_.missing, text) > 0) return NAN;
     const Readings readings = options_.of_dates ? read_date(text) : read_number(text);
     if (readings.any()) return take(row, readings);
-    if (means_missing(text)) return NAN;
+    if (conventions_.is_missing(text)) return NAN;
     ++scan_.others;
     remember(scan_.other, row);
     std::vector<std::string_view>& texts = scan_.other_texts;
@@ -163,16 +165,22 @@ bool borrowed_convention(Table& table, const Scan& scan, std::optional<bool> sho
   const std::string_view example = table.cell(scan.ambiguous, scan.column);
   const bool has_comma = example.find(',') != std::string_view::npos;
   const auto assume = [&](bool second, std::string_view why) {
-    if (second || has_comma || scan.of_dates) {  // 1.234 as it looks needs no word
+    if (second || has_comma || scan.of_dates || is_currency(scan.unit)) {  // a bare 1.234 as it looks needs no word
       table.note(formatted("Read \"{}\" and the rest of {} with {}, {}.", io::printable(example),
                            io::printable(table.names()[scan.column]), second ? words.second : words.first, why));
     }
     return second;
   };
   if (shown) return assume(*shown, "like the other columns");
-  if (!scan.of_dates && table.delimiter() == ',') return assume(false, "since commas part the fields");
-  if (remembered) return assume(*remembered, "as in the data that the model was fitted on");
-  if (!scan.of_dates && !has_comma && table.delimiter() != ';') return false;
+  const bool commas_part_fields = !scan.of_dates && table.delimiter() == ',';
+  if (remembered && !(*remembered && commas_part_fields && !has_comma)) {
+    return assume(*remembered, "as in the data that the model was fitted on");
+  }
+  // Few prices have three decimals, so 1.200 € speaks for a decimal comma as much as the delimiter speaks against it.
+  const bool is_doubtful = remembered || (!has_comma && is_currency(scan.unit) && scan.unit != "$" && scan.unit != "£");
+  if (!scan.of_dates && !is_doubtful && (commas_part_fields || (!has_comma && table.delimiter() != ';'))) {
+    return assume(false, commas_part_fields ? "since commas part the fields" : "as it looks");
+  }
   reject(table, scan, scan.ambiguous,
          formatted("may have {} or {}, and no other cell tells which. Pass {}", words.first, words.second, words.flag));
 }
@@ -180,7 +188,7 @@ bool borrowed_convention(Table& table, const Scan& scan, std::optional<bool> sho
 }  // namespace
 
 bool Conventions::is_missing(std::string_view text) const {
-  return means_missing(text) || std::ranges::find(missing, text) != missing.end();
+  return (means_missing(text) && std::ranges::count(not_missing, text) == 0) || std::ranges::count(missing, text) > 0;
 }
 
 std::vector<Scan> scan_columns(const Table& table, std::span<const int64_t> columns, const Conventions& conventions,

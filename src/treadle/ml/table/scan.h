@@ -14,7 +14,8 @@ namespace treadle::ml {
 struct Conventions {
   std::optional<bool> decimal_comma;
   std::optional<bool> month_first;
-  std::vector<std::string> missing;  // spellings beside the usual ones
+  std::vector<std::string> missing;      // spellings beside the usual ones
+  std::vector<std::string> not_missing;  // usual ones that are values here, such as "NA" for North America
 
   bool is_missing(std::string_view text) const;
 };

@@ -11,7 +11,7 @@ namespace {
 using Object = Json::Object;
 
 constexpr const char* role_names[] = {"feature", "target", "dropped", "identifier", "empty"};
-constexpr const char* role_words[] = {"feature", "target", "dropped", "identifier, left out (--keep uses it)",
+constexpr const char* role_words[] = {"feature", "target", "dropped", "left out like an identifier (see --keep)",
                                       "left out"};
 
 /// Every class is in the saved model, which has seen all rows.
@@ -129,7 +129,7 @@ std::vector<std::pair<std::string, double>> ranked_importances(const TableFit& f
   for (size_t i = 0; i < fit.assessment.importances.size(); ++i) {
     ranked.emplace_back(fit.model.inputs()[i].name, fit.assessment.importances[i]);
   }
-  std::ranges::stable_sort(ranked, {}, [](const auto& item) { return -item.second; });
+  std::ranges::sort(ranked, {}, [](const auto& item) { return std::pair(-item.second, std::string_view(item.first)); });
   return ranked;
 }
 

@@ -13,6 +13,9 @@ namespace {
 constexpr std::string_view total_words[] = {"total",  "totals", "subtotal", "sub-total", "sum", "summe",
                                             "gesamt", "totale", "totaal",   "average",   "avg", "mean"};
 
+// These may be names too, so they count only beside one of those.
+constexpr std::string_view statistic_words[] = {"min", "max", "minimum", "maximum", "median", "count", "std", "stdev"};
+
 /// "Total", "Grand total:", "North Total", "Total (all regions)"
 bool says_total(std::string_view text) {
   const auto is_in_number = [](char letter) { return letter >= '-' && letter <= '9'; };
@@ -55,7 +58,7 @@ class Sums {
   }
 
   /// How many of the row's numbers, other than 0, are the sum of all records or of those in the present group.
-  int64_t matches(int64_t row) const {
+  int64_t matches(int64_t row, bool or_means = false) const {
     int64_t count = 0;
     for (int64_t column = 0; column < table_.columns(); ++column) {
       const Readings number = read_number(table_.cell(row, column));
@@ -63,7 +66,10 @@ class Sums {
         const auto& sums = columns_[column].sums[span];
         return rows_[span] > 1 && (is_near(number.first, sums[0]) || is_near(number.second, sums[1]));
       };
-      count += sums_up(0) || sums_up(1) ? 1 : 0;
+      const auto& all = columns_[column].sums[0];
+      const auto rows = static_cast<double>(rows_[0]);
+      const bool is_mean = or_means && (is_near(number.first, all[0] / rows) || is_near(number.second, all[1] / rows));
+      count += sums_up(0) || sums_up(1) || is_mean ? 1 : 0;
     }
     return count;
   }
@@ -116,17 +122,38 @@ bool is_new(const Table& table, int64_t row, int64_t column) {
   return true;
 }
 
+bool is_known(const Table& table, int64_t row, int64_t at, const std::vector<Column>& known) {
+  return std::ranges::any_of(known, [&](const Column& column) {
+    return table.find(column.name) == at && std::ranges::count(column.labels, table.cell(row, at)) > 0;
+  });
+}
+
+bool names_statistic(const Table& table, int64_t row) {
+  return std::ranges::any_of(statistic_words, [&](std::string_view word) { return is_word(table.cell(row, 0), word); });
+}
+
 /// The last rows, where each has a label of its own. Those of averages have no sum to check.
-int64_t start_of_summary(const Table& table) {
+int64_t start_of_summary(const Table& table, const std::vector<Column>& known) {
   int64_t start = table.rows();
-  for (; start > 2 && table.rows() - start < 4; --start) {
-    const int64_t column = label_of(table, start - 1);
-    if (column < 0 || !is_new(table, start - 1, column)) break;
+  bool has_total = false;
+  for (; start > 2 && table.rows() - start < 8; --start) {
+    const bool is_statistic = names_statistic(table, start - 1);
+    const int64_t column = is_statistic ? 0 : label_of(table, start - 1);
+    if (column < 0 || !is_new(table, start - 1, column) || is_known(table, start - 1, column, known)) break;
     const std::string_view label = table.cell(start - 1, column);
     const bool is_bare = label.find(' ') == std::string_view::npos || is_word(label, "grand total");
     if (!is_bare && gaps_in(table, start - 1) == 0) break;  // "Total Recall" is a film
+    has_total |= !is_statistic;
   }
-  return start;
+  return has_total ? start : table.rows();
+}
+
+/// A total straight under the header sums up the rows below it.
+bool begins_with_total(const Table& table) {
+  if (label_of(table, 0) < 0) return false;
+  Sums sums(table);
+  for (int64_t row = 1; row < table.rows(); ++row) sums.add(row);
+  return sums.matches(0) > 0;
 }
 
 /// "kg" or "$" under the name of a column of numbers, in a row that has no value of any other kind.
@@ -147,10 +174,11 @@ bool holds_units(const Table& table) {
 
 }  // namespace
 
-void leave_out_totals(Table& table) {
+void leave_out_totals(Table& table, const std::vector<Column>& known) {
   if (table.rows() < 3) return;
   if (holds_units(table)) table.leave_out({0}, "the units under the header");
-  const int64_t summary = start_of_summary(table);
+  if (begins_with_total(table)) table.leave_out({0}, "totals");
+  const int64_t summary = start_of_summary(table, known);
   std::vector<int64_t> suspects;
   for (int64_t row = 0; row < summary; ++row) {
     if (label_of(table, row) >= 0 || (row == table.rows() - 1 && may_be_unlabelled_total(table, row))) {
@@ -167,11 +195,11 @@ void leave_out_totals(Table& table) {
     const bool has_label = label_of(table, row) >= 0;
     // A label such as "Average" may be a rating in thousands of rows, of which a few sum others up by chance.
     const bool is_total =
-        matches > 0 && (2 * matches > numbers_in(table, row) || (has_label && gaps_in(table, row) > 0));
+        matches > 0 && (2 * sums.matches(row, true) > numbers_in(table, row) || (has_label && gaps_in(table, row) > 0));
     if (is_total) {
       totals.push_back(next++);
       sums.end_group();
-    } else if (has_label) {
+    } else if (has_label && !is_known(table, row, label_of(table, row), known)) {
       kept.push_back(row);
     }
     if (kept.size() > 20) break;
