@@ -102,7 +102,8 @@ class TablesTest(TreadleTest):
             targets = {"linear": ["revenue"], "logistic": ["region"], "naive-bayes": ["region"], "svm": ["region"]}
             for target in targets.get(algorithm, ["revenue", "region"]):
                 with self.subTest(algorithm=algorithm, target=target):
-                    model, result = self.fit(algorithm, SALES, "--target", target)
+                    usual = ["--set", "n_jobs=-1", "--set", "random_state=42"]
+                    model, result = self.fit(algorithm, SALES, "--target", target, *usual)
                     self.assertEqual(result["task"], "regress" if target == "revenue" else "classify")
                     self.assertEqual(len(result["importance"]), 6)
                     self.assertEqual(len(self.predict(model, SALES)), 121)

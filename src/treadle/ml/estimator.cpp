@@ -126,7 +126,16 @@ std::vector<double> Estimator::feature_importances() const {
 }
 
 Estimator& Estimator::set_option(std::string_view name, std::string_view value) {
-  options_of(*this).set(name, value);
+  OptionList list = options_of(*this);
+  // Scripts pass these two to any method. A method that draws nothing has no use for a seed, but checks it.
+  std::optional<int> jobs;
+  uint64_t unused_seed = 0;
+  if (name == "n_jobs") list.add("n_jobs", jobs, {.low = -1, .high = ThreadPool::max_workers});
+  if (name == "random_state" && std::ranges::count(list.options(), name, &OptionList::Option::name) == 0) {
+    list.add_seed(unused_seed);
+  }
+  list.set(name, value);
+  if (name == "n_jobs") set_threads(std::max(jobs.value_or(0), 0));
   fitted_ = false;
   return *this;
 }

@@ -135,8 +135,8 @@ Pipeline pipeline_for(std::unique_ptr<Estimator> estimator, const Features& feat
     steps.emplace_back(traits.takes_missing ? "missing numbers left to the method"
                                             : "missing numbers set to the median");
   }
-  pipeline.add(std::move(estimator));
-  pipeline.set_threads(options.threads);
+  const int threads = estimator->threads();
+  pipeline.add(std::move(estimator)).set_threads(threads);
   return pipeline;
 }
 
@@ -172,7 +172,7 @@ TableFit fit_table(Table& table, const FitOptions& options) {
     if (choice.task == Task::regress) target->labels.clear();
   }
   std::unique_ptr<Estimator> estimator = make_estimator(options.algorithm, choice.task);
-  estimator->set_seed(options.seed).set_options(options.settings);
+  estimator->set_threads(options.threads).set_seed(options.seed).set_options(options.settings);
   Features features = features_of(table, inference.columns);
   for (InferredColumn& column : inference.columns) column.values = std::vector<double>();
 
