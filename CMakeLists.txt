@@ -35,7 +35,7 @@ treadle_finish_cuda()
 
 add_library(treadle INTERFACE)
 add_library(treadle::treadle ALIAS treadle)
-target_link_libraries(treadle INTERFACE treadle_measure treadle_sci treadle_train)
+target_link_libraries(treadle INTERFACE treadle_measure treadle_ml treadle_train)
 
 add_subdirectory(cli)
 add_subdirectory(plugins)
