@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from gguf import GGMLQuantizationType, GGUFReader, GGUFWriter, dequantize
+from gguf import GGMLQuantizationType, GGUFReader, GGUFWriter, dequantize  # type: ignore[import-not-found]
 
 FORMATS = ["q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
 
@@ -60,7 +60,7 @@ def relative_error(rounded: np.ndarray, values: np.ndarray) -> float:
 
 def read_rows(path: str, pattern: str, transposed: bool) -> np.ndarray:
     """The chosen matrices as rows of 256, which keeps every block as it is."""
-    from safetensors import safe_open
+    from safetensors import safe_open  # type: ignore[import-not-found]
 
     with safe_open(path, "pt") as file:
         matrices = [file.get_tensor(key).float().numpy() for key in sorted(file.keys()) if re.search(pattern, key)]

@@ -140,6 +140,8 @@ class Eval(TreadleTest):
         self.assertEqual(divergence(), 0)
         self.assertLess(0, divergence("--quantize", "q8_0"))
         self.assertLess(divergence("--quantize", "q8_0"), divergence("--quantize", "q4_0"))
+        self.assertLess(divergence("--quantize", "q8_0"), divergence("--quantize", "Q4_K_M"))
+        self.assertLess(divergence("--quantize", "Q4_K_M"), divergence("--quantize", "q4_0"))
 
     def test_ctrl_c_leaves_no_file(self):
         output = self.folder / "output"

@@ -45,10 +45,10 @@ std::vector<std::string> mix_names() {
   return names;
 }
 
-std::optional<Mix> find_mix(std::string_view text) {
+std::optional<Mix> find_mix(std::string_view name) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   for (const Mix mix : named_mixes) {
-    if (std::ranges::equal(text, mix_name(mix), {}, lower)) return mix;
+    if (std::ranges::equal(name, mix_name(mix), {}, lower)) return mix;
   }
   return std::nullopt;
 }
