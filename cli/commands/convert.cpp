@@ -13,7 +13,7 @@ class Convert : public Command {
  public:
   void declare(Flags& flags) override {
     flags.model(name_);
-    flags.positional("OUTPUT", output_, "A folder, which gets a Hugging Face model");
+    flags.positional("OUTPUT", output_, "A .gguf file, or a folder, which gets a Hugging Face model");
     flags.add({.name = "--adapter",
                .value_name = "DIR",
                .help = "Merge this LoRA adapter into the weights, and report what rounding them costs",
@@ -21,17 +21,28 @@ class Convert : public Command {
                  if (folder.empty() || !adapter_.empty()) throw UsageError("--adapter must name one folder.");
                  adapter_ = folder;
                }});
-    flags.choice("--quantize", format_, {"f32", "f16", "bf16"},
+    std::vector<std::string> formats = quant::mix_names();
+    formats.insert(formats.begin(), {"f32", "f16", "bf16"});
+    flags.choice("--quantize", format_, formats,
                  "The format of the matrices (default: as they are, and f16 where an adapter is merged)");
+    flags.toggle("--ollama", ollama_, "Also write a Modelfile beside the .gguf file, for `ollama create`");
     flags.json(json_);
   }
 
   void run() override {
     const ConvertResult written = convert_until_interrupted();
     const double bits = 8.0 * static_cast<double>(written.bytes) / static_cast<double>(written.weights);
-    Json result = Json::Object{{"bytes", written.bytes}, {"bits_per_weight", bits}};
-    std::vector<std::vector<std::string>> rows = {{"size", readable_bytes(written.bytes)},
-                                                  {"bits per weight", formatted("{:.2f}", bits)}};
+    const int64_t bytes = written.bytes + written.header_bytes;
+    Json formats = Json::Object{};
+    std::string shares;
+    for (const auto& [dtype, weights] : written.weights_in) {
+      formats.set(name(dtype), weights);
+      shares += formatted("{}{:.3g}% {}", shares.empty() ? "" : ", ",
+                          100.0 * static_cast<double>(weights) / static_cast<double>(written.weights), name(dtype));
+    }
+    Json result = Json::Object{{"bytes", bytes}, {"bits_per_weight", bits}, {"weights", formats}};
+    std::vector<std::vector<std::string>> rows = {
+        {"size", readable_bytes(bytes)}, {"bits per weight", formatted("{:.2f}", bits)}, {"weights", shares}};
     if (const std::optional<MergeDivergence> divergence = measure()) {
       result.set("kl_divergence", divergence->merged);
       result.set("base_kl_divergence", divergence->base);
@@ -51,9 +62,11 @@ class Convert : public Command {
       interrupt.throw_if_interrupted();
       console.progress(progress);
     };
+    std::optional<quant::Mix> format = quant::find_mix(format_);
+    if (!format) format = find_dtype(format_);
     return convert_model(
         name_, output_,
-        {.adapter = adapter_, .format = find_dtype(format_), .reporter = {console.on_note, on_progress}});
+        {.adapter = adapter_, .format = format, .ollama = ollama_, .reporter = {console.on_note, on_progress}});
   }
 
   std::optional<MergeDivergence> measure() const {
@@ -71,6 +84,7 @@ class Convert : public Command {
   std::string output_;
   std::string adapter_;
   std::string format_;
+  bool ollama_ = false;
   bool json_ = false;
 };
 

@@ -135,6 +135,9 @@ TEST_P(FamilySaving, TrainsAnAdapterOnGgufThatFitsSafetensorsAndMerges) {
   EXPECT_LT(worst_error(logits(base, {adapter}), trained, vocabulary), tolerance);
   convert_model(base, root / "merged", {.adapter = adapter, .format = DType::f32});
   EXPECT_LT(worst_error(logits(root / "merged"), trained, vocabulary), tolerance);
+  if (frozen == base) return;
+  convert_model(frozen, root / "merged.gguf", {.adapter = adapter, .format = DType::f32});
+  EXPECT_LT(worst_error(logits(root / "merged.gguf"), trained, vocabulary), tolerance);
 }
 
 /// Covers pages, windows and recurrent state.

@@ -11,6 +11,7 @@
 #include "treadle/base/file.h"
 #include "treadle/base/utf8.h"
 #include "treadle/io/gguf.h"
+#include "treadle/text/tokenizer/write_gguf.h"
 
 namespace treadle::testing {
 namespace {
@@ -79,6 +80,29 @@ TEST_P(TokenizerFamily, EqualsTokenizersFromEitherFormat) {
     EXPECT_EQ(from_gguf.bos(), bos);
     EXPECT_EQ(from_gguf.eos(), eos);
   }
+}
+
+TEST_P(TokenizerFamily, IsWrittenToGgufUnderItsName) {
+  const Json& file = tokenizer_fixture(GetParam());
+  const int32_t size = family_tokenizer(GetParam()).size();
+  Json written = tokenization::write_gguf(file.at("tokenizer"), {}, size + 3);
+  EXPECT_EQ(std::ssize(written.at("tokenizer.ggml.tokens").array()), size + 3);
+  EXPECT_EQ(Tokenizer::from_gguf(written).size(), size);
+  const Json* theirs = file.find("gguf");
+  if (theirs == nullptr) return;
+  if (theirs->at("tokenizer.ggml.model") == "gpt2") {
+    EXPECT_EQ(written.at("tokenizer.ggml.pre").string(), theirs->at("tokenizer.ggml.pre").string());
+  }
+  written.set("general.architecture", GetParam());
+  expect_cases(Tokenizer::from_gguf(written), file.at("cases"));
+}
+
+TEST(TokenizerToGguf, RefusesStagesThatHaveNoName) {
+  Json lowering = tokenizer_fixture("gpt2").at("tokenizer");
+  lowering.set("normalizer", Json::Object{{"type", "Lowercase"}});
+  EXPECT_ERROR(tokenization::write_gguf(lowering, {}, 5000), "GGUF", "normalizing");
+  lowering.set("pre_tokenizer", Json::Object{{"type", "WhitespaceSplit"}});
+  EXPECT_ERROR(tokenization::write_gguf(lowering, {}, 5000), "GGUF", "splitting");
 }
 
 TEST_P(TokenizerFamily, LiteralEdgesNeverChangeOrdinaryText) {

@@ -2,7 +2,6 @@
 #include "treadle/io/gguf_header.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 #include <set>
@@ -11,6 +10,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/io/file_names.h"
+#include "treadle/io/gguf_layout.h"
 
 namespace treadle::io {
 namespace {
@@ -22,27 +22,6 @@ constexpr uint64_t max_array_values = 1 << 22;  // in all; a vocabulary of 262,1
 constexpr uint64_t max_name_bytes = 65535;
 constexpr uint32_t max_rank = 4;
 constexpr int max_array_depth = 8;
-
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
-
-struct TensorType {
-  uint32_t id;
-  std::string_view name;  // a DType has the same one
-  int values;             // in a block
-  int bytes;
-};
-
-constexpr auto tensor_types = std::to_array<TensorType>({
-    {0, "f32", 1, 4},         {1, "f16", 1, 2},         {2, "q4_0", 32, 18},      {3, "q4_1", 32, 20},
-    {6, "q5_0", 32, 22},      {7, "q5_1", 32, 24},      {8, "q8_0", 32, 34},      {9, "q8_1", 32, 36},
-    {10, "q2_k", 256, 84},    {11, "q3_k", 256, 110},   {12, "q4_k", 256, 144},   {13, "q5_k", 256, 176},
-    {14, "q6_k", 256, 210},   {15, "q8_k", 256, 292},   {16, "iq2_xxs", 256, 66}, {17, "iq2_xs", 256, 74},
-    {18, "iq3_xxs", 256, 98}, {19, "iq1_s", 256, 50},   {20, "iq4_nl", 32, 18},   {21, "iq3_s", 256, 110},
-    {22, "iq2_s", 256, 82},   {23, "iq4_xs", 256, 136}, {24, "i8", 1, 1},         {25, "i16", 1, 2},
-    {26, "i32", 1, 4},        {27, "i64", 1, 8},        {28, "f64", 1, 8},        {29, "iq1_m", 256, 56},
-    {30, "bf16", 1, 2},       {34, "tq1_0", 256, 54},   {35, "tq2_0", 256, 66},   {39, "mxfp4", 32, 17},
-    {40, "nvfp4", 64, 36},    {41, "q1_0", 128, 18},
-});
 
 constexpr int64_t unknown_bytes = -1;
 
@@ -75,6 +54,9 @@ class HeaderReader {
     if (keep_arrays_) file_.release_header(position_);
     return {.metadata = std::move(metadata), .tensors = file_.place(std::move(tensors), data_start)};
   }
+
+  /// After `read`.
+  const EncodedValues& encoded_values() const { return encoded_; }
 
  private:
   [[noreturn]] void damaged(const std::string& problem, ErrorKind kind = ErrorKind::invalid_data) const {
@@ -135,7 +117,9 @@ class HeaderReader {
       const std::string_view key = read_name();
       subject_ = "metadata key " + printable(key);
       if (!keys.insert(key).second) damaged("appears twice");
+      const uint64_t start = position_;
       members.emplace_back(key, read_value(read_number<ValueType>(), 0));
+      encoded_.emplace_back(key, file_.bytes().substr(start, position_ - start));
     }
     return members;
   }
@@ -183,7 +167,7 @@ class HeaderReader {
 
   uint64_t alignment_in(const Json& metadata) {
     const Json* declared = metadata.find("general.alignment");
-    if (declared == nullptr) return 32;
+    if (declared == nullptr) return usual_alignment;
     subject_ = "general.alignment";
     const int64_t alignment = declared->integer(formatted("{}: {}", file_.path().string(), subject_));
     if (alignment <= 0 || !std::has_single_bit<uint64_t>(alignment)) {
@@ -225,6 +209,7 @@ class HeaderReader {
 
   const WeightFile& file_;
   bool keep_arrays_;
+  EncodedValues encoded_;
   uint64_t position_ = 0;
   uint64_t array_values_left_ = max_array_values;
   std::string subject_ = "the header";  // what is being read, for messages
@@ -236,6 +221,12 @@ GgufHeader read_gguf_header(const WeightFile& file) {
   // One byte of an array becomes 40 in a Json, so no array is built until the whole header has proved sound.
   HeaderReader(file, Arrays::skip).read();
   return HeaderReader(file, Arrays::keep).read();
+}
+
+EncodedValues read_encoded_values(const WeightFile& file) {
+  HeaderReader reader(file, Arrays::skip);
+  reader.read();
+  return reader.encoded_values();
 }
 
 }  // namespace treadle::io

@@ -46,6 +46,20 @@ OutgoingTensor OutgoingTensor::of(std::string name, const Tensor& tensor) {
   return {.name = std::move(name), .spec = {tensor.shape(), tensor.dtype()}, .fetch = [tensor] { return tensor; }};
 }
 
+void write_values(AtomicFile& file, const OutgoingTensor& tensor) {
+  const Tensor values = tensor.fetch();
+  if (values.shape() != tensor.spec.shape || values.dtype() != tensor.spec.dtype) {
+    fail(ErrorKind::invalid_argument, "write_values: tensor {} was declared as {} {}, but is {}.", tensor.name,
+         name(tensor.spec.dtype), to_string(tensor.spec.shape), to_string(values));
+  }
+  if (values.storage()->backend == nullptr && values.is_contiguous()) {
+    return file.write(std::span<const std::byte>(values.host_data(), values.bytes()));
+  }
+  std::vector<std::byte> bytes(values.bytes());
+  values.read_bytes(bytes);
+  file.write(bytes);
+}
+
 void write_safetensors(AtomicFile& file, const std::vector<OutgoingTensor>& tensors,
                        const SafetensorsMetadata& metadata) {
   // The format allows no gaps, so the widest values come first to keep every tensor aligned.
@@ -58,17 +72,7 @@ void write_safetensors(AtomicFile& file, const std::vector<OutgoingTensor>& tens
   const uint64_t length = header.size();
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
-  std::vector<std::byte> bytes;
-  for (const OutgoingTensor* tensor : ordered) {
-    const Tensor values = tensor->fetch();
-    if (values.shape() != tensor->spec.shape || values.dtype() != tensor->spec.dtype) {
-      fail(ErrorKind::invalid_argument, "write_safetensors: tensor {} was declared as {} {}, but is {}.", tensor->name,
-           name(tensor->spec.dtype), to_string(tensor->spec.shape), to_string(values));
-    }
-    bytes.resize(values.bytes());
-    values.read_bytes(bytes);
-    file.write(bytes);
-  }
+  for (const OutgoingTensor* tensor : ordered) write_values(file, *tensor);
 }
 
 void write_safetensors(const std::filesystem::path& path, const std::vector<OutgoingTensor>& tensors,

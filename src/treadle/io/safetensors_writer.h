@@ -20,6 +20,9 @@ struct OutgoingTensor {
   std::function<Tensor()> fetch;  // contiguous and plain, on the host or on any device
 };
 
+/// Fetches them, and checks them against the declaration.
+void write_values(AtomicFile& file, const OutgoingTensor& tensor);
+
 using SafetensorsMetadata = std::map<std::string, std::string>;
 
 /// Writes a whole safetensors file, which the caller commits. Safetensors has no block formats.

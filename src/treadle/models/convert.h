@@ -2,29 +2,35 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "treadle/base/progress.h"
-#include "treadle/quant/dtype.h"
+#include "treadle/quant/mix.h"
 
 namespace treadle {
 
 struct ConvertOptions {
   std::string adapter;  // a folder in PEFT's layout, which is merged into the weights
-  /// f32, f16 or bf16, for every matrix. Unset, each keeps its format, and MXFP4 becomes bf16. With an adapter, those
-  /// that it changes and those in f32 become f16, whose steps are an eighth of bf16's and erase less of it.
-  std::optional<DType> format;
+  /// For every matrix: f32, f16 or bf16, or for GGUF a block format or a mix. Unset, each keeps its format, but MXFP4
+  /// becomes bf16 in a folder. With an adapter, those that it changes become f16, whose steps are an eighth of bf16's
+  /// and erase less of it; in a folder so do those in f32.
+  std::optional<quant::Mix> format;
+  bool ollama = false;  // writes a Modelfile beside a GGUF file
   Reporter reporter;
 };
 
 struct ConvertResult {
   int64_t bytes = 0;  // of the tensors
   int64_t weights = 0;
+  int64_t header_bytes = 0;             // the rest of a GGUF file
+  std::map<DType, int64_t> weights_in;  // each format
 };
 
-/// Writes a Hugging Face model, as `load_model` names it, into another folder. It holds one tensor at a time.
-ConvertResult convert_model(const std::string& name, const std::filesystem::path& folder,
+/// Writes a model, as `load_model` names it, to a .gguf file or to a Hugging Face folder. It holds one tensor at a
+/// time.
+ConvertResult convert_model(const std::string& name, const std::filesystem::path& output,
                             const ConvertOptions& options = {});
 
 }  // namespace treadle

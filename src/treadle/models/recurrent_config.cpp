@@ -5,7 +5,9 @@
 
 #include "treadle/base/format.h"
 #include "treadle/models/checkpoint_edits.h"
+#include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle {
@@ -40,6 +42,12 @@ Tensor log_of_negated(const Tensor& stored) {
   }
   Tensor copy = Tensor::on_host({stored.shape(), DType::f32});
   copy.write(values);
+  return copy;
+}
+
+Tensor negated_exponential(const Tensor& stored) {
+  Tensor copy = as_floats(stored);
+  for (float& value : std::span(reinterpret_cast<float*>(copy.host_data()), copy.count())) value = -std::exp(value);
   return copy;
 }
 
@@ -141,6 +149,39 @@ void restore_recurrent_layers(Checkpoint& checkpoint, std::string_view recurrent
   }
   checkpoint.config.set("layer_types", std::move(types));
   merge_kv_heads(checkpoint.config);
+}
+
+void arrange_recurrent_layers(SourceTensors& tensors, int64_t groups) {
+  for (SourceTensor& tensor : tensors) {
+    const std::string& name = tensor.name;
+    Shape& shape = tensor.shape;
+    if (name.ends_with(".A_log")) tensor.change(negated_exponential);
+    if (name.ends_with(".conv1d.weight") || name.ends_with(".conv.conv.weight")) shape = {shape[0], shape.back()};
+    if (groups == 0) continue;
+    if (name.ends_with(".A_log") || name.ends_with(".D")) shape = {shape[0], 1};
+    if (name.ends_with(".mixer.norm.weight") || name.ends_with(".mamba.norm.weight"))
+      shape = {groups, shape[0] / groups};
+  }
+}
+
+void state_scan(const ScanSizes& sizes, const ScanKeys& keys, Json& fields) {
+  fields.set(keys.heads, sizes.heads);
+  fields.set(keys.key_heads, sizes.key_heads);
+  fields.set(keys.key_width, sizes.key_width);
+  fields.set(inner_key, sizes.inner());
+  fields.set(keys.taps, sizes.taps);
+}
+
+void state_mamba2(const ModelConfig& config, const ScanKeys& keys, Json& fields) {
+  const Mamba2Options mamba = read_mamba2(config, keys);
+  require_in_gguf(config, "time_step_limit", mamba.least_step <= 0 && mamba.most_step >= Mamba2Options().most_step);
+  state_scan(mamba.sizes, keys, fields);
+}
+
+void state_recurrent_layers(const std::vector<bool>& recurrent, Json& fields) {
+  Json::Array heads;
+  for (const bool is_recurrent : recurrent) heads.push_back(is_recurrent ? Json(0) : fields.at("num_key_value_heads"));
+  fields.set("num_key_value_heads", std::move(heads));
 }
 
 }  // namespace treadle

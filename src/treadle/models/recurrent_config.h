@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "treadle/models/architecture.h"
+#include "treadle/models/saving/source_tensor.h"
 #include "treadle/nn/recurrent.h"
 
 namespace treadle {
@@ -40,5 +41,15 @@ std::vector<Rename> mamba2_gguf_tensors(std::string_view name);
 /// Gives a GGUF file's recurrent tensors the shapes and values that they have in transformers, and sets `layer_types`
 /// by them, with `recurrent` for a layer that has a filter. A list of KV head counts becomes the attention layers' one.
 void restore_recurrent_layers(Checkpoint& checkpoint, std::string_view recurrent);
+
+/// Does what that undoes. `groups` is Mamba-2's, whose vectors GGUF keeps as matrices; 0 for other layers.
+void arrange_recurrent_layers(SourceTensors& tensors, int64_t groups = 0);
+
+// For a `GgufExport`'s fields.
+void state_scan(const ScanSizes& sizes, const ScanKeys& keys, Json& fields);
+/// Refuses a limit on the steps.
+void state_mamba2(const ModelConfig& config, const ScanKeys& keys, Json& fields);
+/// GGUF marks a recurrent layer by giving it no KV heads.
+void state_recurrent_layers(const std::vector<bool>& recurrent, Json& fields);
 
 }  // namespace treadle

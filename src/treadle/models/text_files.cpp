@@ -121,7 +121,7 @@ std::optional<ChatTemplate> template_field(const ModelConfig& config, const Json
 
 std::optional<ChatTemplate> read_template(const fs::path& folder, const ModelConfig& tokenizer_config,
                                           const Reporter& reporter) {
-  const Json variables = special_token_variables(tokenizer_config, read_optional(folder / "special_tokens_map.json"));
+  const Json variables = read_token_variables(folder);
   if (const fs::path file = folder / "chat_template.jinja"; is_present(file)) {
     return parse_template(read_file(file), file.string(), variables);
   }
@@ -152,18 +152,24 @@ Json gguf_token_variables(const GgufFile& file, const ModelConfig& settings) {
   return variables;
 }
 
-/// Conversion to GGUF keeps one of a checkpoint's stop tokens, so the usual others are found by their spelling.
-void add_end_of_turn_tokens(TextConfig& text) {
+}  // namespace
+
+std::vector<TokenId> spelled_stop_tokens(const Tokenizer& tokenizer) {
   // <|end|> ends Phi's turn, but only one message of gpt-oss's, whose turn ends with <|return|>.
-  const char* last = text.tokenizer->find_added("<|return|>") ? "<|return|>" : "<|end|>";
+  const char* last = tokenizer.find_added("<|return|>") ? "<|return|>" : "<|end|>";
+  std::vector<TokenId> ids;
   for (const char* spelling : {"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>",
                                "<end_of_turn>", "<eos>", "<turn|>", "<|tool_response>", "<|call|>", last}) {
-    const std::optional<TokenId> id = text.tokenizer->find_added(spelling);
-    if (id && text.tokenizer->is_control(*id)) add_stop_token(text, *id);
+    const std::optional<TokenId> id = tokenizer.find_added(spelling);
+    if (id && tokenizer.is_control(*id)) ids.push_back(*id);
   }
+  return ids;
 }
 
-}  // namespace
+Json read_token_variables(const fs::path& folder) {
+  return special_token_variables(read_optional(folder / "tokenizer_config.json"),
+                                 read_optional(folder / "special_tokens_map.json"));
+}
 
 TextConfig read_text_config(const fs::path& folder, const Reporter& reporter, const fs::path& config_file) {
   TextConfig text;
@@ -201,7 +207,7 @@ TextConfig read_text_config(const GgufFile& file) {
   if (model != "none" && model != "no_vocab") {
     text.tokenizer = tokenizer_of(file.path(), [&] { return Tokenizer::from_gguf(file.metadata()); });
     add_stop_token(text, text.tokenizer->eos().value_or(-1));
-    add_end_of_turn_tokens(text);
+    for (const TokenId id : spelled_stop_tokens(*text.tokenizer)) add_stop_token(text, id);
   }
   for (const char* kind : {"eos", "eot", "eom"})
     add_stop_tokens(text, settings, formatted("tokenizer.ggml.{}_token_id", kind));

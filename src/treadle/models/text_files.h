@@ -15,4 +15,9 @@ TextConfig read_text_config(const std::filesystem::path& folder, const Reporter&
                             const std::filesystem::path& config_file = {});
 TextConfig read_text_config(const GgufFile& file);
 
+/// `bos_token` and its like, as a chat template gets them.
+Json read_token_variables(const std::filesystem::path& folder);
+/// Conversion to GGUF keeps few of a checkpoint's stop tokens, so the usual others are found by their spelling.
+std::vector<TokenId> spelled_stop_tokens(const Tokenizer& tokenizer);
+
 }  // namespace treadle

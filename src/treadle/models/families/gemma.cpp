@@ -6,6 +6,7 @@
 
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
@@ -64,12 +65,42 @@ void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
 }
 
 /// GGUF leaves out the scale of the scores. It follows the head's width in every size but 27B, known by its layers.
-template <int64_t layers_of_27b>
-void adapt_gguf(Checkpoint& checkpoint) {
-  ModelConfig& config = checkpoint.config;
+int64_t implied_scalar(const ModelConfig& config, int version) {
   const AttentionOptions heads = read_heads(config);
-  const bool largest = config.size("num_hidden_layers") == layers_of_27b;
-  config.set("query_pre_attn_scalar", largest ? heads.hidden / heads.heads : heads.head_width);
+  const bool largest = config.size("num_hidden_layers") == (version == 2 ? 46 : 62);
+  return largest ? heads.hidden / heads.heads : heads.head_width;
+}
+
+template <int version>
+void adapt_gguf(Checkpoint& checkpoint) {
+  checkpoint.config.set("query_pre_attn_scalar", implied_scalar(checkpoint.config, version));
+}
+
+template <int version>
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "query_pre_attn_scalar",
+                  config.positive("query_pre_attn_scalar") == static_cast<double>(implied_scalar(config, version)));
+  require_in_gguf(config, "attention_bias", !config.flag("attention_bias"));
+  Json fields = llama_fields(config, {.activation_key = "hidden_activation", .activation = Activation::gelu_tanh});
+  constexpr int64_t period = version == 2 ? 2 : 6;
+  const int64_t window = config.size("sliding_window", most_positions);
+  const std::vector<int64_t> windows = read_gemma_windows(config, period);
+  for (int64_t layer = 0; layer < std::ssize(windows); ++layer) {
+    require_in_gguf(config, config.has("layer_types") ? "layer_types" : "sliding_window_pattern",
+                    windows[layer] == ((layer + 1) % period == 0 ? 0 : window));
+  }
+  fields.set("sliding_window", window);
+  for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping"}) {
+    const double cap = read_cap(config, key);
+    require_in_gguf(config, key, cap != 0 || version == 3);  // llama.cpp always caps Gemma 2
+    if (cap != 0) fields.set(key, cap);
+  }
+  if (version == 2) return fields;
+  const RopeOptions local = read_gemma_rope(config, read_heads(config).head_width, window);
+  const auto* scaling = std::get_if<LinearScaling>(&local.scaling);
+  require_in_gguf(config, rope_key(config), scaling != nullptr && scaling->factor == 1);
+  fields.set("rope_local_base_freq", local.theta);
+  return fields;
 }
 
 }  // namespace
@@ -134,7 +165,7 @@ Architecture gemma2() {
                                       {"final_logit_softcapping", 30}}),
           .build = build<2>,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gemma_gguf({.name = "gemma2", .adapt = adapt_gguf<46>}),
+          .gguf = gemma_gguf({.name = "gemma2", .adapt = adapt_gguf<2>}),
           .published = {.tensors = publish}};
 }
 
@@ -143,8 +174,12 @@ Architecture gemma3() {
           .defaults = gemma_defaults({{"vocab_size", 262208}, {"rope_theta", 1000000}}),
           .build = build<3>,
           .adapt_safetensors = adapt_safetensors,
-          .gguf = gemma_gguf({.name = "gemma3", .adapt = adapt_gguf<62>}),
+          .gguf = gemma_gguf({.name = "gemma3", .adapt = adapt_gguf<3>}),
           .published = {.tensors = publish}};
 }
+
+GgufExport gemma2_export() { return {.family = "gemma2", .fields = gguf_fields<2>}; }
+
+GgufExport gemma3_export() { return {.family = "gemma3_text", .fields = gguf_fields<3>}; }
 
 }  // namespace treadle::families

@@ -4,6 +4,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/nn/attention.h"
 #include "treadle/nn/decoder.h"
@@ -93,6 +94,18 @@ void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
   }
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "activation_function",
+                  read_activation(config, "activation_function") == Activation::gelu_tanh);
+  require_in_gguf(config, "scale_attn_weights", config.flag("scale_attn_weights", true));
+  require_in_gguf(config, "scale_attn_by_inverse_layer_idx", !config.flag("scale_attn_by_inverse_layer_idx"));
+  Json fields = Json::Object{{"n_inner", config.has("n_inner") ? config.size("n_inner") : 4 * config.size("n_embd")},
+                             {"layer_norm_epsilon", config.positive("layer_norm_epsilon")}};
+  for (const char* key : {"n_positions", "n_embd", "n_layer", "n_head"})
+    fields.set(key, config.size(key, most_positions));
+  return fields;
+}
+
 }  // namespace
 
 Architecture gpt2() {
@@ -128,5 +141,7 @@ Architecture gpt2() {
           .learned_positions = true,
           .published = {.prefix = "transformer.", .tensors = publish, .transposed = true}};
 }
+
+GgufExport gpt2_export() { return {.family = "gpt2", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

@@ -1,9 +1,12 @@
 // Granite: Llama with multipliers on the embedding, the scores, each residual branch and the logits, and perhaps
 // experts. In Granite 4 most layers are Mamba-2's, the others mostly have no RoPE, and a shared MLP joins the experts.
+#include <algorithm>
+
 #include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
@@ -25,6 +28,12 @@ bool has_experts(const ModelConfig& config) { return config.number("num_local_ex
 
 float multiplier(const ModelConfig& config, std::string_view key) {
   return static_cast<float>(config.positive(key, 1));
+}
+
+std::vector<bool> read_layers(const ModelConfig& config) {
+  if (is_hybrid(config) && config.has("layer_types"))
+    return read_recurrent_layers(config, {"linear_attention", "mamba"});
+  return std::vector<bool>(config.size("num_hidden_layers", most_layers), is_hybrid(config));
 }
 
 Mamba2Options read_mamba(const ModelConfig& config, float epsilon) {
@@ -61,9 +70,7 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
   require_plain_transformer(config, {"attention_multiplier", "embedding_multiplier", "residual_multiplier",
                                      "logits_scaling", "num_local_experts"});
   config.refuse_unless("normalization_function", "rmsnorm");
-  std::vector<bool> recurrent(config.size("num_hidden_layers", most_layers), is_hybrid(config));
-  if (is_hybrid(config) && config.has("layer_types"))
-    recurrent = read_recurrent_layers(config, {"linear_attention", "mamba"});
+  const std::vector<bool> recurrent = read_layers(config);
   const auto epsilon = static_cast<float>(config.positive("rms_norm_eps"));
   AttentionOptions attention = read_heads(config);
   attention.qkv_bias = attention.output_bias = config.flag("attention_bias");
@@ -153,6 +160,41 @@ void adapt_gguf(Checkpoint& checkpoint) {
   config.set("attention_bias", has_tensor_ending(checkpoint, ".q_proj.bias"));
 }
 
+void state_hybrid(const ModelConfig& config, Json& fields) {
+  const std::vector<bool> recurrent = read_layers(config);
+  const bool turns = read_positions(config, read_heads(config).head_width).has_value();
+  if (turns && std::find(recurrent.begin(), recurrent.end(), true) == recurrent.end()) {
+    return fields.set("model_type", has_experts(config) ? "granitemoe" : "granite");
+  }
+  require_in_gguf(config, "mamba_proj_bias", !config.flag("mamba_proj_bias"));
+  require_in_gguf(config, "mamba_conv_bias", config.flag("mamba_conv_bias"));
+  fields.set("uses_rope", turns);
+  state_mamba2(config, scan_keys(), fields);
+  state_recurrent_layers(recurrent, fields);
+}
+
+Json gguf_fields(const ModelConfig& config) {
+  Json fields = llama_fields(config);
+  for (const char* key : {"attention_multiplier", "embedding_multiplier", "residual_multiplier", "logits_scaling"}) {
+    if (config.has(key) || key != std::string_view("attention_multiplier")) fields.set(key, config.positive(key, 1));
+  }
+  const bool shared = config.number("shared_intermediate_size", 0) != 0;
+  if (has_experts(config)) {
+    for (const char* key : {"num_local_experts", "num_experts_per_tok"}) fields.set(key, config.size(key));
+  }
+  if (shared) {
+    fields.set(has_experts(config) ? "shared_intermediate_size" : "intermediate_size",
+               config.size("shared_intermediate_size"));
+  }
+  if (is_hybrid(config)) state_hybrid(config, fields);
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
+  interleave_rotary_rows(config, tensors);
+  if (is_hybrid(config)) arrange_recurrent_layers(tensors, config.size(scan_keys().key_heads));
+}
+
 Architecture relative(const std::string& name, const Json::Object& defaults) {
   Architecture architecture = {.name = name,
                                .defaults = llama_defaults(defaults),
@@ -189,6 +231,10 @@ Architecture granite_hybrid() {
   form.keys.push_back({"rope.scaling.finetuned", "uses_rope"});
   form.tensors = mamba2_gguf_tensors("mamba");
   return architecture;
+}
+
+GgufExport granite_export(const std::string& family) {
+  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

@@ -5,6 +5,7 @@
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
@@ -136,6 +137,30 @@ Architecture relative(const std::string& name, const std::string& gguf_name, Jso
           .published = {.tensors = publish}};
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "conv_bias", !config.flag("conv_bias"));
+  Json fields = llama_fields(config, {.epsilon_key = "norm_eps"});
+  fields.set("intermediate_size", read_intermediate(config));
+  fields.set("conv_L_cache", config.size("conv_L_cache"));
+  state_recurrent_layers(read_layers(config), fields);
+  if (config.text("model_type") == "lfm2") return fields;
+  for (const char* key : {"norm_topk_prob", "use_expert_bias"}) require_in_gguf(config, key, config.flag(key, true));
+  const MixtureOptions mixture = read_mixture(config);
+  fields.set("num_experts", mixture.experts);
+  fields.set("num_experts_per_tok", mixture.routing.chosen);
+  fields.set("moe_intermediate_size", mixture.intermediate);
+  fields.set("num_dense_layers", config.integer("num_dense_layers"));
+  require_in_gguf(config, "routed_scaling_factor", config.positive("routed_scaling_factor", 1) == 1);
+  fields.set(".expert_gating_func", 2);  // the sigmoid
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& /*config*/, SourceTensors& tensors) {
+  rename_tensors(tensors, ".feed_forward.gate.", ".mlp.gate.");
+  rename_tensors(tensors, ".feed_forward.experts.", ".mlp.experts.");
+  arrange_recurrent_layers(tensors);
+}
+
 }  // namespace
 
 Architecture lfm2() {
@@ -155,6 +180,10 @@ Architecture lfm2_moe() {
                    {"num_dense_layers", 2},
                    {"num_experts", 32},
                    {"num_experts_per_tok", 4}});
+}
+
+GgufExport lfm2_export(const std::string& family) {
+  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

@@ -7,6 +7,7 @@
 
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
 
@@ -27,6 +28,13 @@ void adapt_gguf(Checkpoint& checkpoint) {
   restore_rotary_rows(checkpoint);
   if (checkpoint.config.number("sliding_window", 0) != 0) checkpoint.config.set("model_type", "mistral");
   if (checkpoint.config.number("num_local_experts", 0) != 0) checkpoint.config.set("model_type", "mixtral");
+}
+
+Json mistral_fields(const ModelConfig& config) {
+  Json fields = llama_fields(config, {.pair_factors = true});
+  fields.set("model_type", "llama");
+  state_window(config, read_windows(config), fields);
+  return fields;
 }
 
 }  // namespace
@@ -96,6 +104,16 @@ Architecture ministral() {
   Architecture architecture = mistral();
   architecture.name = "ministral";
   return architecture;
+}
+
+GgufExport llama_export() {
+  return {.family = "llama",
+          .fields = [](const ModelConfig& config) { return llama_fields(config, {.pair_factors = true}); },
+          .tensors = interleave_rotary_rows};
+}
+
+GgufExport mistral_export(const std::string& family) {
+  return {.family = family, .fields = mistral_fields, .tensors = interleave_rotary_rows};
 }
 
 }  // namespace treadle::families

@@ -2,6 +2,7 @@
 #include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
 
@@ -54,6 +55,25 @@ GgufForm gguf_form() {
   return form;
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "use_bias", !config.flag("use_bias"));
+  require_in_gguf(config, "use_conv_bias", config.flag("use_conv_bias"));
+  Json fields =
+      Json::Object{{"max_position_embeddings", 1 << 20},  // GGUF needs a number, though the model has no limit
+                   {"hidden_size", config.size("hidden_size")},
+                   {"num_hidden_layers", config.size("num_hidden_layers")},
+                   {"vocab_size", config.size("vocab_size")},
+                   {"intermediate_size", 0},
+                   {"num_attention_heads", config.size("num_heads")},  // some llama.cpp versions size in_proj by it
+                   {"rms_norm_eps", config.positive("layer_norm_epsilon")}};
+  state_mamba2(config, scan_keys(), fields);
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
+  arrange_recurrent_layers(tensors, config.size(scan_keys().key_heads));
+}
+
 }  // namespace
 
 Architecture mamba2() {
@@ -75,5 +95,7 @@ Architecture mamba2() {
           .gguf = gguf_form(),
           .published = {.prefix = "backbone."}};
 }
+
+GgufExport mamba2_export() { return {.family = "mamba2", .fields = gguf_fields, .tensors = arrange_for_gguf}; }
 
 }  // namespace treadle::families

@@ -1,6 +1,7 @@
 // Mixtral: Mistral with a mixture of experts in place of each MLP. GGUF calls it a Llama.
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 
@@ -22,6 +23,19 @@ void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
   separate_experts(plan, {"w1", "w3", "w2"});
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  Json fields = mistral_export("mixtral").fields(config);
+  const MixtureOptions mixture = read_mixture(config, {.intermediate = "intermediate_size"});
+  fields.set("num_local_experts", mixture.experts);
+  fields.set("num_experts_per_tok", mixture.routing.chosen);
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
+  rename_tensors(tensors, ".block_sparse_moe.", ".mlp.");
+  interleave_rotary_rows(config, tensors);
+}
+
 }  // namespace
 
 Architecture mixtral() {
@@ -36,5 +50,7 @@ Architecture mixtral() {
           .build = build,
           .published = {.tensors = publish}};
 }
+
+GgufExport mixtral_export() { return {.family = "mixtral", .fields = gguf_fields, .tensors = arrange_for_gguf}; }
 
 }  // namespace treadle::families

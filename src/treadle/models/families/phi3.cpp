@@ -3,6 +3,7 @@
 
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 
@@ -36,6 +37,30 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
   return build_decoder(config, weights, {.block = block, .trained_length = trained_length, .epsilon = epsilon});
 }
 
+/// Both lists of LongRoPE are kept, and the context chooses one.
+void state_long_rope(ModelConfig config, int64_t head_width, Json& fields) {
+  for (const auto& [list, context] : {std::pair{"short_factor", int64_t{1}}, {"long_factor", most_positions}}) {
+    config.set_context(context);
+    const auto scaling = std::get<PairScaling>(read_partial_rope(config, head_width).scaling);
+    fields.set(std::string("rope_parameters.") + list,
+               Json::array_of(std::vector<double>(scaling.factors.begin(), scaling.factors.end())));
+    fields.set("rope_parameters.attention_factor", scaling.magnitude);
+  }
+}
+
+Json gguf_fields(const ModelConfig& config) {
+  const int64_t head_width = read_heads(config).head_width;
+  RopeOptions rope = read_partial_rope(config, head_width);
+  const bool is_long = std::holds_alternative<PairScaling>(rope.scaling);
+  if (is_long) rope.scaling = LinearScaling{};
+  require_in_gguf(config, rope_key(config), std::holds_alternative<LinearScaling>(rope.scaling));
+  Json fields = llama_fields(config, {.rope = rope});
+  if (is_long) state_long_rope(config, head_width, fields);
+  fields.set("original_max_position_embeddings", config.size("original_max_position_embeddings", most_positions));
+  fields.set("sliding_window", read_window(config, most_positions));
+  return fields;
+}
+
 }  // namespace
 
 Architecture phi3() {
@@ -55,5 +80,7 @@ Architecture phi3() {
           .build = build,
           .gguf = gguf};
 }
+
+GgufExport phi3_export() { return {.family = "phi3", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

@@ -1,5 +1,6 @@
 // Qwen2 and Qwen2.5: Llama with biases on the query, the key and the value, and perhaps a window in the upper layers.
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 
@@ -9,6 +10,11 @@ namespace {
 std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) {
   return build_llama(config, weights,
                      {.qkv_bias = true, .windows = read_windows(config, config.integer("max_window_layers"))});
+}
+
+Json gguf_fields(const ModelConfig& config) {
+  refuse_windows(config, read_windows(config, config.integer("max_window_layers")));
+  return llama_fields(config);
 }
 
 }  // namespace
@@ -25,5 +31,7 @@ Architecture qwen2() {
           .build = build,
           .gguf = {.name = "qwen2"}};
 }
+
+GgufExport qwen2_export() { return {.family = "qwen2", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

@@ -1,5 +1,6 @@
 // Qwen3: Qwen2 with an RMS norm on each head of the query and the key, in place of the biases.
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 
@@ -15,6 +16,11 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
                       .windows = read_windows(config, config.integer("max_window_layers"))});
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "attention_bias", !config.flag("attention_bias"));
+  return qwen2_export().fields(config);
+}
+
 }  // namespace
 
 Architecture qwen3() {
@@ -22,5 +28,7 @@ Architecture qwen3() {
   defaults.emplace_back("head_dim", 128);
   return {.name = "qwen3", .defaults = defaults, .build = build, .gguf = {.name = "qwen3"}};
 }
+
+GgufExport qwen3_export() { return {.family = "qwen3", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

@@ -1,9 +1,12 @@
 // Qwen3.5, and its successors of the same shape: three gated DeltaNet layers to each layer of gated attention with
 // partial RoPE, before a gated MLP or experts with a gated shared one.
+#include <algorithm>
+
 #include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
@@ -86,17 +89,23 @@ void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
   }
 }
 
-/// In GGUF the value heads take the key heads in turn. In transformers those of one key head are together.
+/// In GGUF the value heads take the key heads in turn. In transformers those of one key head are together. This is
+/// transformers' index for one of GGUF's, in a part of a DeltaNet layer.
+int64_t untiled(const ScanSizes& sizes, std::string_view part, int64_t index) {
+  const auto is = [part](std::string_view name) { return part.find(name) != std::string_view::npos; };
+  const int64_t width = is(".in_proj_a") || is(".in_proj_b") || is(".A_log") || is(".dt_bias") ? 1 : sizes.value_width;
+  const int64_t first = is(".in_proj_qkv") || is(".conv1d") ? sizes.channels() - sizes.inner() : 0;
+  if (index < first) return index;
+  const int64_t tiled = (index - first) / width;
+  const int64_t head = tiled % sizes.key_heads * (sizes.heads / sizes.key_heads) + tiled / sizes.key_heads;
+  return index + (head - tiled) * width;
+}
+
 void publish_linear(const ModelConfig& config, PublishedLinear& linear) {
   if (!config.flag("tiled_value_heads") || linear.module.find(".linear_attn.") == std::string::npos) return;
   const ScanSizes sizes = read_scan_sizes(config, scan_keys());
-  const int64_t width = linear.module.ends_with("_a") || linear.module.ends_with("_b") ? 1 : sizes.value_width;
-  const int64_t first = linear.module.ends_with("_qkv") ? sizes.channels() - sizes.inner() : 0;
   for (int64_t& index : linear.module.ends_with(".out_proj") ? linear.columns : linear.rows) {
-    if (index < first) continue;
-    const int64_t tiled = (index - first) / width;
-    const int64_t head = tiled % sizes.key_heads * (sizes.heads / sizes.key_heads) + tiled / sizes.key_heads;
-    index += (head - tiled) * width;
+    index = untiled(sizes, linear.module, index);
   }
 }
 
@@ -155,6 +164,52 @@ Architecture relative(const std::string& name, const std::string& gguf_name, con
           .published = {.tensors = publish, .linear = publish_linear}};
 }
 
+/// How many pairs turn with each of a position's four coordinates, which are equal in text.
+Json rope_sections(const ModelConfig& config) {
+  const ModelConfig rope =
+      config.section(config.section("rope_parameters").has("mrope_section") ? "rope_parameters" : "rope_scaling");
+  Json::Array sections = rope.has("mrope_section") ? rope.list("mrope_section") : Json::Array{11, 11, 10};
+  sections.resize(4, 0);
+  return sections;
+}
+
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "attention_bias", !config.flag("attention_bias"));
+  Json fields = llama_fields(config, {.rope = read_partial_rope(config, read_heads(config).head_width)});
+  fields.set("rope_parameters.mrope_section", rope_sections(config));
+  state_scan(read_scan_sizes(config, scan_keys()), scan_keys(), fields);
+  const std::vector<bool> recurrent = read_layers(config);
+  const int64_t interval = std::find(recurrent.begin(), recurrent.end(), false) - recurrent.begin() + 1;
+  for (int64_t layer = 0; layer < std::ssize(recurrent); ++layer) {
+    require_in_gguf(config, "layer_types", recurrent[layer] == ((layer + 1) % interval != 0));
+  }
+  fields.set(".full_attention_interval", interval);
+  if (!config.text("model_type").starts_with("qwen3_5_moe")) return fields;
+  fields.set("num_experts", read_mixture(config).experts);
+  for (const char* key : {"num_experts_per_tok", "moe_intermediate_size", "shared_expert_intermediate_size"}) {
+    fields.set(key, config.size(key));
+  }
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
+  const ScanSizes sizes = read_scan_sizes(config, scan_keys());
+  for (SourceTensor& tensor : tensors) {
+    if (tensor.name.find(".linear_attn.") == std::string::npos || tensor.name.ends_with(".norm.weight")) continue;
+    // `out_proj` has the heads along its rows, so each head's part of a row moves as a row would.
+    const bool across = tensor.name.ends_with(".out_proj.weight");
+    const int64_t step = across ? sizes.value_width : 1;
+    const int64_t length = tensor.shape[across ? 1 : 0];
+    std::vector<int64_t> order;
+    for (int64_t index = 0; index < (across ? element_count(tensor.shape) : length); index += step) {
+      order.push_back((index - index % length + untiled(sizes, tensor.name, index % length)) / step);
+    }
+    tensor.reorder_rows(std::move(order));
+  }
+  rename_tensors(tensors, ".mlp.shared_expert.", ".mlp.shared_experts.");
+  arrange_recurrent_layers(tensors);
+}
+
 }  // namespace
 
 Architecture qwen3_5() {
@@ -170,6 +225,10 @@ Architecture qwen3_5_moe() {
                    {"num_experts_per_tok", 8},
                    {"moe_intermediate_size", 512},
                    {"shared_expert_intermediate_size", 512}});
+}
+
+GgufExport qwen3_5_export(const std::string& family) {
+  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

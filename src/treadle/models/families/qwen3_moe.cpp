@@ -1,6 +1,7 @@
 // Qwen3-MoE: Qwen3 with a mixture of experts in place of the MLP, in most layers or in all.
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 
@@ -37,6 +38,20 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
 /// GGUF has no key for it, and every published model normalizes.
 void adapt_gguf(Checkpoint& checkpoint) { checkpoint.config.set("norm_topk_prob", true); }
 
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "norm_topk_prob", config.flag("norm_topk_prob"));
+  require_in_gguf(config, "attention_bias", !config.flag("attention_bias"));
+  require_in_gguf(config, "decoder_sparse_step", config.size("decoder_sparse_step") == 1);
+  require_in_gguf(config, "mlp_only_layers", !config.has("mlp_only_layers") || config.list("mlp_only_layers").empty());
+  refuse_windows(config, read_windows(config));
+  Json fields = llama_fields(config);
+  const MixtureOptions mixture = read_mixture(config);
+  fields.set("num_local_experts", mixture.experts);
+  fields.set("num_experts_per_tok", mixture.routing.chosen);
+  fields.set("moe_intermediate_size", mixture.intermediate);
+  return fields;
+}
+
 }  // namespace
 
 Architecture qwen3_moe() {
@@ -56,5 +71,7 @@ Architecture qwen3_moe() {
           .build = build,
           .gguf = {.name = "qwen3moe", .adapt = adapt_gguf}};
 }
+
+GgufExport qwen3_moe_export() { return {.family = "qwen3_moe", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

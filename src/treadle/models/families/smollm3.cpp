@@ -1,6 +1,7 @@
 // SmolLM3: Llama in which every fourth layer has no RoPE.
 #include "treadle/base/format.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 
@@ -41,6 +42,17 @@ std::unique_ptr<Model> build(const ModelConfig& config, const Weights& weights) 
                       }});
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  const std::vector<bool> turns = read_turning_layers(config);
+  for (int64_t layer = 0; layer < config.size("num_hidden_layers"); ++layer) {
+    require_in_gguf(config, config.has("no_rope_layers") ? "no_rope_layers" : "no_rope_layer_interval",
+                    turns[layer] == ((layer + 1) % 4 != 0));
+  }
+  refuse_windows(config, read_windows(config));
+  for (const char* key : {"attention_bias", "mlp_bias"}) require_in_gguf(config, key, !config.flag(key));
+  return llama_fields(config);
+}
+
 }  // namespace
 
 Architecture smollm3() {
@@ -58,5 +70,7 @@ Architecture smollm3() {
           .build = build,
           .gguf = {.name = "smollm3", .adapt = restore_rotary_rows}};
 }
+
+GgufExport smollm3_export() { return {.family = "smollm3", .fields = gguf_fields, .tensors = interleave_rotary_rows}; }
 
 }  // namespace treadle::families

@@ -123,4 +123,10 @@ GgufFamily find_gguf_family(const Json& metadata) {
   refuse("pre-tokenizer", name, supported);
 }
 
+std::vector<std::string_view> byte_level_names() {
+  std::vector<std::string_view> names;
+  for (const ByteLevelFamily& family : byte_level_families) names.push_back(family.names[0]);
+  return names;
+}
+
 }  // namespace treadle::tokenization

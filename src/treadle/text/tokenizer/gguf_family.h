@@ -1,8 +1,13 @@
 #pragma once
 
+#include <string_view>
+#include <vector>
+
 #include "treadle/base/json.h"
 
 namespace treadle::tokenization {
+
+enum class TokenType : int8_t { normal = 1, unknown, control, user_defined, unused, byte };
 
 /// What a GGUF file leaves unsaid when it only names its kind of tokenizer.
 struct GgufFamily {
@@ -15,5 +20,8 @@ struct GgufFamily {
 
 /// From tokenizer.ggml.model and tokenizer.ggml.pre. An unknown name is an error.
 GgufFamily find_gguf_family(const Json& metadata);
+
+/// The usual tokenizer.ggml.pre of each byte-level family.
+std::vector<std::string_view> byte_level_names();
 
 }  // namespace treadle::tokenization

@@ -12,8 +12,6 @@
 namespace treadle::tokenization {
 namespace {
 
-enum class TokenType : int8_t { normal = 1, unknown, control, user_defined, unused, byte };
-
 struct Tokens {
   std::vector<std::string_view> spellings;
   std::vector<AddedToken> added;

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "treadle/base/json.h"
+#include "treadle/io/safetensors_writer.h"
+
+namespace treadle {
+
+/// The keys and values of a GGUF file that is to be written, in the order of setting.
+class GgufMetadata {
+ public:
+  /// Those of a file, each with its own type, but for the keys that say how that file is split or aligned.
+  static GgufMetadata of_file(const std::filesystem::path& path);
+
+  /// With the types that llama.cpp expects: an integer is u32, one in a list i32, and any other number f32.
+  void set(std::string_view key, const Json& value);
+  void erase_starting_with(std::string_view prefix);
+
+  /// Each value as the file holds it, after its type.
+  const std::vector<std::pair<std::string, std::string>>& encoded() const { return encoded_; }
+
+ private:
+  std::vector<std::pair<std::string, std::string>> encoded_;
+};
+
+/// Writes a whole file of version 3, which the caller commits, and returns its size. It holds one tensor at a time.
+int64_t write_gguf(AtomicFile& file, const GgufMetadata& metadata, const std::vector<OutgoingTensor>& tensors);
+
+}  // namespace treadle

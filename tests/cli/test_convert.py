@@ -1,0 +1,86 @@
+"""convert, to GGUF. The expected answers are those of transformers and PEFT."""
+
+import json
+import resource
+import struct
+from pathlib import Path
+
+from harness import CHAT, EXPECTED, FIXTURES, GREEDY, TreadleTest
+
+PIRATE = FIXTURES / "adapters/pirate"
+PEFT = json.loads((FIXTURES / "adapters/expected.json").read_text())
+
+
+class Convert(TreadleTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.output = self.folder / "out/chat.gguf"
+
+    def answer(self, model: Path, *flags: object) -> list[int]:
+        return self.json("run", model, "--prompt", EXPECTED["question"], "--max-tokens", 8, *flags)["tokens"]
+
+    def test_a_folder_keeps_its_answers_template_and_sampling(self) -> None:
+        result = self.json("convert", CHAT, self.output)
+        self.assertEqual(result["bytes"], self.output.stat().st_size)
+        self.assertAlmostEqual(result["bits_per_weight"], 16, delta=0.1)
+        self.assertEqual(self.answer(self.output, *GREEDY), EXPECTED["tokens"][:8])
+        self.assertEqual(self.answer(self.output, "--seed", 3), self.answer(CHAT, "--seed", 3))
+
+    def test_a_stop_token_of_the_generation_config_alone_is_kept(self) -> None:
+        model = self.copy_of_chat("generation_config.json", eos_token_id=[2, 0, EXPECTED["tokens"][2]])
+        self.json("convert", model, self.output)
+        self.assertLessEqual(len(self.answer(model, *GREEDY)), 3)
+        self.assertEqual(self.answer(self.output, *GREEDY), self.answer(model, *GREEDY))
+
+    def test_an_adapter_merges_from_either_source(self) -> None:
+        self.json("convert", CHAT, self.output)
+        for source in CHAT, self.output:
+            result = self.json("convert", source, self.folder / "merged.gguf", "--adapter", PIRATE)
+            self.assertLess(result["kl_divergence"], 1e-3 * result["base_kl_divergence"])
+            self.assertEqual(self.answer(self.folder / "merged.gguf", *GREEDY), PEFT["pirate"]["tokens"])
+
+    def test_quantizing_names_each_fallback_and_the_true_bits(self) -> None:
+        result = self.treadle("convert", CHAT, self.output, "--quantize", "q4_k_m", "--json")
+        self.assertRegex(result.stderr.decode(), r"q4_k needs .* 256\. Using q5_0 for \d+ tensors .*blk\.\*\.attn_q")
+        written = json.loads(result.stdout)
+        bits = {"f32": 32, "q5_0": 5.5, "q8_0": 8.5}
+        total = sum(bits[name] * count for name, count in written["weights"].items())
+        self.assertAlmostEqual(written["bits_per_weight"], total / sum(written["weights"].values()))
+        compared = self.json("eval", self.output, "--token-ids", "1,50,60,70", "--reference", CHAT)
+        self.assertTrue(0 < compared["kl_divergence"] < 0.1, compared)
+
+    def test_the_model_itself_is_never_replaced(self) -> None:
+        self.json("convert", CHAT, self.output)
+        link = self.folder / "link.gguf"
+        link.symlink_to(self.output)
+        self.assert_refused(["convert", self.output, link, "--quantize", "q8_0"], "own file")
+
+    def test_a_full_disk_or_a_weight_that_is_not_finite_leaves_the_older_file(self) -> None:
+        self.json("convert", CHAT, self.output, "--quantize", "q8_0")
+        before = self.output.read_bytes()
+        limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
+        self.assert_refused(["convert", CHAT, self.output], "Cannot write", preexec_fn=limit)
+        weights = self.copy_of_chat() / "model.safetensors"
+        data = bytearray(weights.read_bytes())
+        (length,) = struct.unpack_from("<Q", data)
+        start = 8 + length + json.loads(data[8 : 8 + length])["model.layers.1.mlp.up_proj.weight"]["data_offsets"][0]
+        data[start + 14 : start + 16] = b"\xff\x7f"
+        weights.write_bytes(data)
+        for flags in [], ["--quantize", "q4_0"]:
+            self.assert_refused(["convert", weights.parent, self.output, *flags], "blk.1.ffn_up", "nan at index 7")
+        self.assertEqual({file.name: file.read_bytes() for file in self.output.parent.iterdir()}, {"chat.gguf": before})
+
+    def test_ollama_gets_the_template_and_no_other_modelfile_is_replaced(self) -> None:
+        for _ in range(2):
+            self.json("convert", CHAT, self.output, "--ollama")
+        text = (self.output.parent / "Modelfile").read_text()
+        for part in [
+            'FROM "./chat.gguf"\n',
+            "<|im_start|>system\n{{ .System }}<|im_end|>\n<|im_start|>user\n",
+            "{{ if $last }}<|im_end|>\n<|im_start|>assistant\n",
+            'PARAMETER stop "<|im_end|>"\n',
+            "PARAMETER temperature 0.7\n",
+        ]:
+            self.assertIn(part, text)
+        self.assert_refused(["convert", CHAT, self.output.with_stem("other"), "--ollama"], "Modelfile", "Move it")
+        self.assert_refused(["convert", CHAT, self.folder / "folder", "--ollama"], ".gguf")
