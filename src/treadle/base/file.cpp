@@ -62,6 +62,30 @@ std::string read_all(int descriptor, const std::filesystem::path& name) {
   }
 }
 
+/// In place of the temporary name of a file that has none yet. No file can be called so.
+constexpr std::string_view unnamed = "/";
+
+std::string link_to(int descriptor) { return formatted("/proc/self/fd/{}", descriptor); }
+
+/// A file in the folder of `path` that vanishes with the process, however that ends. -1 where the system has none.
+int open_unnamed(const std::filesystem::path& path, mode_t mode) {
+  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  const int descriptor = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  if (descriptor < 0 || ::access(link_to(descriptor).c_str(), F_OK) == 0) return descriptor;
+  ::close(descriptor);
+  return -1;
+}
+
+/// Tries names beside `path` until `make` does not find one taken.
+template <class Make>
+std::string make_temporary(const std::filesystem::path& path, const Make& make) {
+  for (int serial = 0;; ++serial) {
+    std::string name = formatted("{}.{}-{}.tmp", path.string(), ::getpid(), serial);
+    if (make(name.c_str()) >= 0) return name;
+    if (errno != EEXIST) fail_call("write", path);
+  }
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
@@ -96,18 +120,20 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     if (exists) path_ = std::filesystem::canonical(path_);  // a link keeps pointing at the file
-    for (int serial = 0; serial == 0 || (descriptor_ < 0 && errno == EEXIST); ++serial) {
-      temporary_ = formatted("{}.{}-{}.tmp", path_.string(), ::getpid(), serial);
-      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
-    }
-    if (exists && descriptor_ >= 0) ::fchmod(descriptor_, status.st_mode & 0777);
+    const mode_t mode = exists ? 0600 : 0666;
+    const auto create = [&](const char* name) {
+      return descriptor_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    };
+    descriptor_ = open_unnamed(path_, mode);
+    temporary_ = descriptor_ >= 0 ? std::string(unnamed) : make_temporary(path_, create);
+    if (exists) ::fchmod(descriptor_, status.st_mode & 0777);
   }
   if (descriptor_ < 0) fail_call("write", path_);
 }
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (!temporary_.empty() && temporary_ != unnamed) ::unlink(temporary_.c_str());
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
@@ -120,7 +146,13 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 
 void AtomicFile::commit() {
   if (temporary_.empty()) return;
-  if (::fsync(descriptor_) != 0 || ::close(std::exchange(descriptor_, -1)) != 0) fail_call("write", path_);
+  if (::fsync(descriptor_) != 0) fail_call("write", path_);
+  if (temporary_ == unnamed) {
+    const std::string link = link_to(descriptor_);
+    temporary_ = make_temporary(
+        path_, [&](const char* name) { return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW); });
+  }
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail_call("write", path_);
   if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_call("replace", path_);
   temporary_.clear();
 }
