@@ -57,7 +57,7 @@ std::optional<Scan> values_of(Scan numbers, const Table& table, const Convention
 std::vector<std::optional<Scan>> scan_for_numbers(const Table& table, std::span<const int64_t> columns,
                                                   const Conventions& conventions, ThreadPool& pool) {
   std::vector<std::optional<Scan>> scans(table.columns());
-  const size_t share = columns.size() / pool.workers() + 1;
+  const size_t share = std::max<size_t>((columns.size() + pool.workers() - 1) / pool.workers(), 1);
   pool.for_each(static_cast<int64_t>((columns.size() + share - 1) / share), [&](int64_t part) {
     const auto own = columns.subspan(part * share, std::min(share, columns.size() - part * share));
     for (Scan& scan : scan_columns(table, own, conventions, {.may_give_up = true}))
