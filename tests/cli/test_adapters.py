@@ -60,6 +60,6 @@ class Adapters(TreadleTest):
         model = self.copy_of_chat()
         self.assert_refused(["convert", model, model], "own folder")
         self.assert_refused(["convert", model, self.folder / "a.apr"], ".apr", "folder")
-        self.assert_refused(["convert", FIXTURES / "families/llama/model.gguf", self.folder / "a"], "GGUF")
+        self.assert_refused(["convert", FIXTURES / "families/mamba2/model.gguf", self.folder / "a"], "GGUF")
         self.assert_refused(["convert", model, self.folder / "a", "--quantize", "q4_0"], "bf16", ".gguf")
         self.assertEqual([path.name for path in self.folder.iterdir()], ["model"])

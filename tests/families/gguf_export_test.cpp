@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 #include "families/family_case.h"
@@ -105,6 +106,20 @@ TEST_P(FamilyGguf, CopiesAFileBitForBitAndQuantizesOnlyItsMatrices) {
   EXPECT_NO_THROW(family.load_file(output));
 }
 
+/// TREADLE_SAVED keeps the folders, for tests/fixtures/families/check_folders.py.
+TEST_P(FamilyGguf, BecomesAFolderOrIsRefusedByName) {
+  if (!family.row.at("gguf").boolean()) return;
+  const char* kept = std::getenv("TREADLE_SAVED");
+  const std::filesystem::path back = (kept != nullptr ? kept : folder.path()) / GetParam();
+  for (const char* refused : {"deepseek", "gemma4", "gpt_oss", "granite", "lfm2", "mamba2", "qwen3_5"}) {
+    if (!GetParam().starts_with(refused)) continue;
+    EXPECT_ERROR(convert_model(family.gguf, back), "from GGUF to a folder");
+    return;
+  }
+  convert_model(family.gguf, back);
+  EXPECT_LT(family.error(family.load_file(back)), tolerance);
+}
+
 INSTANTIATE_TEST_SUITE_P(, FamilyGguf, ::testing::ValuesIn(FamilyCase::names()),
                          [](const auto& row) { return row.param; });
 
@@ -113,13 +128,17 @@ TEST(GgufExport, KeepsEachScalingOfRope) {
   const TemporaryFolder folder;
   for (const char* scaling : {R"({"rope_type": "linear", "factor": 4})",
                               R"({"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32})",
-                              R"({"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 32,
+                              R"({"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 8192,
                                   "low_freq_factor": 1, "high_freq_factor": 4})"}) {
-    const LoadedModel model = family.load(Json::Object{{"rope_scaling", Json::parse(scaling, "scaling")}});
+    const LoadedModel model =
+        family.load(Json::Object{{"rope_theta", 1e5}, {"rope_scaling", Json::parse(scaling, "scaling")}});
     family.expected = prompt_logits(model, {family.tokens})[0];
     convert_model(model.name, folder.path() / "out.gguf");
-    EXPECT_LT(family.error(family.load_file(folder.path() / "out.gguf")), 1e-4) << scaling;
-    EXPECT_GT(family.error(family.load()), tolerance) << scaling;
+    convert_model(folder.path() / "out.gguf", folder.path() / "back");
+    for (const char* name : {"out.gguf", "back"}) {
+      EXPECT_LT(family.error(family.load_file(folder.path() / name)), 1e-4) << scaling << name;
+    }
+    EXPECT_GT(family.error(family.load(Json::Object{{"rope_theta", 1e5}})), 1e-3) << scaling;
   }
 }
 

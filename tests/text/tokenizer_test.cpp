@@ -12,6 +12,7 @@
 #include "treadle/base/utf8.h"
 #include "treadle/io/gguf.h"
 #include "treadle/text/tokenizer/write_gguf.h"
+#include "treadle/text/tokenizer/write_json.h"
 
 namespace treadle::testing {
 namespace {
@@ -95,6 +96,8 @@ TEST_P(TokenizerFamily, IsWrittenToGgufUnderItsName) {
   }
   written.set("general.architecture", GetParam());
   expect_cases(Tokenizer::from_gguf(written), file.at("cases"));
+  SCOPED_TRACE("and back from the converter's");
+  expect_cases(Tokenizer::from_json(tokenization::write_json(*theirs), {}), file.at("cases"));
 }
 
 TEST(TokenizerToGguf, RefusesStagesThatHaveNoName) {

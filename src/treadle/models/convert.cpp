@@ -9,6 +9,7 @@
 #include "treadle/models/host_copy.h"
 #include "treadle/models/saving/folder_writer.h"
 #include "treadle/models/saving/gguf_encoding.h"
+#include "treadle/models/saving/gguf_folder.h"
 #include "treadle/models/saving/modelfile.h"
 #include "treadle/models/saving/staged_folder.h"
 #include "treadle/models/weight_list.h"
@@ -40,12 +41,6 @@ void check_source(const OpenedModel& model, const Location& location, const fs::
   if (find_architecture(model.checkpoint.config).encoder) {
     fail(ErrorKind::unsupported, "{} is an encoder, but Treadle saves only models that generate text.", model.name);
   }
-  if (!location.folder && !is_gguf(output)) {
-    fail(ErrorKind::unsupported,
-         "{} is a GGUF file, which Treadle converts only to another .gguf file. For a folder, name the Hugging Face "
-         "model that it was made from: an adapter fits both.",
-         model.name);
-  }
   std::error_code absent;
   if (location.folder && fs::equivalent(*location.folder, output, absent)) {
     fail(ErrorKind::invalid_argument, "{} is the model's own folder. Name another.", output.string());
@@ -57,6 +52,11 @@ void check_source(const OpenedModel& model, const Location& location, const fs::
 }
 
 DType format_for(const WeightRequest& request, DType stored, bool is_changed, const ConvertOptions& options) {
+  if (is_quantized(stored) && stored != DType::mxfp4 && !options.format) {
+    fail(ErrorKind::unsupported,
+         "Tensor {} is {}, which a folder cannot hold. Choose its format with --quantize f32, f16 or bf16.",
+         request.name, name(stored));
+  }
   if (is_quantized(stored)) stored = DType::bf16;  // which holds every value of MXFP4
   if (request.use == WeightUse::values) return stored;
   if (options.format) return options.format->usual;
@@ -74,6 +74,8 @@ struct Source {
 
 ConvertResult write_folder(const Source& source, const fs::path& folder, const ConvertOptions& options) {
   const Checkpoint& checkpoint = source.model.checkpoint;
+  const FolderWriter writer = source.location.folder ? FolderWriter(source.location.config(), *source.location.folder)
+                                                     : folder_writer_for_gguf(source.model);
   ConvertResult result;
   Progress progress = {.label = "Writing"};
   TensorPlan plan;
@@ -97,7 +99,6 @@ ConvertResult write_folder(const Source& source, const fs::path& folder, const C
     result.weights_in[dtype] += element_count(request.shape);
     progress.total += bytes;
   }
-  const FolderWriter writer(source.location.config(), *source.location.folder);
   result.bytes = writer.write(folder, checkpoint.config, std::move(plan),
                               options.format ? std::optional(options.format->usual) : std::nullopt);
   return result;

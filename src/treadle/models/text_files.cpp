@@ -171,6 +171,8 @@ Json read_token_variables(const fs::path& folder) {
                                  read_optional(folder / "special_tokens_map.json"));
 }
 
+Json read_token_variables(const GgufFile& file) { return gguf_token_variables(file, gguf_text_settings(file)); }
+
 TextConfig read_text_config(const fs::path& folder, const Reporter& reporter, const fs::path& config_file) {
   TextConfig text;
   const ModelConfig tokenizer_config = read_optional(folder / "tokenizer_config.json");

@@ -17,6 +17,7 @@ TextConfig read_text_config(const GgufFile& file);
 
 /// `bos_token` and its like, as a chat template gets them.
 Json read_token_variables(const std::filesystem::path& folder);
+Json read_token_variables(const GgufFile& file);
 /// Conversion to GGUF keeps few of a checkpoint's stop tokens, so the usual others are found by their spelling.
 std::vector<TokenId> spelled_stop_tokens(const Tokenizer& tokenizer);
 

@@ -12,8 +12,11 @@ namespace treadle {
 /// Writes Hugging Face folders for one model. Of a multimodal model it writes the text model alone.
 class FolderWriter {
  public:
+  using TextFiles = std::map<std::string, std::string, std::less<>>;  // the contents, by name
+
   /// Reads the configuration, and the files of `text_folder` that hold a tokenizer, a template or stop tokens.
   FolderWriter(const std::filesystem::path& config_file, const std::filesystem::path& text_folder);
+  FolderWriter(Json config, TextFiles files) : config_(std::move(config)), text_files_(std::move(files)) {}
 
   /// Sets a field of the configuration that is written.
   void set(std::string_view key, Json value) { config_.set(key, std::move(value)); }
@@ -27,7 +30,7 @@ class FolderWriter {
 
  private:
   Json config_;
-  std::map<std::string, std::string, std::less<>> text_files_;  // the contents, by name
+  TextFiles text_files_;
 };
 
 }  // namespace treadle

@@ -66,29 +66,30 @@ Json byte_level_stages(const ByteLevelFamily& family) {
   Json::Array steps;
   for (const std::string_view pattern : family.patterns) {
     if (pattern.empty()) break;
-    steps.emplace_back(
-        Json::Object{{"type", "Split"}, {"pattern", Json::Object{{"Regex", pattern}}}, {"behavior", "Isolated"}});
+    steps.emplace_back(Json::Object{
+        {"type", "Split"}, {"pattern", Json::Object{{"Regex", pattern}}}, {"behavior", "Isolated"}, {"invert", false}});
   }
-  steps.emplace_back(
-      Json::Object{{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", family.gpt2_words}});
+  steps.emplace_back(Json::Object{
+      {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}, {"use_regex", family.gpt2_words}});
   Json stages;
   if (family.nfc) stages.set("normalizer", Json::Object{{"type", "NFC"}});
   stages.set("pre_tokenizer", Json::Object{{"type", "Sequence"}, {"pretokenizers", std::move(steps)}});
-  stages.set("decoder", Json::Object{{"type", "ByteLevel"}});
+  stages.set("decoder", Json::Object{{"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}});
   return stages;
 }
 
 Json sentencepiece_stages(bool space_prefix) {
   constexpr std::string_view stages = R"({{
-    "normalizer": {{"type": "Sequence", "normalizers": [
-      {{"type": "Prepend", "prepend": "{}"}},
+    "normalizer": {{"type": "Sequence", "normalizers": [{}
       {{"type": "Replace", "pattern": {{"String": " "}}, "content": "▁"}}]}},
     "decoder": {{"type": "Sequence", "decoders": [
       {{"type": "Replace", "pattern": {{"String": "▁"}}, "content": " "}},
       {{"type": "ByteFallback"}},
       {{"type": "Fuse"}},
       {{"type": "Strip", "content": " ", "start": {}, "stop": 0}}]}}}})";
-  return Json::parse(formatted(stages, space_prefix ? "▁" : "", space_prefix ? 1 : 0), "The SentencePiece pipeline");
+  constexpr std::string_view prepend = R"({"type": "Prepend", "prepend": "▁"},)";
+  return Json::parse(formatted(stages, space_prefix ? prepend : "", space_prefix ? 1 : 0),
+                     "The SentencePiece pipeline");
 }
 
 }  // namespace
