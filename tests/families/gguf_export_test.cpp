@@ -20,9 +20,7 @@ constexpr double tolerance = 0.005;
 
 /// What the error names, for the rows that are not written from a folder.
 std::string refusal_of(const std::string& row) {
-  for (const char* family : {"deepseek", "gemma4", "gpt_oss"}) {
-    if (row.starts_with(family)) return "cannot write";
-  }
+  if (row.starts_with("gemma4")) return "cannot write";
   std::map<std::string, std::string> fields = {{"gemma3_multimodal", "sliding_window_pattern"},
                                                {"gemma3_pattern", "query_pre_attn_scalar"},
                                                {"lfm2_biases", "conv_bias"},

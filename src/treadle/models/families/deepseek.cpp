@@ -5,6 +5,7 @@
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/latent_config.h"
 #include "treadle/models/layer_config.h"
@@ -147,6 +148,58 @@ Json::Object deepseek_defaults(Json::Object own) {
   return llama_defaults(own);
 }
 
+void state_experts(const ModelConfig& config, Json& fields) {
+  const MixtureOptions mixture = read_experts(config);
+  fields.set("first_k_dense_replace", count_or_none(config, "first_k_dense_replace", most_layers));
+  fields.set("num_local_experts", mixture.experts);
+  fields.set("num_experts_per_tok", mixture.routing.chosen);
+  fields.set("moe_intermediate_size", mixture.intermediate);
+  fields.set("n_shared_experts", mixture.shared_intermediate / mixture.intermediate);
+  fields.set("routed_scaling_factor", double{mixture.routing.scale});
+  fields.set("norm_topk_prob", mixture.routing.normalize);
+  fields.set("gating", mixture.routing.scoring == Scoring::sigmoid ? 2 : 1);
+  if (mixture.routing.groups <= 1) return;
+  fields.set("n_group", mixture.routing.groups);
+  fields.set("topk_group", mixture.routing.chosen_groups);
+}
+
+Json gguf_fields(const ModelConfig& config) {
+  LatentAttentionOptions attention = read_latent_attention(config);
+  require_in_gguf(config, "attention_bias", !attention.bias);
+  require_in_gguf(config, "rope_interleave", attention.rope.interleaved);
+  const double multiplier = config.section(rope_key(config)).number("mscale_all_dim", 0) / 10;
+  if (multiplier != 0) {
+    auto* yarn = std::get_if<YarnScaling>(&attention.rope.scaling);
+    require_in_gguf(config, rope_key(config), yarn != nullptr && yarn->magnitude == 1.0);
+    yarn->magnitude.reset();
+  }
+  // The usual keys describe the cache: one head, of the latent and the part that turns.
+  ModelConfig cache = config;
+  cache.set("num_key_value_heads", 1);
+  cache.set("head_dim", attention.latent_width + attention.rope_width);
+  cache.set("v_head_dim", nullptr);
+  Json fields = llama_fields(cache, {.rope = attention.rope});
+  fields.set("model_type", "deepseek_v2");
+  fields.set("rotary_dim", nullptr);
+  fields.set("qk_rope_head_dim", attention.rope_width);
+  fields.set("v_head_dim", attention.latent_width);
+  fields.set("kv_lora_rank", attention.latent_width);
+  fields.set("q_lora_rank", attention.query_rank);
+  fields.set("mla_key_width", attention.plain_width + attention.rope_width);
+  fields.set("mla_value_width", attention.value_width);
+  if (multiplier != 0) fields.set("yarn_multiplier", multiplier);
+  state_experts(config, fields);
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
+  const int64_t heads = config.size("num_attention_heads");
+  for (SourceTensor& tensor : tensors) {
+    if (!tensor.name.ends_with(".k_b_proj.weight") && !tensor.name.ends_with(".v_b_proj.weight")) continue;
+    tensor.shape = {heads, tensor.shape[0] / heads, tensor.shape[1]};
+  }
+}
+
 }  // namespace
 
 Architecture deepseek_v2() {
@@ -182,6 +235,10 @@ Architecture deepseek_v3() {
           .build = build,
           .adapt_safetensors = arrange_latent_tensors,
           .published = {.tensors = join_latent_tensors}};
+}
+
+GgufExport deepseek_export(const std::string& family) {
+  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

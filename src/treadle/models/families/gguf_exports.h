@@ -8,9 +8,11 @@
 
 namespace treadle::families {
 
+GgufExport deepseek_export(const std::string& family);
 GgufExport gemma2_export();
 GgufExport gemma3_export();
 GgufExport gpt2_export();
+GgufExport gpt_oss_export();
 GgufExport granite_export(const std::string& family);
 GgufExport lfm2_export(const std::string& family);
 GgufExport llama_export();
@@ -25,9 +27,12 @@ GgufExport qwen3_moe_export();
 GgufExport smollm3_export();
 
 inline std::vector<GgufExport> gguf_exports() {
-  return {gemma2_export(),
+  return {deepseek_export("deepseek_v2"),
+          deepseek_export("deepseek_v3"),
+          gemma2_export(),
           gemma3_export(),
           gpt2_export(),
+          gpt_oss_export(),
           granite_export("granite"),
           granite_export("granitemoe"),
           granite_export("granitemoehybrid"),

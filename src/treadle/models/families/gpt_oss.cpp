@@ -1,6 +1,7 @@
 // gpt-oss: attention with sinks, windowed in every other layer, and experts with biases and a clamped gate.
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/gpt_oss_tensors.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
@@ -39,6 +40,29 @@ void adapt_gguf(Checkpoint& checkpoint) {
   checkpoint.config.set("rope_parameters", std::move(rope));
 }
 
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "attention_bias", config.flag("attention_bias", true));
+  for (const auto& [key, usual] : {std::pair{"swiglu_limit", 7.0}, {"swiglu_alpha", 1.702}}) {
+    require_in_gguf(config, key, config.positive(key) == usual);
+  }
+  RopeOptions rope = read_rope(config, read_heads(config).head_width);
+  if (auto* yarn = std::get_if<YarnScaling>(&rope.scaling)) {
+    require_in_gguf(config, rope_key(config), !yarn->truncate);
+    yarn->truncate = true;  // which needs no key
+  }
+  Json fields = llama_fields(config, {.rope = rope});
+  const std::vector<int64_t> windows = alternating_windows(config);
+  for (size_t layer = 0; layer < windows.size(); ++layer) {
+    require_in_gguf(config, "layer_types", (windows[layer] != 0) == (layer % 2 == 0));
+  }
+  const MixtureOptions mixture = read_mixture(config, {.intermediate = "intermediate_size"});
+  fields.set("sliding_window", windows[0]);
+  fields.set("num_local_experts", mixture.experts);
+  fields.set("num_experts_per_tok", mixture.routing.chosen);
+  fields.set("moe_intermediate_size", mixture.intermediate);
+  return fields;
+}
+
 }  // namespace
 
 Architecture gpt_oss() {
@@ -71,5 +95,7 @@ Architecture gpt_oss() {
           .quantization = "mxfp4",
           .published = {.tensors = fuse_gpt_oss_experts}};
 }
+
+GgufExport gpt_oss_export() { return {.family = "gpt_oss", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

@@ -10,9 +10,11 @@ namespace {
 void state_yarn(const ModelConfig& config, const YarnScaling& yarn, Json& fields) {
   const YarnScaling usual;
   const double magnitude = yarn_magnitude(yarn.factor);
-  require_in_gguf(config, rope_key(config),
-                  yarn.truncate && yarn.magnitude.value_or(magnitude) == magnitude &&
-                      yarn.low_turns == usual.low_turns && yarn.high_turns == usual.high_turns);
+  require_in_gguf(config, rope_key(config), yarn.truncate && yarn.magnitude.value_or(magnitude) == magnitude);
+  if (yarn.low_turns != usual.low_turns || yarn.high_turns != usual.high_turns) {
+    fields.set("rope_parameters.beta_slow", yarn.low_turns);
+    fields.set("rope_parameters.beta_fast", yarn.high_turns);
+  }
   fields.set("rope_parameters.rope_type", "yarn");
   fields.set("rope_parameters.factor", yarn.factor);
   fields.set("rope_parameters.original_max_position_embeddings", yarn.original_length);

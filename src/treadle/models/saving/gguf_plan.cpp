@@ -56,7 +56,7 @@ GgufExport find_export(const Checkpoint& checkpoint) {
 void state_fields(GgufPlan& plan, const GgufForm& form, const Json& fields) {
   const std::vector<Rename> keys = key_renames(form);
   for (const auto& [field, value] : fields.object()) {
-    if (field == "model_type") continue;
+    if (field == "model_type" || value.is_null()) continue;
     const auto list = std::ranges::find_if(rope_lists(), [&name = field](const Rename& rename) {
       return std::string(rope_path) + rename.hugging_face == name;
     });
@@ -72,6 +72,21 @@ void state_fields(GgufPlan& plan, const GgufForm& form, const Json& fields) {
     } else {
       fail(ErrorKind::unsupported, "GGUF has no key for the field {} of {}.", field, form.name);
     }
+  }
+}
+
+void note_ignored_fields(const GgufForm& form, const Json& fields, const Reporter& reporter) {
+  const Json* window = fields.find("sliding_window");
+  if (window != nullptr && (form.name == "llama" || form.name == "phi3") && window->integer() != 0 &&
+      window->integer() < fields.at("max_position_embeddings").integer()) {
+    reporter.note(
+        formatted("llama.cpp ignores this family's window, so its answers differ from the model's past {} "
+                  "tokens. Treadle obeys it.",
+                  with_commas(window->integer())));
+  }
+  if (fields.find("rope_parameters.beta_fast") != nullptr) {
+    reporter.note(
+        "This model has its own beta_fast and beta_slow for YaRN, which llama.cpp may not obey. Treadle does.");
   }
 }
 
@@ -139,14 +154,7 @@ GgufPlan plan_from_folder(const Checkpoint& checkpoint, const CheckpointWeights&
   plan.metadata.set("general.architecture", form.name);
   plan.metadata.set("general.type", "model");
   state_fields(plan, form, fields);
-  const Json* window = fields.find("sliding_window");
-  if (window != nullptr && !form.name.starts_with("gemma") && window->integer() != 0 &&
-      window->integer() < fields.at("max_position_embeddings").integer()) {
-    reporter.note(
-        formatted("llama.cpp ignores this family's window, so its answers differ from the model's past {} "
-                  "tokens. Treadle obeys it.",
-                  with_commas(window->integer())));
-  }
+  note_ignored_fields(form, fields, reporter);
   return plan;
 }
 
