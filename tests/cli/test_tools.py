@@ -2,12 +2,14 @@
 
 import array
 import ast
+import contextlib
 import json
 import math
 import signal
 import statistics
 import struct
 import time
+from pathlib import Path
 
 from harness import CHAT, EXPECTED, FIXTURES, PATIENCE_S, TreadleTest
 
@@ -31,6 +33,14 @@ def read_npy(path):
 
 def joined(ids):
     return ",".join(map(str, ids))
+
+
+def is_writing_in(process, folder):
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # it may have been closed meanwhile
+            if link.readlink().parent == folder and link.stat().st_size > 0:
+                return True
+    return False
 
 
 class Inspect(TreadleTest):
@@ -149,7 +159,8 @@ class Eval(TreadleTest):
         (self.folder / "text").write_text(PROMPT * 5000)
         flags = ("--text", self.folder / "text", "--context", 100_000, "--save-logits", output / "logits.npy")
         process = self.start("eval", self.endless_chat(), *flags)
-        while process.poll() is None and not any(output.iterdir()):
+        # The unfinished file has no name, so only the process's descriptors show it.
+        while process.poll() is None and not is_writing_in(process, output):
             time.sleep(0.005)
         process.send_signal(signal.SIGINT)
         self.assertEqual(process.wait(PATIENCE_S), 1)

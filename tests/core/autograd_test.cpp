@@ -99,18 +99,20 @@ TEST_F(AutogradTest, ACapturedStepTrainsOnEveryRun) {
 }
 
 TEST_F(AutogradTest, FusionAndRecomputationChangeNoBit) {
-  Floats numbers(9);
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = 0.1f * static_cast<float>(i) - 0.3f;
-  const Tensor matrix = make_parameter(Tensor::from(numbers, {3, 3}, *backend));
+  constexpr int64_t width = 256;  // a narrower layer's activations are smaller than its kernels' padded workspaces
+  Floats numbers(width * width);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = 0.01f * static_cast<float>(i % 7) - 0.03f;
+  const Tensor matrix = make_parameter(Tensor::from(numbers, {width, width}, *backend));
   const Tensor frozen = backend->load_weight(matrix.detach(), {.use = WeightUse::values});
+  const Tensor row = make_parameter(Tensor::from(Floats(numbers.begin(), numbers.begin() + width), {width}, *backend));
   const TensorFunction block = [&](const Tensors& in) -> Tensors {
-    const Tensor normed = rms_norm(in[0], w, 1e-5f);
+    const Tensor normed = rms_norm(in[0], row, 1e-5f);
     return {in[0] + activate(linear(normed, matrix), Activation::silu, linear(normed, frozen))};
   };
   const auto run = [&](bool again) {
-    Tensors h = {x.unsqueeze(0).broadcast_to({64, 3}) + 0};
+    Tensors h = {row.unsqueeze(0).broadcast_to({width, width}) + 1};
     for (int layer = 0; layer < 8; ++layer) h = again ? recompute(block, h) : block(h);
-    return gradients(total(h[0]), {x, w, matrix});
+    return gradients(total(h[0]), {row, matrix});
   };
   const Tensors eager = run(false);
   Program kept = Program::capture(*backend, [&] { return run(false); });
@@ -120,8 +122,7 @@ TEST_F(AutogradTest, FusionAndRecomputationChangeNoBit) {
   for (const Tensors& found : {run(true), kept.outputs(), recomputed.outputs()}) {
     for (size_t i = 0; i < eager.size(); ++i) EXPECT_EQ(found[i].read<float>(), eager[i].read<float>()) << i;
   }
-  // Of all layers but one, at least the gate and the up projection are no longer kept.
-  EXPECT_LT(recomputed.arena_bytes() + sizeof(float) * 7 * 2 * 64 * 3, kept.arena_bytes());
+  EXPECT_LT(recomputed.arena_bytes(), kept.arena_bytes() * 2 / 3);
 }
 
 TEST_F(AutogradTest, RecomputationNestsAndSeesWhatItCaptures) {
