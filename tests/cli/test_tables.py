@@ -140,6 +140,8 @@ class TablesTest(TreadleTest):
         self.assert_refused(["predict", model, self.write("region,visits\nNorth,1\n")], '"signed_up", "revenue"')
         wrong = self.write(as_csv([NAMES, [*ROWS[0][:3], "lots", *ROWS[0][4:]]]))
         self.assert_refused(["predict", model, wrong], "line 2, column 4 (revenue)", '"lots"')
+        worded = self.write(as_csv([NAMES, [*ROWS[0][:3], "5 million", *ROWS[0][4:]]]))
+        self.assert_refused(["predict", model, worded], "line 2, column 4 (revenue)", "bare numbers")
 
     def test_predict_holds_a_table_to_the_fitted_one(self):
         ratings = ["Good", "Average", "NA"]
@@ -159,6 +161,14 @@ class TablesTest(TreadleTest):
         self.assertIn("15 counts as 1500%", self.json("predict", model, table(15))["notes"][0])
         self.assert_refused(["predict", model, table("$15")], "line 2, column 2", "fitted on %")
         self.assert_refused(["predict", model, table("1.500%")], "line 2, column 2", "--decimal")
+
+    def test_a_word_after_numbers_is_a_unit_only_if_it_is_one_word_after_many(self):
+        rows = [
+            [f"{i}.5 dollars", f"{12 + i % 2} months", f"{i % 20} {['Main', 'High'][i % 2]}", i % 3] for i in range(40)
+        ]
+        _, result = self.fit("tree", self.write(as_csv([["price", "plan", "street", "y"], *rows])), "--target", "y")
+        holds = [column["holds"] for column in result["columns"][:3]]
+        self.assertEqual(holds, ["number in dollars", "text, 2 values", "text, 20 values"])
 
     def test_labels_stay_text(self):
         labels = ["=HYPERLINK(1)", "<script>alert(1)</script>", "None"]
@@ -181,6 +191,7 @@ class TablesTest(TreadleTest):
             (["1.234", "5.678"], ";", "line 2", ["--decimal", "comma"]),
             ([*distinct, "twelve"], ",", "line 22", ["--missing", "twelve"]),
             (["950 €", "1.200 €"], ",", "line 3", ["--decimal", "comma"]),
+            ([*distinct, "5 million"], ",", "line 22", ["--missing", "5 million"]),
             (["1.5", "2,5"], ";", "line 3", ["--text", "v"]),
             (["$5", "€6"], ",", "line 3", ["--text", "v"]),
             (["5", "inf"], ",", "line 3", ["--missing", "inf"]),

@@ -40,6 +40,7 @@ TEST(Spelling, NumbersHaveAReadingForEachDecimalMark) {
                                 {"$-5", -5, -5},
                                 {"\u22125", -5, -5},
                                 {"5-", -5, -5},
+                                {"-1,200.5 dollars", -1200.5, none},
                                 {"$ -", 0, 0},
                                 {"12,5 kg", none, 12.5},
                                 {"+.5", 0.5, none},
@@ -47,7 +48,7 @@ TEST(Spelling, NumbersHaveAReadingForEachDecimalMark) {
                                 {"1,5E+03", none, 1500},
                                 {"=\"007\"", 7, 7}});
   for (const char* text :
-       {"", "-", "$", ".", "1.2.3", "12 34", "--5", "5 cats", "1e", "0x10", "2024-03-05", "()", "1,23,4"}) {
+       {"", "-", "$", ".", "1.2.3", "12 34", "--5", "five cats", "1e", "0x10", "2024-03-05", "()", "1,23,4"}) {
     EXPECT_FALSE(read_number(text).any()) << text;
   }
 }

@@ -78,13 +78,15 @@ std::vector<double> read_categories(Table& table, int64_t at, const Column& colu
 
 /// A workbook or a program gives 15% as 0.15, so a bare number is taken as it is.
 void check_unit(Table& table, const Scan& scan, const Column& column) {
-  const bool clashes = !scan.unit.empty() && scan.unit != column.unit && !column.unit.empty();
+  const bool clashes =
+      !scan.unit.empty() && scan.unit != column.unit && !(column.unit.empty() && is_known_unit(scan.unit));
   const bool is_bare_share = scan.unit.empty() && column.unit == "%";
   for (int64_t row = 0; row < table.rows() && (clashes || is_bare_share); ++row) {
     const std::string_view text = table.cell(row, scan.column);
     if (clashes && !read_number(text).unit.empty()) {
       fail(ErrorKind::invalid_data, "{}: \"{}\" is in {}, but the model was fitted on {}.",
-           table.place(row, scan.column), io::printable(text), scan.unit, io::printable(column.unit));
+           table.place(row, scan.column), io::printable(text), io::printable(scan.unit),
+           column.unit.empty() ? "bare numbers" : io::printable(column.unit));
     }
     if (is_bare_share && std::abs(scan.values[row]) > 1) {
       return table.note(

@@ -21,15 +21,23 @@ bool holds_values(const Scan& scan, int64_t rows) {
   return scan.other_texts.size() <= 5 || scan.others * 10 <= scan.read;
 }
 
-/// Counts such as 0, 1, 2 and "3+", where every value comes up again and again.
-bool is_scale(const Scan& scan) {
-  if (scan.others < 3 * std::ssize(scan.other_texts) || scan.others * 50 < scan.read) return false;
+bool has_few_values(const Scan& scan) {
   std::vector<double> seen;
   for (const double value : scan.values) {
     if (!std::isnan(value) && std::ranges::find(seen, value) == seen.end()) seen.push_back(value);
     if (seen.size() > 12) return false;
   }
   return true;
+}
+
+/// Counts such as 0, 1, 2 and "3+", where every value comes up again and again.
+bool is_scale(const Scan& scan) {
+  return scan.others >= 3 * std::ssize(scan.other_texts) && scan.others * 50 >= scan.read && has_few_values(scan);
+}
+
+/// Addresses or plans such as "12 months". Many numbers before one same word, such as "4.50 dollars", are amounts.
+bool holds_phrases(const Scan& scan) {
+  return !scan.unit.empty() && !is_known_unit(scan.unit) && (scan.other_unit >= 0 || has_few_values(scan));
 }
 
 /// Digits of one length, some with zeros in front, as in postal codes. One padded amount among others is a number.
@@ -48,7 +56,7 @@ std::optional<Scan> values_of(Scan numbers, const Table& table, const Convention
     return scan.others == 0 || (holds_values(scan, table.rows()) && !is_scale(scan));
   };
   if (holds_codes(numbers, table)) return std::nullopt;
-  if (suits(numbers)) return numbers;
+  if (suits(numbers) && !holds_phrases(numbers)) return numbers;
   Scan dates = scan_column(table, numbers.column, conventions, {.of_dates = true, .may_give_up = true});
   return suits(dates) ? std::optional(std::move(dates)) : std::nullopt;
 }

@@ -50,6 +50,11 @@ struct Dressed {
       before = digits.size();
       take_marks();
     }
+    const size_t space = digits.rfind(' ');
+    if (unit.empty() && space != std::string_view::npos && std::ranges::none_of(digits.substr(space), is_digit)) {
+      unit = digits.substr(space + 1);
+      digits = digits.substr(0, space);
+    }
   }
 
   void take_marks() {
@@ -122,6 +127,8 @@ std::optional<double> value_of(const Dressed& number, char decimal, bool& is_gro
 }  // namespace
 
 bool is_currency(std::string_view unit) { return std::ranges::count(currencies, unit) > 0; }
+
+bool is_known_unit(std::string_view unit) { return is_currency(unit) || std::ranges::count(measures, unit) > 0; }
 
 Readings read_number(std::string_view text) {
   if (text.size() > 400) return {};

@@ -51,6 +51,12 @@ class Scanner {
   Scan finish() && {
     // Money may lose its mark, but beside 15% a bare 20 could be a fifth or twenty times the whole.
     if (scan_.unit == "%" && bare_ >= 0) remember(scan_.other_unit, bare_);
+    if (worded_ > 0 && worded_ < scan_.read) {  // "5 million" among bare numbers is none of them
+      scan_.read -= worded_;
+      scan_.others += worded_;
+      scan_.other = scan_.other < 0 ? first_worded_ : std::min(scan_.other, first_worded_);
+      scan_.unit = {};
+    }
     return std::move(scan_);
   }
 
@@ -87,6 +93,7 @@ class Scanner {
     const double value = (options_.second_convention ? readings.second : readings.first).value_or(NAN);
     if (std::isinf(readings.first.value_or(value))) remember(scan_.infinite, row);
     if (readings.unit.empty() && std::abs(value) > 1) remember(bare_, row);
+    if (!readings.unit.empty() && !is_known_unit(readings.unit) && worded_++ == 0) first_worded_ = row;
     if (scan_.unit.empty()) scan_.unit = readings.unit;
     if (!readings.unit.empty() && readings.unit != scan_.unit) remember(scan_.other_unit, row);
     scan_.is_grouped |= readings.is_grouped;
@@ -97,7 +104,9 @@ class Scanner {
   const Conventions& conventions_;
   const ScanOptions& options_;
   Scan scan_;
-  int64_t bare_ = -1;  // the first row with a number beyond 1 that has no unit
+  int64_t bare_ = -1;   // the first row with a number beyond 1 that has no unit
+  int64_t worded_ = 0;  // the numbers whose unit is a mere word
+  int64_t first_worded_ = -1;
 };
 
 /// How messages speak of the two conventions.
