@@ -4,6 +4,7 @@
 #include "console.h"
 #include "signals.h"
 #include "treadle/base/format.h"
+#include "treadle/base/thread_pool.h"
 #include "treadle/measure/merge.h"
 
 namespace treadle::cli {
@@ -26,6 +27,8 @@ class Convert : public Command {
     flags.choice("--quantize", format_, formats,
                  "The format of the matrices (default: as they are, and f16 where an adapter is merged)");
     flags.toggle("--ollama", ollama_, "Also write a Modelfile beside the .gguf file, for `ollama create`");
+    flags.toggle("--replace", replace_, "Write over the model that the folder holds");
+    flags.integer("--threads", threads_, {1, ThreadPool::max_workers}, "Default: one for each processor");
     flags.json(json_);
   }
 
@@ -64,15 +67,19 @@ class Convert : public Command {
     };
     std::optional<quant::Mix> format = quant::find_mix(format_);
     if (!format) format = find_dtype(format_);
-    return convert_model(
-        name_, output_,
-        {.adapter = adapter_, .format = format, .ollama = ollama_, .reporter = {console.on_note, on_progress}});
+    return convert_model(name_, output_,
+                         {.adapter = adapter_,
+                          .format = format,
+                          .ollama = ollama_,
+                          .replace = replace_,
+                          .threads = threads_,
+                          .reporter = {console.on_note, on_progress}});
   }
 
   std::optional<MergeDivergence> measure() const {
     if (adapter_.empty()) return std::nullopt;
     try {
-      return measure_merge(name_, output_, {.device = {.device = "cpu"}, .adapters = {adapter_}});
+      return measure_merge(name_, output_, {.device = {.device = "cpu", .threads = threads_}, .adapters = {adapter_}});
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::numeric) throw;
       note(formatted("{} is written, but its divergence is not measured. {}", output_, error.what()));
@@ -84,7 +91,9 @@ class Convert : public Command {
   std::string output_;
   std::string adapter_;
   std::string format_;
+  int threads_ = 0;
   bool ollama_ = false;
+  bool replace_ = false;
   bool json_ = false;
 };
 

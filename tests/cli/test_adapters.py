@@ -44,7 +44,8 @@ class Adapters(TreadleTest):
         for name in ["tokenizer.json", "tokenizer_config.json", "generation_config.json"]:
             self.assertEqual((merged / name).read_bytes(), (CHAT / name).read_bytes())
         self.assertEqual(*(json.loads((folder / "config.json").read_text()) for folder in (merged, CHAT)))
-        coarser = self.json("convert", CHAT, merged, *PIRATE, "--quantize", "bf16")
+        self.assert_refused(["convert", CHAT, merged], "already has model.safetensors", "--replace")
+        coarser = self.json("convert", CHAT, merged, *PIRATE, "--quantize", "bf16", "--replace", "--threads", 1)
         self.assertGreater(coarser["kl_divergence"], result["kl_divergence"])
 
     def test_a_full_disk_leaves_the_older_folder_whole(self) -> None:
@@ -52,7 +53,7 @@ class Adapters(TreadleTest):
         self.json("convert", CHAT, output)
         before = {file.name: file.read_bytes() for file in output.iterdir()}
         limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
-        self.assert_refused(["convert", CHAT, output, *PIRATE], "Cannot write", preexec_fn=limit)
+        self.assert_refused(["convert", CHAT, output, *PIRATE, "--replace"], "Cannot write", preexec_fn=limit)
         self.assertEqual({file.name: file.read_bytes() for file in output.iterdir()}, before)
         self.assertEqual(self.answer(output), EXPECTED["tokens"][:8])
 

@@ -34,8 +34,10 @@ class Convert(TreadleTest):
         self.assertEqual(self.answer(back, "--seed", 3), self.answer(CHAT, "--seed", 3))
         self.assertEqual(json.loads((back / "generation_config.json").read_text())["eos_token_id"], [0, 2])
         self.json("convert", CHAT, self.output, "--quantize", "q8_0")
-        self.assert_refused(["convert", self.output, back], "q8_0", "--quantize")
-        self.assertEqual(self.json("convert", self.output, back, "--quantize", "f32")["bits_per_weight"], 32)
+        self.assert_refused(["convert", self.output, back, "--replace"], "q8_0", "--quantize")
+        self.assertEqual(
+            self.json("convert", self.output, back, "--quantize", "f32", "--replace")["bits_per_weight"], 32
+        )
 
     def test_a_stop_token_of_the_generation_config_alone_is_kept(self) -> None:
         model = self.copy_of_chat("generation_config.json", eos_token_id=[2, 0, EXPECTED["tokens"][2]])

@@ -147,12 +147,17 @@ ConvertResult convert_model(const std::string& name, const fs::path& output, con
   const Location location = locate(name, HubFiles::all, options.reporter);
   const OpenedModel model = OpenedModel::open(name, location, options.reporter);
   check_source(model, location, output);
+  for (const char* file : {"model.safetensors", "config.json", "tokenizer.json"}) {
+    if (options.replace || is_gguf(output) || !is_there(output / file)) continue;
+    fail(ErrorKind::invalid_argument, "{} already has {}. Name a new folder, or pass --replace.", output.string(),
+         file);
+  }
   const std::shared_ptr<Backend> host = open_device({.device = "cpu", .threads = 1}).backend;
   WeightSurvey weights(model.checkpoint, *host, std::nullopt);
   build_model(model.checkpoint.config, weights);
   weights.report(options.reporter);
   const Terms terms = read_terms(model.checkpoint, options.adapter, options.reporter);
-  ThreadPool pool(available_processors());
+  ThreadPool pool(options.threads > 0 ? options.threads : available_processors());
   const Source source = {location, model, weights, terms, pool};
   return is_gguf(output) ? write_gguf_file(source, output, options) : write_folder(source, output, options);
 }

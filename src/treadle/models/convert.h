@@ -17,7 +17,9 @@ struct ConvertOptions {
   /// becomes bf16 in a folder. With an adapter, those that it changes become f16, whose steps are an eighth of bf16's
   /// and erase less of it; in a folder so do those in f32.
   std::optional<quant::Mix> format;
-  bool ollama = false;  // writes a Modelfile beside a GGUF file
+  bool ollama = false;   // writes a Modelfile beside a GGUF file
+  bool replace = false;  // lets it write over the model that a folder holds
+  int threads = 0;       // 0 is one for each processor
   Reporter reporter;
 };
 
