@@ -19,7 +19,14 @@ class Train : public Command {
   void declare(Flags& flags) override {
     flags.positional("MODEL_OR_CONFIG", options_.model,
                      "A model to fine-tune, or a config.json to train from random weights");
-    flags.path("--data", data_, "Plain text, or JSON Lines of texts, chats or instructions (required)");
+    flags.add({.name = "--data",
+               .value_name = "FILE",
+               .help = "Plain text, or JSON Lines of texts, chats or instructions (required)",
+               .set = [this](const std::string& path) {
+                 if (path.empty() || !data_.empty())
+                   throw UsageError("--data must name one file. Join several into one.");
+                 data_ = path;
+               }});
     declare_text(flags, "--output", "DIR", output_, "Where the adapter or the model goes (required)");
     flags.integer("--lora", options_.trainable.lora_rank, {1, 4096}, "Train a LoRA of this rank, and not every weight");
     flags.integer("--steps", options_.steps, {1}, "How many updates to make");

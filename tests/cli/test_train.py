@@ -81,6 +81,32 @@ class Results(TrainTest):
         ids = [self.json("tokenize", model, stdin=b"The sky") for model in (CHAT, self.folder / "words")]
         self.assertEqual(ids[0], ids[1])
 
+    def test_another_tokenizer_brings_its_own_end_token(self):
+        config = self.folder / "config.json"
+        config.write_text(json.dumps({**json.loads((CHAT / "config.json").read_text()), "eos_token_id": 86}))
+        output = self.folder / "out"
+        self.json("train", config, "--tokenizer", CHAT, "--data", CHATS, "--steps", 1, "--output", output)
+        self.assertEqual(json.loads((output / "config.json").read_text())["eos_token_id"], [0, 2])
+
+    def test_nothing_given_is_dropped_or_written_over(self):
+        output = self.folder / "out"
+        output.mkdir()
+        data = Path(shutil.copy(CHATS, output / "metrics.jsonl"))
+        self.assert_refused(["train", CHAT, "--data", data, "--output", output], "already has metrics.jsonl")
+        self.assertEqual(data.read_bytes(), CHATS.read_bytes())
+        train = ["train", CHAT, "--data", data, "--output", self.folder / "new"]
+        self.assert_refused([*train, "--data", CHATS], "one file", status=2)
+        call = {"role": "assistant", "content": "", "function_call": {"name": "look_up", "arguments": "{}"}}
+        for record, flags, part in [
+            ({"messages": [{"role": "user", "content": "a"}, call]}, [], "look_up"),
+            ({"instruction": "a", "output": "b", "system": "s"}, ["--raw"], "`system`"),
+            ({"prompt": "a", "completion": "b", "system": "s"}, ["--raw"], "`system`"),
+        ]:
+            data.write_text(json.dumps(record))
+            self.assert_refused([*train, *flags], "line 1", part)
+        data.write_text(json.dumps({"prompt": "a", "completion": "b", "tools": [{"name": "look_up"}]}))
+        self.assertIn(b"tools that the template leaves out", self.treadle(*train, "--steps", 1).stderr)
+
     def test_refusals_leave_no_folder_and_replace_nothing(self):
         bad = self.folder / "bad.jsonl"
         bad.write_text('{"text": "a"}\n{"txt": "b"}\n')

@@ -48,6 +48,13 @@ fs::path text_folder_for(const fs::path& config_file, const TrainableOptions& op
   return *location.folder;
 }
 
+void state_special_tokens(FolderWriter& writer, const TextConfig& text) {
+  const std::vector<TokenId>& stops = text.stop_tokens;
+  writer.set("eos_token_id", stops.empty() ? Json() : stops.size() == 1 ? Json(stops[0]) : Json::array_of(stops));
+  const std::optional<TokenId> begin = text.tokenizer ? text.tokenizer->bos() : std::nullopt;
+  writer.set("bos_token_id", begin ? Json(*begin) : Json());
+}
+
 /// Some checkpoints store a tied matrix twice. Returns whether the head is then still a matrix of its own.
 bool drop_twin_head(Checkpoint& checkpoint) {
   const auto head = checkpoint.tensors.find(head_name);
@@ -90,12 +97,14 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
   const Reporter& reporter = options.load.reporter;
   const DeviceChoice device = choose_device(options.load);
   const bool is_random = is_configuration(name);
+  const bool is_foreign = !options.tokenizer.empty();  // the configuration's ids then mean other tokens
   const Location location =
       is_random ? Location{name, text_folder_for(name, options)} : locate(name, HubFiles::all, reporter);
-  OpenedModel opened = is_random ? OpenedModel{.name = name,
-                                               .checkpoint = random_checkpoint(name, options.seed),
-                                               .text = read_text_config(*location.folder, reporter, name)}
-                                 : OpenedModel::open(name, location, reporter);
+  OpenedModel opened = is_random
+                           ? OpenedModel{.name = name,
+                                         .checkpoint = random_checkpoint(name, options.seed),
+                                         .text = read_text_config(*location.folder, reporter, is_foreign ? "" : name)}
+                           : OpenedModel::open(name, location, reporter);
   Checkpoint& checkpoint = opened.checkpoint;
   if (find_architecture(checkpoint.config).encoder) {
     fail(ErrorKind::unsupported, "{} is an encoder, but Treadle trains only models that generate text.", name);
@@ -115,6 +124,7 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
     parameters_ = origin->adapter->parameters;
   } else {
     origin->writer.emplace(is_random ? location.path : location.config(), *location.folder);
+    if (is_foreign) state_special_tokens(*origin->writer, opened.text);
     if (drop_twin_head(checkpoint)) origin->writer->set("tie_word_embeddings", false);
     check_room(opened, *placement.backend);
     TrainedWeights weights(checkpoint, *placement.backend);

@@ -1,6 +1,7 @@
 #include "treadle/train/output_folder.h"
 
 #include <utility>
+#include <vector>
 
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
@@ -45,7 +46,12 @@ void OutputFolder::require_no_result(bool resumes) const {
          "{} holds the checkpoint of an earlier run. Add --resume to go on with it, or name another --output.",
          path_.string());
   }
-  for (const char* file : {"config.json", "adapter_config.json", "model.safetensors", "adapter_model.safetensors"}) {
+  std::vector<const char*> files = {
+      "config.json",    "adapter_config.json",   "model.safetensors",      "adapter_model.safetensors",
+      "tokenizer.json", "tokenizer_config.json", "generation_config.json", "chat_template.jinja"};
+  // A run that ended before its first checkpoint leaves these two, but also its working folder.
+  if (!is_there(working_folder(path_))) files.insert(files.end(), {metrics_file, chart_file});
+  for (const char* file : files) {
     if (!is_there(path_ / file)) continue;
     fail(ErrorKind::invalid_argument, "{} already has {}{}. Name a new folder as --output.", path_.string(), file,
          resumes ? ", and no checkpoint to resume" : "");

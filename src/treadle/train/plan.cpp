@@ -56,7 +56,10 @@ uint64_t model_digest(const TrainOptions& options) {
 
 uint64_t adapters_digest(const std::vector<std::string>& folders) {
   Digest digest;
-  for (const std::string& folder : folders) add_tensors(digest, SafetensorsFile(folder));
+  for (const std::string& folder : folders) {
+    add_tensors(digest, SafetensorsFile(folder));
+    digest.add(Json::read(std::filesystem::path(folder) / "adapter_config.json").dump());  // it holds the scale
+  }
   return digest.value();
 }
 

@@ -105,6 +105,7 @@ class Preparation {
     ++records_;
     spelled_stops_ += result.spells_stop;
     reasoning_left_out_ += result.remarks.reasoning_left_out;
+    tools_left_out_ += result.remarks.tools_left_out;
     ends_added_ += result.remarks.end_added;
     if (!result.fault.empty()) return add_fault(result.line, result.fault);
     if (!result.samples.empty()) return add_answers(result);
@@ -185,6 +186,7 @@ class Preparation {
                     options_.context));
     count(unanswered_, "left out because no answer survived the cut");
     count(reasoning_left_out_, "with reasoning that the template leaves out");
+    count(tools_left_out_, "with tools that the template leaves out");
     count(ends_added_, "given an EOS, since the template ends a turn with no stop token");
     count(spelled_stops_, "with a stop token spelled out, which stays text");
     return notes;
@@ -206,6 +208,7 @@ class Preparation {
   int64_t overlong_ = 0;
   int64_t unanswered_ = 0;
   int64_t reasoning_left_out_ = 0;
+  int64_t tools_left_out_ = 0;
   int64_t ends_added_ = 0;
   int64_t spelled_stops_ = 0;
 };

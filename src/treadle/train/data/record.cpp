@@ -89,7 +89,7 @@ Json message_of(const Json& given, const std::string& what) {
   given.object(what);
   Json message = Object{{"role", role_of(given, what)}, {"content", ""}};
   const Json* content = find_any(given, {"content", "value"});
-  const Json* calls = given.find("tool_calls");
+  const Json* calls = find_any(given, {"tool_calls", "function_call"});
   if (content != nullptr && *find_any(given, {"from", "role"}) == "function_call") {
     calls = std::exchange(content, nullptr);
   }
@@ -159,11 +159,18 @@ Chat chat_of(const Json& record, const Json::Array& context, const Json::Array& 
   return chat;
 }
 
+void require_single_turn(const Json& record, bool has_history) {
+  if (!has_history && optional_text(record, "system").empty()) return;
+  fail(ErrorKind::unsupported, "`{}` needs a chat template, but the model has none or --raw is set.",
+       has_history ? "history" : "system");
+}
+
 Record completion_of(const Json& record, bool raw) {
   const Json& prompt = member(record, "prompt", "the record");
   const Json& completion = member(record, "completion", "the record");
   if (prompt.is_array()) return chat_of(record, prompt.array(), completion.array("`completion`, like `prompt`,"));
   Completion pair = {prompt.string("`prompt`"), completion.string("`completion`")};
+  if (raw) require_single_turn(record, false);
   if (raw) return pair;
   return chat_of(record, {say("user", prompt)}, {say("assistant", completion)});
 }
@@ -181,7 +188,8 @@ Record alpaca_of(const Json& record, bool raw) {
       messages.insert(messages.end(), {say("user", pair.array()[0]), say("assistant", pair.array()[1])});
     }
   }
-  if (raw && messages.empty() && optional_text(record, "system").empty()) return Completion{question + "\n\n", output};
+  if (raw) require_single_turn(record, !messages.empty());
+  if (raw) return Completion{question + "\n\n", output};
   messages.insert(messages.end(), {say("user", question), say("assistant", output)});
   return chat_of(record, {}, messages);
 }

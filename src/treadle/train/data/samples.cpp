@@ -101,6 +101,11 @@ Sample SampleMaker::turn(const Chat& chat, size_t place, Remarks& remarks) const
   require_calls(message, spelled, place);
   const Json* reasoning = message.find("reasoning_content");
   if (reasoning != nullptr && !holds(whole.text, *reasoning)) remarks.reasoning_left_out = true;
+  if (const Json* tools = chat.variables.find("tools")) {
+    const Json* name = tools->is_array() && !tools->array().empty() ? tools->array()[0].find("function") : nullptr;
+    if (name != nullptr) name = name->find("name");
+    remarks.tools_left_out |= name != nullptr && !holds(whole.text, *name);
+  }
 
   if (const auto stop = std::ranges::find_first_of(answer, text_.stop_tokens); stop != answer.end()) {
     tokens.resize(first + (stop - answer.begin()) + 1);

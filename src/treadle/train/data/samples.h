@@ -21,6 +21,7 @@ struct Sample {
 /// What a user should know about how a record was read.
 struct Remarks {
   bool reasoning_left_out = false;
+  bool tools_left_out = false;
   bool end_added = false;
 };
 
