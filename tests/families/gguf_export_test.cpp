@@ -132,7 +132,7 @@ TEST(GgufExport, KeepsEachScalingOfRope) {
         family.load(Json::Object{{"rope_theta", 1e5}, {"rope_scaling", Json::parse(scaling, "scaling")}});
     family.expected = prompt_logits(model, {family.tokens})[0];
     convert_model(model.name, folder.path() / "out.gguf");
-    convert_model(folder.path() / "out.gguf", folder.path() / "back");
+    convert_model(folder.path() / "out.gguf", folder.path() / "back", {.replace = true});
     for (const char* name : {"out.gguf", "back"}) {
       EXPECT_LT(family.error(family.load_file(folder.path() / name)), 1e-4) << scaling << name;
     }
