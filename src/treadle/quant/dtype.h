@@ -29,6 +29,23 @@ enum class DType : uint8_t {
   i8,
   c64,  // a real and an imaginary f32
   c128,
+  q2_k,
+  q3_k,
+  iq4_nl,
+  iq4_xs,
+  iq1_s,
+  iq1_m,
+  iq2_xxs,
+  iq2_xs,
+  iq2_s,
+  iq3_xxs,
+  iq3_s,
+  tq1_0,
+  tq2_0,
+  f8_e4m3,  // as checkpoints store it, with its scales in another tensor
+  int4,     // blocks that hold AWQ's and GPTQ's weights without loss
+  nf4,      // likewise for bitsandbytes
+  fp8,      // likewise for f8_e4m3 with its scales
 };
 
 /// "f32", "q4_k", ...
