@@ -39,6 +39,9 @@ target_link_libraries(treadle INTERFACE treadle_measure treadle_ml treadle_train
 
 add_subdirectory(cli)
 add_subdirectory(plugins)
+if(TREADLE_TESTS OR SKBUILD)
+  add_subdirectory(python)
+endif()
 if(TREADLE_TESTS)
   enable_testing()
   add_subdirectory(bench)

@@ -42,7 +42,7 @@ def main() -> int:
     files = git_files("ls-files", "-z", "--others", "--exclude-standard")
     files += git_files("diff", "-z", "--name-only", "HEAD") if mode == "changed" else git_files("ls-files", "-z")
     cpp = [name for name in files if name.endswith(CPP)]
-    python = [name for name in files if name.endswith(".py")]
+    python = [name for name in files if name.endswith((".py", ".pyi"))]
     cuda = [name for name in files if name.endswith(CUDA)]
 
     rewrite = mode == "format"

@@ -1,12 +1,54 @@
 #include "treadle/base/thread_pool.h"
 
+#include <pthread.h>
+
 #include <exception>
+#include <memory>
+#include <set>
 #include <system_error>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/base/system.h"
 
 namespace treadle {
+namespace {
+
+/// The threads of every pool. A forked process has none of them, so it forgets them, and `run` starts new ones.
+class Rosters {
+ public:
+  using Roster = std::vector<std::thread>;
+
+  static Rosters& all() {
+    static auto* const rosters = new Rosters;  // it outlives every static pool
+    return *rosters;
+  }
+
+  void add(Roster& roster) {
+    const std::scoped_lock lock(mutex_);
+    rosters_.insert(&roster);
+  }
+
+  void remove(Roster& roster) {
+    const std::scoped_lock lock(mutex_);
+    rosters_.erase(&roster);
+  }
+
+ private:
+  Rosters() {
+    ::pthread_atfork([] { all().mutex_.lock(); }, [] { all().mutex_.unlock(); }, [] { all().forget(); });
+  }
+
+  void forget() {
+    for (Roster* roster : rosters_) std::construct_at(roster);  // they can be neither joined nor destroyed
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::set<Roster*> rosters_;
+};
+
+}  // namespace
 
 // Waking a sleeper takes tens of microseconds, so spinning pays, unless the spinner keeps a worker off its processor.
 ThreadPool::ThreadPool(int workers)
@@ -14,6 +56,7 @@ ThreadPool::ThreadPool(int workers)
   if (workers < 1 || workers > max_workers) {
     fail(ErrorKind::invalid_argument, "The number of threads must be from 1 to {}, not {}.", max_workers, workers);
   }
+  if (workers > 1) Rosters::all().add(threads_);
   try {
     for (int worker = 1; worker < workers; ++worker) threads_.emplace_back(&ThreadPool::serve, this, worker);
   } catch (const std::system_error& error) {
@@ -29,6 +72,7 @@ void ThreadPool::stop() {
   started_.add(1);
   started_.wake();
   for (std::thread& thread : threads_) thread.join();
+  if (workers_ > 1) Rosters::all().remove(threads_);
 }
 
 void ThreadPool::serve(int worker) {
@@ -49,6 +93,9 @@ void ThreadPool::serve(int worker) {
 
 void ThreadPool::run(const std::function<void(int)>& job) {
   const std::scoped_lock lock(running_);
+  for (auto worker = static_cast<int>(threads_.size()) + 1; worker < workers_; ++worker) {
+    threads_.emplace_back(&ThreadPool::serve, this, worker);  // only after a fork
+  }
   const uint32_t left_before = left_.value();
   job_ = &job;
   entered_ = 0;
@@ -64,7 +111,10 @@ void ThreadPool::for_each(int64_t count, const std::function<void(int64_t)>& wor
   std::exception_ptr error;
   run([&](int /*worker*/) {
     try {
-      for (int64_t item = next++; item < count; item = next++) work(item);
+      for (int64_t item = next++; item < count; item = next++) {
+        check_interrupt();
+        work(item);
+      }
     } catch (...) {
       next = count;
       std::call_once(failed, [&] { error = std::current_exception(); });

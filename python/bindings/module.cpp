@@ -1,0 +1,11 @@
+#include "bindings.h"
+
+NB_MODULE(_core, module) {
+  using namespace treadle::python;
+  module.doc() = "The compiled part of Treadle. Use it through the package `treadle`.";
+  module.attr("version") = TREADLE_VERSION;
+  nb::set_leak_warnings(false);  // a daemon thread keeps its objects to the end
+
+  bind_errors(module);
+  bind_long_call(module);
+}

@@ -1,0 +1,20 @@
+"""Writes the type stub of treadle._core, from the module itself. `ninja -C build treadle_stubs` runs it."""
+
+import sys
+from pathlib import Path
+
+from nanobind.stubgen import StubGen
+
+from treadle import _core
+
+HEADER = "# Generated from the bindings by `ninja -C build treadle_stubs`.\n# fmt: off\n"
+
+
+def main() -> None:
+    generator = StubGen(_core, include_private=True, quiet=True)
+    generator.put(_core)
+    Path(sys.argv[1]).write_text(HEADER + generator.get())
+
+
+if __name__ == "__main__":
+    main()
