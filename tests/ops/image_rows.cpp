@@ -10,13 +10,13 @@
 namespace treadle::testing {
 namespace {
 
-const Window windows[] = {{.size = 2, .stride = 2},
-                          {.size = {3, 2}, .stride = {2, 1}, .padding = 1},
-                          {.size = {2, 3}, .stride = {1, 3}, .padding = {4, 2}, .dilation = {3, 2}, .fill = 7}};
+const ImageWindow windows[] = {{.size = 2, .stride = 2},
+                               {.size = {3, 2}, .stride = {2, 1}, .padding = 1},
+                               {.size = {2, 3}, .stride = {1, 3}, .padding = {4, 2}, .dilation = {3, 2}, .fill = 7}};
 
 /// The pixel of each value of each window of a 7 by 6 image, or -1 for padding, found by sliding until it does not fit.
 struct Taps {
-  explicit Taps(const Window& w) : size(w.size.height * w.size.width) {
+  explicit Taps(const ImageWindow& w) : size(w.size.height * w.size.width) {
     for (int64_t top = -w.padding.height; top + (w.size.height - 1) * w.dilation.height < 7 + w.padding.height;
          top += w.stride.height, ++rows) {
       for (int64_t left = -w.padding.width; left + (w.size.width - 1) * w.dilation.width < 6 + w.padding.width;
@@ -44,7 +44,7 @@ struct Taps {
 };
 
 OP_TABLE(Unfold) {
-  for (const Window& window : windows) {
+  for (const ImageWindow& window : windows) {
     const Taps taps(window);
     const Shape shape = {2, 3, taps.size, taps.count};
     rows.push_back({.op = "unfold",
@@ -93,7 +93,7 @@ Array convolved(const Arrays& in, const Taps& taps, int64_t groups) {
 }
 
 OP_TABLE(Conv2d) {
-  for (const Window& w : windows) {
+  for (const ImageWindow& w : windows) {
     for (const auto& [batch, groups] : {std::pair(2, 1), std::pair(3, 2), std::pair(0, 1)}) {
       const Sliding<Extent> sliding{w.stride, w.padding, w.dilation, groups};
       rows.push_back(
@@ -123,7 +123,7 @@ Array pooled(const Array& x, const Taps& taps, bool greatest) {
 }
 
 OP_TABLE(Pools) {
-  for (const Window& w : {windows[0], windows[1]}) {
+  for (const ImageWindow& w : {windows[0], windows[1]}) {
     for (const bool greatest : {true, false}) {
       rows.push_back({.op = greatest ? "max_pool" : "average_pool",
                       .label = to_string({w.size.height, w.size.width}),

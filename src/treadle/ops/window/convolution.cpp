@@ -9,7 +9,7 @@
 namespace treadle {
 namespace {
 
-Window window_of(const Node& node) {
+ImageWindow window_of(const Node& node) {
   const Tensor& weight = node.inputs[1];
   const auto& sliding = node.get<Sliding<Extent>>();
   return {{weight.size(2), weight.size(3)}, sliding.stride, sliding.padding, sliding.dilation};

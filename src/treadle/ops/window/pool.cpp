@@ -14,7 +14,7 @@ namespace {
 
 std::vector<TensorSpec> infer(const Node& node) {
   const Tensor x = input(node, 0, "x").is(DType::f32).has_rank(4);
-  const auto& window = node.get<Window>();
+  const auto& window = node.get<ImageWindow>();
   const Extent places = window.places(node.op->name, {x.size(2), x.size(3)});
   if (2 * window.padding.height > window.size.height || 2 * window.padding.width > window.size.width) {
     fail(ErrorKind::invalid_argument, "{}: a padding of {} by {} is more than half the window of {} by {}.",
@@ -24,12 +24,12 @@ std::vector<TensorSpec> infer(const Node& node) {
 }
 
 std::vector<Tensor> expand_max(const Node& node) {
-  return {max(unfold(node.inputs[0], node.get<Window>()), 2).reshape(node.outputs[0].shape())};
+  return {max(unfold(node.inputs[0], node.get<ImageWindow>()), 2).reshape(node.outputs[0].shape())};
 }
 
 std::vector<Tensor> max_gradient(const Node& node, const std::vector<Tensor>& dy) {
   const Tensor& x = node.inputs[0];
-  const auto& window = node.get<Window>();
+  const auto& window = node.get<ImageWindow>();
   const Tensor columns = unfold(x, window);
   const Tensor winners = argmax(columns, 2);
   const Tensor won = equal(winners, arange(columns.size(2), x.backend()).unsqueeze(1));
@@ -37,7 +37,7 @@ std::vector<Tensor> max_gradient(const Node& node, const std::vector<Tensor>& dy
 }
 
 std::vector<Tensor> expand_average(const Node& node) {
-  const Tensor columns = unfold(node.inputs[0], node.get<Window>());
+  const Tensor columns = unfold(node.inputs[0], node.get<ImageWindow>());
   return {sum(columns, 2).reshape(node.outputs[0].shape()) / static_cast<double>(columns.size(2))};
 }
 
@@ -46,10 +46,10 @@ const Op& max_pool_op =
 const Op& average_pool_op = register_op({.name = "average_pool", .infer = infer, .expand = expand_average});
 
 Tensor pool(const Op& op, const Tensor& x, const Pooling<Extent>& pooling) {
-  const Window window{.size = pooling.size,
-                      .stride = pooling.stride.value_or(pooling.size),
-                      .padding = pooling.padding,
-                      .fill = &op == &max_pool_op ? -INFINITY : 0};
+  const ImageWindow window{.size = pooling.size,
+                           .stride = pooling.stride.value_or(pooling.size),
+                           .padding = pooling.padding,
+                           .fill = &op == &max_pool_op ? -INFINITY : 0};
   return dispatch(op, {x}, window)[0];
 }
 

@@ -1,5 +1,5 @@
 // The greatest value or the mean of each window of f32 [batch, channels, height, width], or [batch, channels, length].
-// Ops "max_pool" and "average_pool": inputs (x in two dimensions), attributes Window.
+// Ops "max_pool" and "average_pool": inputs (x in two dimensions), attributes ImageWindow.
 #pragma once
 
 #include <optional>

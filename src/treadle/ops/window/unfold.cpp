@@ -20,7 +20,7 @@ int64_t area(Extent extent) { return element_count({extent.height, extent.width}
 Extent image_of(const Tensor& x) { return {x.size(2), x.size(3)}; }
 
 /// For each value of each window, its pixel; for padding, the one past the last.
-Tensor pixels(const Window& window, Extent image, const Tensor& x) {
+Tensor pixels(const ImageWindow& window, Extent image, const Tensor& x) {
   const Extent places = window.places("unfold", image);
   std::vector<int32_t> indices;
   for (int64_t tap = 0; tap < area(window.size); ++tap) {
@@ -39,21 +39,21 @@ Tensor pixels(const Window& window, Extent image, const Tensor& x) {
 
 std::vector<TensorSpec> infer_unfold(const Node& node) {
   const Tensor x = input(node, 0, "x").is(DType::f32).has_rank(4).is_contiguous();
-  const auto& window = node.get<Window>();
+  const auto& window = node.get<ImageWindow>();
   const Extent places = window.places("unfold", image_of(x));
   return {{{x.size(0), x.size(1), area(window.size), area(places)}}};
 }
 
 std::vector<Tensor> expand_unfold(const Node& node) {
   const Tensor& x = node.inputs[0];
-  const auto& window = node.get<Window>();
+  const auto& window = node.get<ImageWindow>();
   const Tensor padding = full({{x.size(0), x.size(1), 1}}, window.fill, x.backend());
   const Tensor padded = concatenate({x.reshape({x.size(0), x.size(1), area(image_of(x))}), padding}, 2);
   return {take_along(padded, pixels(window, image_of(x), x)).reshape(node.outputs[0].shape())};
 }
 
 std::vector<Tensor> unfold_gradient(const Node& node, const std::vector<Tensor>& dy) {
-  return {fold(dy[0], {node.get<Window>(), image_of(node.inputs[0])})};
+  return {fold(dy[0], {node.get<ImageWindow>(), image_of(node.inputs[0])})};
 }
 
 std::vector<TensorSpec> infer_fold(const Node& node) {
@@ -75,7 +75,7 @@ std::vector<Tensor> expand_fold(const Node& node) {
 }
 
 std::vector<Tensor> fold_gradient(const Node& node, const std::vector<Tensor>& dy) {
-  Window window = node.get<FoldAttributes>().window;
+  ImageWindow window = node.get<FoldAttributes>().window;
   window.fill = 0;
   return {unfold(dy[0], window)};
 }
@@ -87,7 +87,7 @@ const Op& fold_op =
 
 }  // namespace
 
-Extent Window::places(std::string_view op, Extent image) const {
+Extent ImageWindow::places(std::string_view op, Extent image) const {
   const auto require = [&](std::string_view name, Extent extent, int64_t least) {
     if (std::min(extent.height, extent.width) >= least && std::max(extent.height, extent.width) <= most_pixels) return;
     fail(ErrorKind::invalid_argument, "{}: the {} is {} by {}, but each must be from {} to 2^31 - 2.", op, name,
@@ -108,7 +108,7 @@ Extent Window::places(std::string_view op, Extent image) const {
   return {(room.height - span.height) / stride.height + 1, (room.width - span.width) / stride.width + 1};
 }
 
-Tensor unfold(const Tensor& x, const Window& window) { return dispatch(unfold_op, {contiguous(x)}, window)[0]; }
+Tensor unfold(const Tensor& x, const ImageWindow& window) { return dispatch(unfold_op, {contiguous(x)}, window)[0]; }
 
 Tensor fold(const Tensor& columns, const FoldAttributes& attributes) {
   return dispatch(fold_op, {contiguous(columns)}, attributes)[0];

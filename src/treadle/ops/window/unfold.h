@@ -16,7 +16,7 @@ struct Extent {
   int64_t width;
 };
 
-struct Window {
+struct ImageWindow {
   Extent size = 1;
   Extent stride = 1;
   Extent padding = 0;  // on both sides
@@ -28,11 +28,11 @@ struct Window {
 };
 
 /// From f32 [batch, channels, height, width] to [batch, channels, values of a window, windows], both row by row.
-/// Op "unfold": inputs (contiguous x), attributes Window.
-Tensor unfold(const Tensor& x, const Window& window);
+/// Op "unfold": inputs (contiguous x), attributes ImageWindow.
+Tensor unfold(const Tensor& x, const ImageWindow& window);
 
 struct FoldAttributes {
-  Window window;
+  ImageWindow window;
   Extent image = 1;
 };
 

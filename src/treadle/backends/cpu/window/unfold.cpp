@@ -18,7 +18,7 @@ Range inside(int64_t offset, int64_t stride, int64_t size, int64_t count) {
 /// Calls `run(value, pixel, count)` for each row of a channel's columns, less its padding. The values follow one
 /// another, and the pixels are a stride apart.
 template <class Run>
-void walk(const Window& window, Extent image, Extent places, const Run& run) {
+void walk(const ImageWindow& window, Extent image, Extent places, const Run& run) {
   for (int64_t tap = 0; tap < window.size.height * window.size.width; ++tap) {
     const int64_t top = tap / window.size.width * window.dilation.height - window.padding.height;
     const int64_t left = tap % window.size.width * window.dilation.width - window.padding.width;
@@ -34,7 +34,7 @@ void walk(const Window& window, Extent image, Extent places, const Run& run) {
 
 /// Each channel of the result starts as `fill`, and then `move(from, to, value, pixel, count)` does each run.
 template <class Move>
-bool add_channels(const Node& node, Kernel& kernel, const Window& window, Extent image, float fill, Move move) {
+bool add_channels(const Node& node, Kernel& kernel, const ImageWindow& window, Extent image, float fill, Move move) {
   const Tensor& x = node.inputs[0];
   const Tensor& y = node.outputs[0];
   if (!is_dense(x)) return false;
@@ -56,7 +56,7 @@ bool add_channels(const Node& node, Kernel& kernel, const Window& window, Extent
 }  // namespace
 
 bool unfold_kernel(const Node& node, Kernel& kernel) {
-  const auto& window = node.get<Window>();
+  const auto& window = node.get<ImageWindow>();
   const auto move = [stride = window.stride.width](const float* image, float* columns, int64_t value, int64_t pixel,
                                                    int64_t count) {
     for (int64_t i = 0; i < count; ++i) columns[value + i] = image[pixel + i * stride];
