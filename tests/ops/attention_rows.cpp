@@ -36,7 +36,7 @@ Array frequencies_of(int64_t pairs) {
 }
 
 NO_GRADIENT(Caches, "only inference has a cache", "write_cache", "rope_write_cache", "paged_attention",
-            "write_and_attend");
+            "write_and_attend", "read_cache");
 
 OP_TABLE(Rope) {
   for (const RopeCase& turn : rope_cases) {

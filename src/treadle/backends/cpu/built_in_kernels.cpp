@@ -12,7 +12,7 @@ Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
 Factory sum_by_index_kernel, accumulate_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
 Factory low_rank_kernel;
-Factory write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
+Factory read_cache_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
 Factory packed_attention_kernel, packed_attention_gradient_kernel, linear_cross_entropy_kernel;
 Factory linear_input_gradient_kernel, norm_gradient_kernel, activation_gradient_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
@@ -89,6 +89,7 @@ void register_built_in_kernels() {
   register_kernel("projection", projection_kernel);
   register_kernel("low_rank", low_rank_kernel);
   register_kernel("rope", rope_kernel);
+  register_kernel("read_cache", read_cache_kernel);
   register_kernel("write_cache", write_cache_kernel);
   register_kernel("rope_write_cache", rope_write_cache_kernel);
   register_kernel("paged_attention", paged_attention_kernel);

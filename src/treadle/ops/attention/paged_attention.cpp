@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "treadle/base/format.h"
+#include "treadle/ops/cache/read_cache.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -12,7 +13,6 @@
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/matmul.h"
-#include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/reduce/softmax.h"
 #include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/constant.h"
@@ -62,19 +62,6 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{{query.size(0), query.size(1), cache.values.defined() ? cache.values.size(3) : attributes.latent_width}}};
 }
 
-/// i32 [tokens].
-Tensor sequences_of_tokens(const PagedSequences& sequences) {
-  const Tensor tokens = arange(sequences.positions.size(0), sequences.positions.backend()).unsqueeze(1);
-  const Tensor ends = sequences.starts.slice(0, 1, sequences.starts.size(0));
-  return sum(cast(less_equal(ends, tokens), DType::i32)).reshape({tokens.size(0)});
-}
-
-/// What each token's pages hold: f32 [tokens, kv_heads, length, width].
-Tensor gather(const Tensor& pool, const Tensor& pages) {
-  return cast(take(pool, pages).transpose(1, 2), DType::f32)
-      .reshape({pages.size(0), pool.size(1), pages.size(1) * page_tokens, pool.size(3)});
-}
-
 /// The position of the last key that each token sees, the window aside: i32 [tokens].
 Tensor last_keys(const PagedSequences& sequences, const Tensor& owners, bool causal) {
   return causal ? sequences.positions : take(sequences.positions, take(sequences.starts, owners + 1) - 1);
@@ -98,11 +85,11 @@ std::vector<Tensor> expand(const Node& node) {
   const int64_t kv_heads = node.inputs[1].size(1);
   const int64_t group = query.size(1) / kv_heads;
 
-  const Tensor owners = sequences_of_tokens(sequences);
+  const Tensor owners = sequences_of_tokens(sequences.starts, query.size(0));
   const Tensor pages = take(sequences.pages, owners);
-  const Tensor keys = gather(node.inputs[1], pages);
+  const Tensor keys = read_cache(node.inputs[1], pages);
   const Tensor values =
-      node.inputs[2].defined() ? gather(node.inputs[2], pages) : keys.slice(3, 0, attributes.latent_width);
+      node.inputs[2].defined() ? read_cache(node.inputs[2], pages) : keys.slice(3, 0, attributes.latent_width);
 
   const Tensor places = arange(keys.size(2), query.backend());
   // The lookup refuses a position that the page table does not reach.
