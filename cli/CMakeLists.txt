@@ -4,3 +4,13 @@ target_include_directories(treadle_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(treadle_cli PRIVATE treadle::treadle treadle_server treadle::line_editing)
 set_target_properties(treadle_cli PROPERTIES OUTPUT_NAME treadle RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
+
+# The scripts that `treadle completion` prints.
+set(scripts "")
+foreach(shell bash zsh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion/treadle.${shell})
+  file(READ completion/treadle.${shell} text)
+  string(APPEND scripts "constexpr const char* ${shell}_script = R\"script(${text})script\";\n")
+endforeach()
+file(CONFIGURE OUTPUT completion_scripts.inc CONTENT "@scripts@" @ONLY)
+set_source_files_properties(commands/completion.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

@@ -45,5 +45,6 @@ std::unique_ptr<Command> make_profile();
 std::unique_ptr<Command> make_convert();
 std::unique_ptr<Command> make_fit();
 std::unique_ptr<Command> make_predict();
+std::unique_ptr<Command> make_completion();
 
 }  // namespace treadle::cli

@@ -50,6 +50,8 @@ struct Flag {
   /// Called for each use, in order. The value is empty where none was given.
   std::function<void(const std::string&)> set;
   std::string group;
+  /// For shell completion, where `value_name` does not say it: words, or FILE, DIR, MODEL or DOWNLOADED.
+  std::vector<std::string> suggestions;
 };
 
 /// What a command accepts. Each target must outlive parsing, and keeps its value unless its flag is given.
@@ -58,6 +60,8 @@ class Flags {
   /// The heading in --help of the flags declared from here on.
   void group(std::string heading) { group_ = std::move(heading); }
   void add(Flag flag);
+  /// Sets the `suggestions` of the flag declared last.
+  void suggest(std::vector<std::string> words) { flags_.back().suggestions = std::move(words); }
 
   void positional(const std::string& name, std::string& target, const std::string& help);
   void toggle(const std::string& name, bool& target, const std::string& help);

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "command.h"
+#include "completion/completion.h"
 #include "console.h"
 #include "signals.h"
 #include "treadle/base/format.h"
@@ -42,6 +43,8 @@ constexpr auto commands = std::to_array<CommandEntry>({
     {"fit", "Fit a classic model to a table",
      "treadle fit boosting sales.csv --target churned --cv 5 --output churn.apr", make_fit},
     {"predict", "Apply a fitted model to a table", "treadle predict churn.apr new.csv --probabilities", make_predict},
+    {"completion", "Print the script that completes commands in a shell", "source <(treadle completion bash)",
+     make_completion},
 });
 
 std::string help_command(int count, char** arguments) {
@@ -52,7 +55,11 @@ std::string help_command(int count, char** arguments) {
 
 ExitStatus run_program(int count, char** arguments) {
   try {
-    if (const auto command = parse_command_line(commands, count, arguments)) command->run();
+    if (count > 1 && std::string_view(arguments[1]) == "__complete") {
+      print(complete(commands, {arguments + 2, arguments + count}));
+    } else if (const auto command = parse_command_line(commands, count, arguments)) {
+      command->run();
+    }
     return success;
   } catch (const OutputClosed&) {
     return success;

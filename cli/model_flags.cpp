@@ -54,6 +54,7 @@ void ModelFlags::declare_loading(Flags& flags) {
                quantize = lower_case(value);
                require_choice(quantize, choices, "--quantize");
              }});
+  flags.suggest(quant::mix_names());
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
                "The format of the KV cache (default: f16 with quantized weights or a GPU, else f32)");
   flags.add({.name = "--adapter",

@@ -43,6 +43,7 @@ class Fit : public Command {
   void declare(Flags& flags) override {
     ml::InferenceOptions& columns = options_.columns;
     flags.positional("ALGORITHM", options_.algorithm, ml::listed(algorithms));
+    flags.suggest(algorithms);
     flags.add({.name = "--target",
                .value_name = "COLUMN",
                .help = "What to predict; kmeans and pca take none",

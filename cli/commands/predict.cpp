@@ -13,6 +13,7 @@ class Predict : public Command {
  public:
   void declare(Flags& flags) override {
     flags.positional("MODEL", model_, "An .apr file that `fit` saved");
+    flags.suggest({"FILE"});
     flags.toggle("--probabilities", probabilities_, "Add a column for each class");
     flags.toggle("--keep-columns", keep_columns_, "Add the columns of DATA");
     flags.path("--output", output_, "Write the CSV there, in place of standard output");

@@ -9,6 +9,7 @@ class Pull : public Command {
  public:
   void declare(Flags& flags) override {
     flags.positional("NAME", name_, "owner/repo, or owner/repo:q4_k_m for one GGUF file");
+    flags.suggest({"DOWNLOADED"});
     flags.json(json_);
   }
 

@@ -10,6 +10,7 @@ class Remove : public Command {
  public:
   void declare(Flags& flags) override {
     flags.positional("NAME", name_, "A name as `treadle list` shows it");
+    flags.suggest({"DOWNLOADED"});
     flags.json(json_);
   }
 

@@ -29,13 +29,13 @@ def command(*arguments):
 
 
 class Terminal:
-    """The program on a pseudo-terminal of its own, so that a typed Ctrl-C is a signal."""
+    """A program on a pseudo-terminal of its own, so that a typed Ctrl-C is a signal."""
 
-    def __init__(self, arguments, environment):
+    def __init__(self, command_line, environment):
         self.master, self.slave = pty.openpty()
         fcntl.ioctl(self.slave, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 200, 0, 0))
         self.process = subprocess.Popen(
-            command(*arguments),
+            command_line,
             stdin=self.slave,
             stdout=self.slave,
             stderr=self.slave,
@@ -112,7 +112,7 @@ class TreadleTest(unittest.TestCase):
         return process
 
     def terminal(self, *arguments):
-        terminal = Terminal(arguments, self.environment)
+        terminal = Terminal(command(*arguments), self.environment)
         self.addCleanup(terminal.close)
         return terminal
 
