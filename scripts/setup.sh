@@ -9,7 +9,7 @@ build_packages=(
   libpugixml-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
-test_packages=(libgtest-dev librapidcheck-dev python3 python3-dev python3-venv)
+test_packages=(dpkg-dev file libgtest-dev librapidcheck-dev python3 python3-dev python3-venv zsh)
 lint_packages=(clang-format-19 git python3-venv shellcheck)
 python_tools=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
 # shellcheck disable=SC2034  # what builds and tests the Python package

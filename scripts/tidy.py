@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
-INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+INCLUDE = re.compile(r'^\s*#\s*include\s+(?:"|<(?=treadle/))([^">]+)', re.MULTILINE)
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "treadle" / "tidy"
 
 

@@ -83,4 +83,5 @@ add_test(NAME cli_generated_schemas COMMAND ${cache}/clients/bin/python -B -m un
 set_tests_properties(cli_generated_schemas PROPERTIES LABELS integration ENVIRONMENT TREADLE_BINARY=$<TARGET_FILE:treadle_cli>)
 
 add_subdirectory(python)
+add_subdirectory(package)
 add_subdirectory(server)

@@ -46,6 +46,7 @@ TEST(Layers, EveryIncludeIsAllowed) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
     if (!entry.is_regular_file()) continue;
     const std::string file = entry.path().lexically_relative(root);
+    if (file == "treadle.h") continue;  // it gathers the public headers of every folder
     const auto row = table.find(folder_of(table, file));
     ASSERT_NE(row, table.end()) << file;
     std::istringstream lines(read_file(entry.path()));

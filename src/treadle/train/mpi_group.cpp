@@ -76,12 +76,20 @@ class MpiGroup final : public Group {
   std::vector<float> bucket_;
 };
 
+/// In a build it lies beside the program. Once installed, the loader finds it on the run path of the program or the
+/// library that this code is in.
+std::string plugin_path() {
+  const std::filesystem::path beside = program_folder() / "libtreadle_mpi.so";
+  return std::filesystem::exists(beside) ? beside : beside.filename();
+}
+
 const MpiPlugin& load_plugin() {
-  const std::string path = environment("TREADLE_MPI_PLUGIN").value_or(program_folder() / "libtreadle_mpi.so");
+  const std::string path = environment("TREADLE_MPI_PLUGIN").value_or(plugin_path());
   try {
     return *static_cast<const MpiPlugin*>(load_symbol(path, "treadle_mpi_1"));
   } catch (const Error& error) {
-    fail(error.kind(), "{} Training under mpirun needs the MPI plug-in: install libopenmpi-dev, and build again.",
+    fail(error.kind(),
+         "{} Training under mpirun needs Open MPI and the MPI plug-in, which is built where libopenmpi-dev is.",
          error.what());
   }
 }
