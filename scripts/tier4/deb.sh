@@ -32,7 +32,7 @@ inside() {
   unshare --mount-proc="$system/proc" chroot "$system" env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root \
     DEBIAN_FRONTEND=noninteractive HF_HUB_CACHE=/hub HF_HUB_OFFLINE=1 "$@"
 }
-add() { inside apt-get -qq install -y --no-install-recommends "$@" >/dev/null; }
+add() { inside apt-get -qq -o Dpkg::Use-Pty=0 install -y --no-install-recommends "$@" >/dev/null; }
 expect() {
   local wanted=$1 output
   shift

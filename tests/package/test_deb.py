@@ -21,6 +21,7 @@ class Deb(unittest.TestCase):
         self.assertEqual({f"./usr/{path}" for path in expected} - {entry[5] for entry in entries}, set())
         self.assertEqual({entry[1] for entry in entries}, {"root/root"})
 
+        self.assertIn("ldconfig", run("dpkg-deb", "--info", deb, "triggers"))
         depends = run("dpkg-deb", "--field", deb, "Depends")
         for needed in [r"libc6 \(>= ", r"libstdc\+\+6 \(>= ", "libcurl4", "ca-certificates"]:
             self.assertRegex(depends, needed)
