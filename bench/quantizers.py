@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from gguf import GGMLQuantizationType, GGUFReader, GGUFWriter, dequantize  # type: ignore[import-not-found]
 
-FORMATS = ["q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
+FORMATS = ["q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k", "q2_k", "q3_k", "iq4_nl", "iq4_xs"]
 
 
-def write_model(path: Path, tensors: dict[str, np.ndarray], layers: int) -> None:
+def write_model(path: Path, tensors: dict[str, np.ndarray], layers: int, kv_heads: int = 4) -> None:
     """A Llama file with no more in it than llama-quantize asks for."""
     writer = GGUFWriter(path, "llama")
     writer.add_block_count(layers)
@@ -26,6 +26,7 @@ def write_model(path: Path, tensors: dict[str, np.ndarray], layers: int) -> None
     writer.add_embedding_length(256)
     writer.add_feed_forward_length(256)
     writer.add_head_count(4)
+    writer.add_head_count_kv(kv_heads)
     writer.add_layer_norm_rms_eps(1e-5)
     for name, values in tensors.items():
         writer.add_tensor(name, values)

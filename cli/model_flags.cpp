@@ -22,10 +22,11 @@ std::string deterministic_device(const std::string& device) {
        "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu.", device);
 }
 
-/// A format's name gives that format to every matrix, the head too.
+/// A format's name gives that format to every matrix, the head too, unless its mix favours more than the head.
 std::optional<quant::Mix> find_quantization(const std::string& name) {
-  if (const std::optional<DType> format = find_dtype(name)) return *format;
-  return quant::find_mix(name);
+  const std::optional<quant::Mix> mix = quant::find_mix(name);
+  if (mix && mix->extra != quant::Extra::head) return mix;
+  return find_dtype(name);
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ void ModelFlags::declare_loading(Flags& flags) {
              .help = "Quantize the weights while loading: q8_0, q6_k, q5_k_m, q4_k_m, q4_0, ...",
              .set = [this](const std::string& value) {
                std::vector<std::string> choices = quant::mix_names();
-               choices.insert(choices.end(), {"q5_k", "q4_k"});
+               choices.insert(choices.end(), {"q5_k", "q4_k", "q3_k"});
                quantize = lower_case(value);
                require_choice(quantize, choices, "--quantize");
              }});

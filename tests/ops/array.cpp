@@ -33,13 +33,24 @@ void write_factors(DType dtype, double size, double minimum_size, std::byte* blo
     block[0] = static_cast<std::byte>(128 + std::lround(std::log2(std::abs(size) / format.zero)));
     return;
   }
-  const int greatest_scale = format.values == 32 ? 1 : 64;
+  const int greatest_scale = std::min(format.largest_scale, 64);
   const auto write = [&](int offset, double factor) {
     const uint16_t bits = quant::to_f16(static_cast<float>(factor / greatest_scale));
     std::memcpy(block + offset, &bits, sizeof bits);
   };
-  write(dtype == DType::q6_k ? format.bytes - 2 : 0, size / (1 << (format.bits - 1)));
-  if (format.affine) write(2, format.values == 32 ? -minimum_size : minimum_size);
+  int reach = 1 << (format.bits - 1);
+  if (format.levels != nullptr) reach = format.zero - *std::min_element(format.levels, format.levels + 16);
+  const double factor = size / reach / format.unit;
+  if (dtype == DType::iq1_m) {  // whose factor is the high nibbles of its last four pairs of bytes
+    const uint16_t bits = quant::to_f16(static_cast<float>(factor / greatest_scale));
+    for (int i = 0; i < 4; ++i)
+      block[49 + 2 * i] = (block[49 + 2 * i] & std::byte{15}) | static_cast<std::byte>(bits >> 4 * i << 4);
+    return;
+  }
+  const bool comes_last = format.values == 256 && (format.bits < 4 || dtype == DType::q6_k);
+  const int offset = comes_last ? format.bytes - (format.affine ? 4 : 2) : 0;
+  write(offset, factor);
+  if (format.affine) write(offset + 2, format.values == 32 ? -minimum_size : minimum_size);
 }
 
 }  // namespace
@@ -101,6 +112,7 @@ Array extreme_blocks(int64_t width, DType dtype) {
   for (const int pattern : {0x00, 0xff, 0x7f, 0x80}) {
     std::vector<std::byte> block(block_bytes(dtype), static_cast<std::byte>(pattern));
     if (dtype == DType::q4_k || dtype == DType::q5_k) std::fill_n(block.begin() + 4, 12, std::byte{0xff});
+    if (dtype == DType::q2_k) std::fill_n(block.begin(), 16, std::byte{0xff});
     if (dtype == DType::q6_k) std::fill_n(block.begin() + 192, 16, std::byte{0x80});
     write_factors(dtype, 0.1, 0.03, block.data());
     for (int64_t i = 0; i < width; i += block_values(dtype)) bytes.insert(bytes.end(), block.begin(), block.end());

@@ -41,9 +41,14 @@ Array array_from_bytes(TensorSpec spec, std::vector<std::byte> bytes);
 /// Zeros for a reference to fill.
 Array result_of(Shape shape, DType dtype = DType::f32);
 
-inline constexpr DType weight_formats[] = {DType::f32,  DType::f16,  DType::bf16, DType::q4_0,
-                                           DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
-                                           DType::q4_k, DType::q5_k, DType::q6_k, DType::mxfp4};
+inline constexpr DType weight_formats[] = {DType::f32,    DType::f16,     DType::bf16,  DType::q4_0,    DType::q4_1,
+                                           DType::q5_0,   DType::q5_1,    DType::q8_0,  DType::q4_k,    DType::q5_k,
+                                           DType::q6_k,   DType::mxfp4,   DType::q2_k,  DType::q3_k,    DType::iq4_nl,
+                                           DType::iq4_xs, DType::iq1_s,   DType::iq1_m, DType::iq2_xxs, DType::iq2_xs,
+                                           DType::iq2_s,  DType::iq3_xxs, DType::iq3_s, DType::tq1_0,   DType::tq2_0};
+
+/// Whether it is a block format that CUDA has no kernels for.
+inline bool is_cpu_format(DType dtype) { return is_quantized(dtype) && dtype >= DType::q2_k; }
 
 /// Four rows of blocks whose codes are the least and the greatest that the format has, under its greatest scales.
 Array extreme_blocks(int64_t width, DType dtype);

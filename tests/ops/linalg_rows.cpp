@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <algorithm>
+
 #include "ops/harness.h"
 #include "ops/reference.h"
 #include "treadle/base/format.h"
@@ -250,11 +252,16 @@ OP_TABLE(Projection) {
   constexpr int64_t float_formats = 3;  // the first of weight_formats, which allow a tight tolerance behind a norm
   const int64_t token_counts[] = {1, 2, 5, 9, 13};
   for (ProjectionCase parts : projection_combinations()) {
-    for (const int64_t choices : {float_formats, int64_t{std::size(weight_formats)}}) {
+    for (const int64_t choices :
+         {float_formats, std::ranges::find_if(weight_formats, is_cpu_format) - weight_formats}) {
       parts.tokens = token_counts[rows.size() % std::size(token_counts)];
       for (DType& dtype : parts.formats) dtype = weight_formats[random.below(choices)];
       rows.push_back(projection_row(random, parts));
     }
+  }
+  for (const DType dtype : weight_formats) {  // one token reads the two matrices side by side
+    if (!is_cpu_format(dtype)) continue;
+    rows.push_back(projection_row(random, {.tokens = 1, .formats = {dtype, dtype}, .activation = Activation::silu}));
   }
   for (const int64_t tokens : {0, 70}) {
     rows.push_back(projection_row(

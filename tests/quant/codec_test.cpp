@@ -14,8 +14,11 @@
 namespace treadle::quant {
 namespace {
 
-constexpr DType block_dtypes[] = {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
-                                  DType::q4_k, DType::q5_k, DType::q6_k, DType::mxfp4};
+constexpr DType block_dtypes[] = {DType::q4_0,    DType::q4_1,   DType::q5_0,   DType::q5_1,    DType::q8_0,
+                                  DType::q4_k,    DType::q5_k,   DType::q6_k,   DType::mxfp4,   DType::q2_k,
+                                  DType::q3_k,    DType::iq4_nl, DType::iq4_xs, DType::iq1_s,   DType::iq1_m,
+                                  DType::iq2_xxs, DType::iq2_xs, DType::iq2_s,  DType::iq3_xxs, DType::iq3_s,
+                                  DType::tq1_0,   DType::tq2_0};
 
 TEST(DType, NamesAreFoundInAnyCase) {
   for (int i = 0; i <= static_cast<int>(DType::mxfp4); ++i) EXPECT_EQ(find_dtype(name(DType(i))), DType(i));
@@ -36,7 +39,7 @@ TEST(BlockFormat, DescriptorsAgreeWithTheirBlocks) {
       format.unpack(&bytes[offset], block);
       highest = std::max<int>(highest, *std::max_element(block.codes, block.codes + format.values));
     }
-    EXPECT_EQ(highest, (1 << format.bits) - 1) << name(dtype);
+    EXPECT_EQ(std::bit_width(static_cast<unsigned>(highest)), format.bits) << name(dtype);
   }
   EXPECT_ERROR(block_format(DType::f16), "f16 is not a block format");
 }

@@ -17,7 +17,8 @@ namespace {
 
 using Values = std::vector<float>;
 
-constexpr DType searched[] = {DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k};
+constexpr DType searched[] = {DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k,   DType::q5_k,
+                              DType::q6_k, DType::q2_k, DType::q3_k, DType::iq4_nl, DType::iq4_xs};
 
 Json peer() { return Json::read(testing::fixture("quant") / "llama_quantize.json"); }
 Values weights() { return fixture_of<float>("weights", ".values"); }  // [12, 256]
@@ -83,12 +84,13 @@ TEST(Search, ABlockDoesNotDependOnItsNeighbours) {
 
 TEST(Search, KeepsZeroConstantAndLoneValues) {
   for (const DType dtype : searched) {
+    const double share = block_format(dtype).levels != nullptr ? 1e-2 : 2e-3;  // their level nearest 0 is 1 of 127
     for (const float value : {0.0F, -0.0F, 1e-44F, -1e-39F, 1e-20F, 1e-9F, 0.3F, -0.3F, 60000.0F, -60000.0F}) {
       Values lone(256);
       lone[37] = value;
       for (const Values& values : {Values(256, value), lone}) {
         const Values result = rounded(dtype, values);
-        for (int i = 0; i < 256; ++i) ASSERT_NEAR(result[i], values[i], std::abs(value) * 2e-3 + 1e-8) << name(dtype);
+        for (int i = 0; i < 256; ++i) ASSERT_NEAR(result[i], values[i], std::abs(value) * share + 1e-8) << name(dtype);
       }
     }
   }
@@ -115,7 +117,8 @@ TEST(Search, HugeValuesAreKeptOrRefused) {
       Values values = normal_values(256, 3);
       for (float& value : values) value *= size;
       try {
-        ASSERT_LT(error(rounded(dtype, values), values), 0.01) << name(dtype) << " at " << size;
+        ASSERT_LT(error(rounded(dtype, values), values), std::max(0.01, 3 * std::pow(4, -block_format(dtype).bits)))
+            << name(dtype) << " at " << size;
       } catch (const Error& refusal) {
         EXPECT_EQ(refusal.kind(), ErrorKind::numeric);
         refused = true;
@@ -134,8 +137,8 @@ TEST(Search, HugeValuesAreKeptOrRefused) {
 TEST(Search, ImportanceLowersTheWeightedError) {
   Values importance = normal_values(256, 4);
   for (float& value : importance) value = std::exp(1.5F * value);
-  for (const DType dtype :
-       {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k}) {
+  for (const DType dtype : {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k,
+                            DType::q2_k, DType::q3_k, DType::iq4_nl, DType::iq4_xs}) {
     EXPECT_LT(error(rounded(dtype, weights(), importance), weights(), importance),
               0.9 * error(rounded(dtype, weights()), weights(), importance))
         << name(dtype);
@@ -166,13 +169,16 @@ TEST(Search, RefusesBadImportance) {
 
 TEST(Mix, PicksWhatLlamaQuantizePicks) {
   const std::pair<const char*, Role> parts[] = {
-      {"attn_q", Role::other},      {"attn_k", Role::other}, {"attn_v", Role::value}, {"attn_qkv", Role::value},
-      {"attn_output", Role::other}, {"ffn_up", Role::other}, {"ffn_down", Role::down}};
+      {"attn_q", Role::other},       {"attn_k", Role::other}, {"attn_v", Role::value}, {"attn_qkv", Role::value},
+      {"attn_output", Role::output}, {"ffn_up", Role::other}, {"ffn_down", Role::down}};
   const Json recorded = peer();
   ASSERT_EQ(recorded.at("mixes").array().size(), 3 * mix_names().size());
   for (const Json& row : recorded.at("mixes").array()) {
     const Mix mix = find_mix(row.at("mix").string()).value();
-    MatrixPlace place = {.role = Role::head, .layers = row.at("layers").integer(), .width = row.at("width").integer()};
+    MatrixPlace place = {.role = Role::head,
+                         .layers = row.at("layers").integer(),
+                         .width = row.at("width").integer(),
+                         .heads_for_kv_head = row.at("heads_for_kv_head").integer()};
     EXPECT_EQ(name(choose_format(mix, place).dtype), row.at("head").string()) << row.dump();
     for (const auto& [part, role] : parts) {
       if (row.find(part) == nullptr) continue;
@@ -239,8 +245,8 @@ TEST(ErrorFeedback, LowersTheOutputErrorBeyondImportance) {
   const Values values = normal_values(size_t{19} * width, 6);
   ThreadPool threads(2);
   const ErrorFeedback feedback(hessian, width, threads);
-  for (const DType dtype :
-       {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k}) {
+  for (const DType dtype : {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k,
+                            DType::q2_k, DType::q3_k, DType::iq4_nl, DType::iq4_xs}) {
     const Values result = fed_back(dtype, values, feedback);
     // On an endless grid, the ratio would be 1 - 0.8².
     EXPECT_LT(output_error(result, values, hessian),

@@ -7,7 +7,9 @@
 #include <cstring>
 
 #include "treadle/base/format.h"
+#include "treadle/quant/codebook_packing.h"
 #include "treadle/quant/codec.h"
+#include "treadle/quant/narrow_packing.h"
 #include "treadle/quant/packing.h"
 #include "treadle/quant/scale_search.h"
 
@@ -88,12 +90,33 @@ constexpr BlockFormat describe(void (*quantize)(const float*, std::byte*) = quan
                         Format::affine, Format::unpack, quantize};
   if constexpr (Format::looks_up) format.levels = Format::levels;
   format.exponent_scale = Format::exponent_scale;
+  format.unit = Format::unit;
+  format.largest_scale = Format::largest_scale;
   return format;
 }
 
 constexpr std::array formats = {
-    describe<DType::q4_0>(quantize_q4_0), describe<DType::q4_1>(), describe<DType::q5_0>(), describe<DType::q5_1>(),
-    describe<DType::q8_0>(quantize_q8_0), describe<DType::q4_k>(), describe<DType::q5_k>(), describe<DType::q6_k>(),
+    describe<DType::q4_0>(quantize_q4_0),
+    describe<DType::q4_1>(),
+    describe<DType::q5_0>(),
+    describe<DType::q5_1>(),
+    describe<DType::q8_0>(quantize_q8_0),
+    describe<DType::q4_k>(),
+    describe<DType::q5_k>(),
+    describe<DType::q6_k>(),
+    describe<DType::q2_k>(),
+    describe<DType::q3_k>(),
+    describe<DType::iq4_nl>(),
+    describe<DType::iq4_xs>(),
+    describe<DType::iq1_s>(nullptr),
+    describe<DType::iq1_m>(nullptr),
+    describe<DType::iq2_xxs>(nullptr),
+    describe<DType::iq2_xs>(nullptr),
+    describe<DType::iq2_s>(nullptr),
+    describe<DType::iq3_xxs>(nullptr),
+    describe<DType::iq3_s>(nullptr),
+    describe<DType::tq1_0>(nullptr),
+    describe<DType::tq2_0>(nullptr),
     describe<DType::mxfp4>(nullptr),
 };
 

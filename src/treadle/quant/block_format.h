@@ -1,8 +1,8 @@
 // Every block format in one shape, so that decoding and repacking are written once:
 //
-//   value[i] = scale_factor * scales[g] * (codes[i] - zero) - minimum_factor * minimums[g],   g = i / group_values
+//   value[i] = unit * scale_factor * scales[g] * (codes[i] - zero) - minimum_factor * minimums[g]
 //
-// A table-lookup format has levels[codes[i]] in place of codes[i].
+// where g = i / group_values. A table-lookup format has levels[codes[i]] in place of codes[i].
 #pragma once
 
 #include <cstddef>
@@ -36,6 +36,8 @@ struct BlockFormat {
 
   const uint8_t* levels = nullptr;  // 16 of them, in a table-lookup format
   bool exponent_scale = false;      // whether the scale factor is a power of two, stored in one byte
+  float unit = 1;                   // a power of two
+  int largest_scale = 1;            // of a group, and its largest minimum
 };
 
 /// The descriptor of a quantized dtype.

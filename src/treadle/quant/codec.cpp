@@ -93,7 +93,7 @@ uint16_t to_bf16(float value) {
 void decode_unpacked(const BlockFormat& format, const UnpackedBlock& block, float* __restrict values) {
   constexpr int run = 16;  // divides every group
   const float scale_factor =
-      format.exponent_scale ? std::ldexp(1.0F, block.scale_factor - 128) : widen_f16(block.scale_factor);
+      format.exponent_scale ? std::ldexp(1.0F, block.scale_factor - 128) : format.unit * widen_f16(block.scale_factor);
   uint8_t levels[256];
   const uint8_t* codes = block.codes;
   if (format.levels != nullptr) {
@@ -137,7 +137,8 @@ bool can_encode(DType dtype) {
 void encode(DType dtype, std::span<const float> values, std::byte* bytes) {
   if (!can_encode(dtype)) {
     fail(ErrorKind::unsupported,
-         "Treadle cannot write {}. It writes f32, f16, bf16 and the block formats from q4_0 to q8_0.", name(dtype));
+         "Treadle cannot write {}. It writes f32, f16, bf16, the block formats from q2_k to q8_0, iq4_nl and iq4_xs.",
+         name(dtype));
   }
   if (dtype == DType::f32) {
     std::copy_n(std::as_bytes(values).data(), values.size_bytes(), bytes);

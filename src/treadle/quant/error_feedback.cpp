@@ -88,6 +88,13 @@ float round_onto(const BlockFormat& format, UnpackedBlock& block, int i, float t
   const float minimum = format.affine ? from_f16(block.minimum_factor) * static_cast<float>(block.minimums[group]) : 0;
   const auto zero = static_cast<float>(format.zero);
   const float exact = scale != 0 ? (target + minimum) / scale + zero : zero;
+  if (const uint8_t* levels = format.levels) {  // which ascend
+    int code = 0;
+    for (int next = 1; next < 16; ++next)
+      code += 2 * exact > static_cast<float>(levels[next - 1] + levels[next]) ? 1 : 0;
+    block.codes[i] = code;
+    return scale * static_cast<float>(levels[code] - format.zero) - minimum;
+  }
   const float code = std::rint(std::clamp(exact, 0.0F, static_cast<float>((1 << format.bits) - 1)));
   block.codes[i] = static_cast<uint8_t>(code);
   return scale * (code - zero) - minimum;

@@ -1,5 +1,6 @@
-// Fits value = scale * (code - zero) - minimum to several groups at once. Each lane of a vector holds one group and no
-// sum crosses lanes, so the result does not depend on the vector's width.
+// Fits value = scale * (code - zero) - minimum to several groups at once. In a table-lookup format, "code" here means
+// its level. Each lane of a vector holds one group and no sum crosses lanes, so the result does not depend on the
+// vector's width.
 #pragma once
 
 #include <cmath>
@@ -16,6 +17,7 @@ struct Overshoots {
   float first;
   float step;
   int count;
+  bool either_end = false;  // without minimums: also with that value at the positive end
 
   float operator[](int trial) const { return first + step * static_cast<float>(trial); }
 };
@@ -70,7 +72,7 @@ class Groups {
   /// The grid that just holds the values, or that they pass by so many codes. Without minimums, the largest magnitude
   /// takes the negative end, which is one code longer.
   Grid spanning(float below = 0, float above = 0) const {
-    if constexpr (!Format::affine) return {.scale = (high_ > -low_ ? high_ : low_) / (lowest - below)};
+    if constexpr (!Format::affine) return {.scale = extreme() / (lowest - below)};
     const Lanes scale = (high_ - low_) / (highest + below + above);
     return {.scale = scale, .minimum = -low_ - below * scale};
   }
@@ -82,6 +84,7 @@ class Groups {
       for (int above = 0; above < (Format::affine ? overshoots.count : 1); ++above) {
         best.keep_better(refined(spanning(overshoots[below], overshoots[above])));
       }
+      if (overshoots.either_end) best.keep_better(refined({.scale = extreme() / (highest + overshoots[below])}));
     }
     return best;
   }
@@ -90,19 +93,19 @@ class Groups {
   /// multiples below the ideal scale to `more` above it, and returns the multiples.
   Grid snap(const Grid& ideal, float scale_factor, float minimum_factor, int fewer, int more) const {
     constexpr int reach = Format::affine ? 1 : 0;
+    constexpr float top = Format::largest_scale;
     const Lanes multiple = ideal.scale * inverse(all(scale_factor));
     const Lanes outwards = ideal.scale < 0 ? all(-1) : all(1);
     const Lanes mean_code = (mean_ + ideal.minimum) * inverse(ideal.scale);
     const Lanes per_minimum = inverse(all(minimum_factor));
     Grid best;
     for (int step = -fewer; step <= more; ++step) {
-      const Lanes scales =
-          rounded(multiple + outwards * static_cast<float>(step), Format::affine ? 0 : -128, Format::affine ? 63 : 127);
+      const Lanes scales = rounded(multiple + outwards * static_cast<float>(step), Format::affine ? 0 : -top - 1, top);
       const Lanes scale = scales * scale_factor;
       // The grid stretches about the values' mean.
       const Lanes centred = (ideal.minimum + (scale - ideal.scale) * mean_code) * per_minimum;
       for (int shift = -reach; shift <= reach; ++shift) {
-        const Lanes minimums = rounded(centred + static_cast<float>(shift), 0, 63);
+        const Lanes minimums = rounded(centred + static_cast<float>(shift), 0, top);
         const Grid grid = {.scale = scale, .minimum = minimums * minimum_factor};
         best.keep_better({scales, minimums, error_of(grid.scale, grid.minimum, sums_of(grid))});
       }
@@ -117,7 +120,7 @@ class Groups {
     for (int i = 0; i < size; i += lanes) {
       Lanes x;
       std::memcpy(&x, values + i, sizeof x);
-      const Lanes code = rounded((x + minimum) * per_code, lowest, highest) - lowest;
+      const Lanes code = stored_code((x + minimum) * per_code);
       const auto integers = __builtin_convertvector(code, Integers);
       std::memcpy(whole + i, &integers, sizeof integers);
     }
@@ -127,8 +130,13 @@ class Groups {
  private:
   using Integers = decltype(Lanes{} < Lanes{});
 
-  static constexpr float lowest = -Format::zero;
-  static constexpr float highest = (1 << Format::bits) - 1 - Format::zero;
+  static constexpr float level(int code) {
+    if constexpr (Format::looks_up) code = Format::levels[code];
+    return static_cast<float>(code - Format::zero);
+  }
+
+  static constexpr float lowest = level(0);
+  static constexpr float highest = level((1 << Format::bits) - 1);
   static constexpr float least_scale = 1e-12F;  // far below the least f16
   /// A long block's minimums have no sign.
   static constexpr bool only_subtracts = Format::affine && Format::values > size;
@@ -153,6 +161,22 @@ class Groups {
     bits = bits < least ? least : bits;
     bits = bits > most ? most : bits;
     return reinterpret_cast<Lanes>(bits) - rounder;
+  }
+  static Lanes nearest_level(Lanes x) {
+    if constexpr (!Format::looks_up) return rounded(x, lowest, highest);
+    Lanes nearest = all(lowest);
+#pragma GCC unroll 16
+    for (int code = 1; code < 16; ++code)
+      nearest = x > (level(code - 1) + level(code)) / 2 ? all(level(code)) : nearest;
+    return nearest;
+  }
+  /// What a block holds for the nearest level.
+  static Lanes stored_code(Lanes x) {
+    if constexpr (!Format::looks_up) return rounded(x, lowest, highest) - lowest;
+    Lanes passed = {};
+#pragma GCC unroll 16
+    for (int code = 1; code < 16; ++code) passed += x > (level(code - 1) + level(code)) / 2 ? all(1) : all(0);
+    return passed;
   }
   static Lanes inverse(Lanes x) { return greater(x, -x) > least_scale ? 1 / x : all(0); }
 
@@ -191,6 +215,7 @@ class Groups {
     }
   }
 
+  Lanes extreme() const { return high_ > -low_ ? high_ : low_; }
   Lanes weighted(int i, Lanes x) const { return weighted_ ? weights_[i] * x : x; }
 
   /// Of the nearest codes on a grid. Nearly all the time goes here.
@@ -204,7 +229,7 @@ class Groups {
 #pragma GCC unroll 4
     for (int i = 0; i < size; ++i) {
       const Lanes exact = Format::affine ? x_[i] * per_code + mean_code : x_[i] * per_code;
-      const Lanes code = rounded(exact, lowest, highest);
+      const Lanes code = nearest_level(exact);
       const Lanes weighted_code = has_weights ? weights_[i] * code : code;
       if constexpr (Format::affine) sums.codes += weighted_code;
       sums.squares += weighted_code * code;

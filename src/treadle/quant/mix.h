@@ -16,7 +16,9 @@ enum class Extra : uint8_t {
   none,
   head,
   small,   // the head, and the first layers' value and down projections
-  medium,  // the head, and half of the layers' value and down projections
+  medium,  // the head, and half of the layers' value and down projections; with q3_k, all and attention's output
+  large,   // the head, and the value, down and output projections
+  some,    // the head, and what the mixes q2_k, iq4_nl and iq4_xs favour
 };
 
 struct Mix {
@@ -36,9 +38,10 @@ std::string mix_name(Mix mix);
 
 enum class Role : uint8_t {
   other,
-  head,   // also an embedding that the head shares
-  value,  // attention's value projection, or a fused matrix that holds it
-  down,   // the last projection of an MLP or of experts
+  head,    // also an embedding that the head shares
+  value,   // attention's value projection, or a fused matrix that holds it
+  down,    // the last projection of an MLP or of experts
+  output,  // attention's last projection
 };
 
 struct MatrixPlace {
@@ -46,6 +49,7 @@ struct MatrixPlace {
   int64_t layer = 0;
   int64_t layers = 1;
   int64_t width = 0;  // of a row
+  int64_t heads_for_kv_head = 1;
 };
 
 struct FormatChoice {

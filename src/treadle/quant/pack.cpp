@@ -1,4 +1,4 @@
-// packing.h describes each layout.
+// packing.h and narrow_packing.h describe each layout.
 #include "treadle/quant/pack.h"
 
 #include <cstring>
@@ -62,11 +62,55 @@ void pack_six_bits(const UnpackedBlock& block, Bytes bytes) {
   store(block.scale_factor, bytes + 208);
 }
 
+void join_bit_pairs(Codes codes, Bytes packed) {
+  for (int half = 0; half < 2; ++half, codes += 128, packed += 32) {
+    for (int i = 0; i < 32; ++i) {
+      packed[i] = (codes[i] & 3) | (codes[i + 32] & 3) << 2 | (codes[i + 64] & 3) << 4 | codes[i + 96] << 6;
+    }
+  }
+}
+
+void pack_two_bits(const UnpackedBlock& block, Bytes bytes) {
+  for (int group = 0; group < 16; ++group) bytes[group] = block.scales[group] | block.minimums[group] << 4;
+  join_bit_pairs(block.codes, bytes + 16);
+  store(block.scale_factor, bytes + 80);
+  store(block.minimum_factor, bytes + 82);
+}
+
+void pack_three_bits(const UnpackedBlock& block, Bytes bytes) {
+  std::memset(bytes, 0, 108);
+  for (int bit = 7; bit >= 0; --bit) {
+    for (int i = 0; i < 32; ++i) bytes[i] = 2 * bytes[i] + (block.codes[32 * bit + i] >> 2);
+  }
+  join_bit_pairs(block.codes, bytes + 32);
+  for (int group = 0; group < 16; ++group) {
+    const int scale = block.scales[group] + 32;
+    bytes[96 + group % 8] |= (scale & 15) << group / 8 * 4;
+    bytes[104 + group % 4] |= scale >> 4 << group / 4 * 2;
+  }
+  store(block.scale_factor, bytes + 108);
+}
+
+void pack_uneven_super(const UnpackedBlock& block, Bytes bytes) {
+  store(block.scale_factor, bytes);
+  std::memset(bytes + 2, 0, 6);
+  for (ptrdiff_t group = 0; group < 8; ++group) {
+    const int scale = block.scales[group] + 32;
+    bytes[2 + group / 4] |= scale >> 4 << group % 4 * 2;
+    bytes[4 + group / 2] |= (scale & 15) << group % 2 * 4;
+    join_nibbles<16>(block.codes + 32 * group, bytes + 8 + 16 * group);
+  }
+}
+
 }  // namespace
 
 void pack(const BlockFormat& format, const UnpackedBlock& block, std::byte* bytes) {
   auto* out = reinterpret_cast<uint8_t*>(bytes);
   switch (format.dtype) {
+    case DType::q2_k: return pack_two_bits(block, out);
+    case DType::q3_k: return pack_three_bits(block, out);
+    case DType::iq4_xs: return pack_uneven_super(block, out);
+    case DType::iq4_nl:
     case DType::q4_0:
     case DType::q4_1:
     case DType::q5_0:

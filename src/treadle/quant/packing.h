@@ -32,6 +32,8 @@ struct Fields {
   static constexpr int bits = code_bits;
   static constexpr bool affine = has_minimums;
   static constexpr int zero = affine ? 0 : 1 << (bits - 1);
+  static constexpr int largest_scale = values == group_values ? 1 : affine ? 63 : 127;
+  static constexpr float unit = 1;
   static constexpr bool looks_up = false;
   static constexpr bool exponent_scale = false;
 };

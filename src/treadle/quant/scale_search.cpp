@@ -21,8 +21,8 @@ SearchKernel find_kernel(DType dtype) {
 
 /// Refuses what the format's f16 factors cannot reach, among `search_values` values.
 void require_in_range(const BlockFormat& format, const float* values) {
-  const bool is_long = format.values == search_values;
-  const int reach = format.affine ? (is_long ? 63 : 1) : format.zero * (is_long ? 127 : 1);
+  const int lowest = format.levels != nullptr ? format.levels[0] : 0;
+  const int reach = format.largest_scale * (format.affine ? 1 : format.zero - lowest);
   const float most = largest_f16 * static_cast<float>(reach);
   const auto fits = [most](float value) { return std::abs(value) <= most; };
   int fitting = 0;

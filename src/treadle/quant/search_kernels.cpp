@@ -5,7 +5,7 @@
 
 #include "treadle/quant/codec.h"
 #include "treadle/quant/group_fit.h"
-#include "treadle/quant/packing.h"
+#include "treadle/quant/narrow_packing.h"
 
 namespace treadle::quant {
 namespace {
@@ -26,6 +26,9 @@ struct Effort {
 
 template <class Format>
 constexpr Effort effort_of() {
+  if (Format::looks_up) return {.overshoots = {-18, 9, 6, true}, .fewer = 1, .more = 1, .top_scale = 31};
+  if (Format::bits == 2) return {.overshoots = {-0.3F, 0.3F, 4}, .fewer = 1, .more = 1, .top_scale = 15};
+  if (Format::bits == 3) return {.overshoots = {-0.9F, 0.3F, 6, true}, .fewer = 1, .more = 1, .top_scale = 31};
   if (Format::values == 32) {
     return {.overshoots = Format::affine ? Overshoots{-0.1F, 0.5F, 2} : Overshoots{-1, 0.4F, 5}};
   }
@@ -105,6 +108,10 @@ SearchKernel avx2_search_kernel(DType dtype) {
 SearchKernel portable_search_kernel(DType dtype) {
 #endif
   switch (dtype) {
+    case DType::q2_k: return search_long_block<Packing<DType::q2_k>>;
+    case DType::q3_k: return search_long_block<Packing<DType::q3_k>>;
+    case DType::iq4_nl: return search_short_blocks<Packing<DType::iq4_nl>>;
+    case DType::iq4_xs: return search_long_block<Packing<DType::iq4_xs>>;
     case DType::q4_0: return search_short_blocks<Packing<DType::q4_0>>;
     case DType::q4_1: return search_short_blocks<Packing<DType::q4_1>>;
     case DType::q5_0: return search_short_blocks<Packing<DType::q5_0>>;

@@ -17,10 +17,11 @@ namespace {
 /// The values that a worker takes at once: whole blocks of every format, which stay in its cache.
 constexpr int64_t run_values = 1 << 14;
 
-constexpr std::pair<std::string_view, int> file_types[] = {{"f32", 0},     {"f16", 1},   {"q4_0", 2},    {"q4_1", 3},
-                                                           {"q8_0", 7},    {"q5_0", 8},  {"q5_1", 9},    {"q4_k_s", 14},
-                                                           {"q4_k_m", 15}, {"q4_k", 15}, {"q5_k_s", 16}, {"q5_k_m", 17},
-                                                           {"q5_k", 17},   {"q6_k", 18}, {"bf16", 32},   {"mxfp4", 38}};
+constexpr std::pair<std::string_view, int> file_types[] = {
+    {"f32", 0},     {"f16", 1},     {"q4_0", 2},    {"q4_1", 3},    {"q8_0", 7},    {"q5_0", 8},
+    {"q5_1", 9},    {"q4_k_s", 14}, {"q4_k_m", 15}, {"q4_k", 15},   {"q5_k_s", 16}, {"q5_k_m", 17},
+    {"q5_k", 17},   {"q6_k", 18},   {"bf16", 32},   {"mxfp4", 38},  {"q2_k", 10},   {"q3_k_s", 11},
+    {"q3_k_m", 12}, {"q3_k", 12},   {"q3_k_l", 13}, {"iq4_nl", 25}, {"iq4_xs", 30}};
 
 /// "blk.0.attn_q.weight, blk.1.attn_q.weight" as "blk.*.attn_q.weight".
 std::string kinds_of(const std::vector<std::string>& names) {

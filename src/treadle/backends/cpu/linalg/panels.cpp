@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "treadle/backends/cpu/linalg/word_panels.h"
 #include "treadle/backends/cpu/routines.h"
 #include "treadle/base/format.h"
 #include "treadle/quant/codec.h"
@@ -198,6 +199,13 @@ void Panels::pack(const std::byte* source, int rows, std::byte* panel) const {
     }
     return;
   }
+  if (has_word_panels(*format_)) {
+    for (int64_t at = 0; at < row_bytes_; at += format_->bytes) {
+      for (int row = 0; row < panel_rows_; ++row)
+        scatter_block(*format_, row_at(row) + at, row, panel_rows_, panel + at * panel_rows_);
+    }
+    return;
+  }
   std::array<UnpackedBlock, 2> pair;
   for (int64_t block = 0; block < width_ / format_->values; ++block) {
     const BlockPlace place(*format_, width_, lanes, panel, block);
@@ -217,6 +225,14 @@ void Panels::decode_row(const std::byte* matrix, int64_t row, float* values) con
     const std::byte* first = panel + float_place(dtype_, panel_rows_ / 2, within) * size;
     for (int64_t column = 0; column < width_; ++column) {
       quant::decode(dtype_, first + column * panel_rows_ * size, {values + column, 1});
+    }
+    return;
+  }
+  if (has_word_panels(*format_)) {
+    std::array<std::byte, chunk_values> block;
+    for (int64_t at = 0; at < row_bytes_; at += format_->bytes, values += chunk_values) {
+      gather_block(*format_, panel + at * panel_rows_, within, panel_rows_, block.data());
+      quant::decode(dtype_, block.data(), {values, chunk_values});
     }
     return;
   }

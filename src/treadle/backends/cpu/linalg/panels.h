@@ -16,6 +16,8 @@
 //     affine        3 vectors: scales 0-3, scales 4-7 and minimums (0, 2, 1, 3) in each byte's low six bits, and
 //                   minimums (4, 6, 5, 7) across the three pairs of high bits
 //
+// That is for Q4_K and wider formats, and those with short blocks. linalg/word_panels.h has the others.
+//
 // A float panel is [columns][rows]. In bf16, a lane holds half 0 in its low 16 bits and half 1 in its high.
 #pragma once
 

@@ -25,7 +25,7 @@ struct PackedCodes {
   }
 };
 
-/// Codes of four bits that stand for levels below 32.
+/// Codes of four bits that stand for levels.
 struct TableCodes : PackedCodes<4> {
   Ints levels;
 

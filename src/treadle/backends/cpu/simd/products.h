@@ -6,6 +6,7 @@
 #include "treadle/backends/cpu/simd/float_weights.h"
 #include "treadle/backends/cpu/simd/small_blocks.h"
 #include "treadle/backends/cpu/simd/super_blocks.h"
+#include "treadle/backends/cpu/simd/word_routines.h"
 
 #ifdef TREADLE_AMX
 #include "treadle/backends/cpu/simd/amx.h"
@@ -127,6 +128,7 @@ constexpr Multiplier super_block_multiplier_of() {
 
 inline Multiplier small_block_multiplier(const quant::BlockFormat& format) {
   if (format.affine && format.zero != 0) return {};
+  if (format.dtype == DType::iq4_nl) return multiplier_of<SmallBlocks<8, false, true>>(small_block_form);
   if ((format.levels != nullptr) != format.exponent_scale) return {};
   if (format.levels != nullptr) return multiplier_of<SmallBlocks<4, false, true>>(small_block_form);
   if (format.bits == 4 && format.affine) return multiplier_of<SmallBlocks<4, true>>(small_block_form);
@@ -138,6 +140,7 @@ inline Multiplier small_block_multiplier(const quant::BlockFormat& format) {
 }
 
 inline Multiplier super_block_multiplier(const quant::BlockFormat& format) {
+  if (has_word_panels(format)) return word_multiplier(format.dtype);
   const bool affine = format.affine && format.group_values == 32 && format.zero == 0;
   const bool symmetric = !format.affine && format.group_values == 16 && format.zero == 32;
   if (affine && format.bits == 4) return super_block_multiplier_of<4, true>();

@@ -7,7 +7,8 @@
 
 namespace treadle::cpu::TREADLE_SET {
 
-/// With `table`, codes stand for levels, and a scale is one byte of exponent.
+/// With `table`, codes of four bits stand for levels. Those are below 32 and a scale is one byte of exponent, unless
+/// `bits` is 8.
 template <int bits, bool affine, bool table = false>
 struct SmallBlocks {
   using Chunk = SmallBlockChunk;
@@ -15,10 +16,11 @@ struct SmallBlocks {
   using Total = Floats;
 
   static constexpr int tile_tokens = registers == 32 ? 6 : 4;
-  static constexpr int factor_bytes = table ? panel_rows : (affine ? 2 : 1) * vector_bytes;  // of one block
-  static constexpr int chunk_bytes = 8 * (factor_bytes + 2 * bits * vector_bytes);
+  static constexpr bool exponent = table && bits != 8;
+  static constexpr int factor_bytes = exponent ? panel_rows : (affine ? 2 : 1) * vector_bytes;  // of one block
+  static constexpr int chunk_bytes = 8 * (factor_bytes + 2 * (table ? 4 : bits) * vector_bytes);
   static constexpr int step_bytes = chunk_bytes / 8;
-  static constexpr int runs = split_sums && (bits == 5 || table) ? 2 : 1;  // in a block, so that no sum overflows
+  static constexpr int runs = split_sums && (bits == 5 || exponent) ? 2 : 1;  // in a block, so that no sum overflows
   static constexpr bool centered = bits == 8 && byte_shift == 128;
 
   int blocks;
@@ -29,12 +31,13 @@ struct SmallBlocks {
   TREADLE_INLINE SmallBlocks(const std::byte* chunk, int columns, const quant::BlockFormat* format)
       : blocks(columns / 32) {
     packed.codes = chunk + blocks * factor_bytes;
-    if constexpr (table) packed.levels = load_table(format->levels);
+    if constexpr (table)
+      packed.levels = exponent ? load_table(format->levels) : byte_weights(load_table(format->levels));
     for (int block = 0; block < blocks; ++block) {
       TREADLE_UNROLL
       for (int half = 0; half < 2; ++half) {
-        const std::byte* factors = chunk + block * factor_bytes + (table ? 1 : 2) * lanes * half;
-        scales[block][half] = table ? as_floats(shift(load_i8(factors) & 255, 23)) * 0.5f : load_f16(factors);
+        const std::byte* factors = chunk + block * factor_bytes + (exponent ? 1 : 2) * lanes * half;
+        scales[block][half] = exponent ? as_floats(shift(load_i8(factors) & 255, 23)) * 0.5f : load_f16(factors);
         if constexpr (affine) {
           offsets[block][half] = -load_f16(factors + vector_bytes);
         } else if constexpr (!centered) {

@@ -36,6 +36,7 @@ struct UnitShape {
   int bytes;
 };
 
+/// Refuses a format that has no units.
 UnitShape unit_shape(DType dtype);
 
 /// Rows of f32, with the norm that comes before a product.

@@ -2,6 +2,7 @@
 #include "treadle/backends/cuda/linalg/unit.cuh"
 #include "treadle/backends/cuda/linalg/units.h"
 #include "treadle/backends/cuda/ptx.cuh"
+#include "treadle/base/format.h"
 
 namespace treadle::cuda {
 namespace {
@@ -112,6 +113,8 @@ __global__ void __launch_bounds__(threads)
 UnitShape unit_shape(DType dtype) {
   UnitShape shape = {};
   with_unit(dtype, [&](auto unit) { shape = {unit.form, unit.bytes}; });
+  if (shape.bytes == 0)
+    fail(ErrorKind::unsupported, "CUDA has no kernels for weights in {}. Use --device cpu.", name(dtype));
   return shape;
 }
 

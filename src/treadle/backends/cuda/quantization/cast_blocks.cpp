@@ -1,4 +1,5 @@
 #include "treadle/backends/cuda/kernel.h"
+#include "treadle/backends/cuda/linalg/product.h"
 #include "treadle/backends/cuda/quantization/blocks.h"
 
 namespace treadle::cuda {
@@ -9,6 +10,7 @@ bool cast_blocks_kernel(const Node& node, Kernel& kernel) {
   const Tensor& y = node.outputs[0];
   if (!is_dense(x)) return false;
   if (is_quantized(x.dtype()) && y.dtype() == DType::f32) {
+    unit_shape(x.dtype());  // refuses a format that has no kernels
     kernel.add_launch(
         [=](const Stream& stream) { decode_blocks(x.dtype(), data<std::byte>(x), x.count(), data<float>(y), stream); });
     return true;
