@@ -93,13 +93,13 @@ TEST_F(WeightFiles, GgufMetadataHasEveryType) {
 TEST_F(WeightFiles, GgufReadsAlikeWholeAndFromAnyPart) {
   for (const char* name : {"whole.gguf", "split-00001-of-00002.gguf", "split-00002-of-00002.gguf"}) {
     const GgufFile file(fixture(name));
-    EXPECT_EQ(describe(file), (Strings{"blocks q8_0 [3, 64] 204", "foreign iq2_xs [2, 256] 148", "half f16 [5] 10",
+    EXPECT_EQ(describe(file), (Strings{"blocks q8_0 [3, 64] 204", "foreign q8_k [2, 256] 584", "half f16 [5] 10",
                                        "matrix f32 [2, 3] 24"}));
     EXPECT_EQ(file.metadata().at("general.architecture").string(), "llama");
     EXPECT_EQ(values_of(file.find("half")->tensor()), (std::vector<float>{0, 1, 2, 3, 4}));
     EXPECT_EQ(values_of(file.find("blocks")->tensor()), std::vector<float>(192, 127));
     EXPECT_EQ(file.find("absent"), nullptr);
-    EXPECT_ERROR(file.find("foreign")->tensor(), ".gguf", "foreign", "iq2_xs");
+    EXPECT_ERROR(file.find("foreign")->tensor(), ".gguf", "foreign", "q8_k");
   }
 }
 
