@@ -1,8 +1,7 @@
 #include "draft_flags.h"
 
-#include <algorithm>
-
 #include "treadle/base/format.h"
+#include "treadle/models/load_choices.h"
 
 namespace treadle::cli {
 
@@ -23,14 +22,7 @@ DraftOptions DraftFlags::options(const ModelFlags& loading, const LoadedModel& t
   if (tokens && !options.enabled) throw UsageError("--draft-tokens needs --draft lookup or --draft MODEL.");
   if (tokens) options.most_tokens = *tokens;
   if (source == "none" || source == "lookup") return options;
-
-  LoadOptions load = loading.options();
-  load.backend = target.backend;
-  load.context = 0;
-  load.adapters.clear();
-  LoadedModel model = load_model(source, load);
-  model.context = std::min(model.context, target.context);
-  options.model = std::make_shared<const LoadedModel>(std::move(model));
+  options.model = load_draft_model(source, loading.options(), target);
   return options;
 }
 

@@ -15,16 +15,6 @@ void add_logit_bias(GenerateOptions& options, std::string_view value) {
       static_cast<float>(parse_real(value.substr(equals + 1), {-10000, 10000}, "The VALUE of --logit-bias"));
 }
 
-double per_second(int64_t tokens, double duration_ms) {
-  return tokens > 0 && duration_ms > 0 ? 1000.0 * static_cast<double>(tokens) / duration_ms : 0;
-}
-
-double prompt_speed(const Result& result) {
-  return per_second(std::ssize(result.prompt_tokens) - result.cached_tokens, result.prompt_ms);
-}
-
-double decode_speed(const Result& result) { return per_second(std::ssize(result.tokens) - 1, result.decode_ms); }
-
 /// "31 tokens (20 cached), 54.8/s". A part that took no step has no speed.
 std::string describe_part(int64_t tokens, int64_t cached, double speed) {
   return formatted("{} token{}{}{}", tokens, tokens == 1 ? "" : "s",
@@ -63,20 +53,6 @@ void declare_generation_flags(Flags& flags, GenerateOptions& options) {
              .set = [&options](const std::string& value) { add_logit_bias(options, value); }});
   flags.integer("--seed", options.seed, {0, std::numeric_limits<int64_t>::max()},
                 "The same seed gives the same answer (default: random)");
-}
-
-Json result_json(const Result& result, const LoadedModel& model) {
-  return Json::Object{
-      {"text", result.text},
-      {"prompt_tokens", Json::array_of(result.prompt_tokens)},
-      {"tokens", Json::array_of(result.tokens)},
-      {"finish_reason", name(result.finish_reason.value())},
-      {"cached_tokens", result.cached_tokens},
-      {"seed", result.seed},
-      {"device", model.backend->description()},
-      {"prompt_tokens_per_s", prompt_speed(result)},
-      {"decode_tokens_per_s", decode_speed(result)},
-      {"draft", Json::Object{{"proposed", result.draft.proposed}, {"accepted", result.draft.accepted}}}};
 }
 
 std::string result_summary(const Result& result, const LoadedModel& model) {

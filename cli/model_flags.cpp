@@ -2,6 +2,7 @@
 
 #include "console.h"
 #include "treadle/base/format.h"
+#include "treadle/models/load_choices.h"
 
 namespace treadle::cli {
 namespace {
@@ -20,13 +21,6 @@ std::string deterministic_device(const std::string& device) {
   if (device == "auto" || device == "cpu") return "cpu";
   fail(ErrorKind::unsupported,
        "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu.", device);
-}
-
-/// A format's name gives that format to every matrix, the head too, unless its mix favours more than the head.
-std::optional<quant::Mix> find_quantization(const std::string& name) {
-  const std::optional<quant::Mix> mix = quant::find_mix(name);
-  if (mix && mix->extra != quant::Extra::head) return mix;
-  return find_dtype(name);
 }
 
 }  // namespace
@@ -50,10 +44,8 @@ void ModelFlags::declare_loading(Flags& flags) {
              .value_name = "FORMAT",
              .help = "Quantize the weights while loading: q8_0, q6_k, q5_k_m, q4_k_m, q4_0, ...",
              .set = [this](const std::string& value) {
-               std::vector<std::string> choices = quant::mix_names();
-               choices.insert(choices.end(), {"q5_k", "q4_k", "q3_k"});
                quantize = lower_case(value);
-               require_choice(quantize, choices, "--quantize");
+               require_choice(quantize, quantization_names(), "--quantize");
              }});
   flags.suggest(quant::mix_names());
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},

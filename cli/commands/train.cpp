@@ -6,7 +6,7 @@
 #include "signals.h"
 #include "training_display.h"
 #include "treadle/base/format.h"
-#include "treadle/base/system.h"
+#include "treadle/train/result_json.h"
 #include "treadle/train/trainer.h"
 
 namespace treadle::cli {
@@ -57,7 +57,7 @@ class Train : public Command {
           formatted("Interrupted after step {}, which is saved. Add --resume to go on.", history.steps.size()));
     }
     if (!group->leads()) return;
-    if (json_) return print_json(result_json(trainer.model(), history, group->size()));
+    if (json_) return print_json(train::result_json(trainer.model(), history, group->size(), output_));
     note("Saved. Try it with: " + command_to_try(trainer.model()));
     print(output_ + "\n");
   }
@@ -119,27 +119,6 @@ class Train : public Command {
     std::string command = "treadle run " + (model.is_adapter() ? options_.model + " --adapter " + output_ : output_);
     if (!model_.quantize.empty()) command += " --quantize " + model_.quantize;
     return options_.raw || !model.loaded().text->chat_template ? command + " --raw" : command;
-  }
-
-  Json result_json(const TrainableModel& model, const train::History& history, int ranks) const {
-    Json::Array losses;
-    int64_t tokens = 0;
-    for (const train::StepMetrics& step : history.steps) {
-      losses.emplace_back(step.loss);
-      tokens += step.tokens;
-    }
-    Json::Array held_out;
-    for (const train::HeldOutLoss& each : history.held_out) {
-      held_out.emplace_back(Json::Object{{"step", each.step}, {"loss", each.loss}});
-    }
-    return Json::Object{{"losses", losses},
-                        {"held_out_losses", held_out},
-                        {"tokens", tokens},
-                        {"tokens_per_s", history.tokens_per_s()},
-                        {"peak_memory_bytes", peak_resident_memory()},
-                        {"device", model.loaded().backend->description()},
-                        {"ranks", ranks},
-                        {"output", output_}};
   }
 
   train::TrainOptions options_;

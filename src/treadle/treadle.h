@@ -10,6 +10,7 @@
 #include "treadle/base/json.h"
 #include "treadle/base/progress.h"
 #include "treadle/base/trace.h"
+#include "treadle/chat/assistant.h"
 #include "treadle/core/autograd.h"
 #include "treadle/core/backend.h"
 #include "treadle/core/op.h"

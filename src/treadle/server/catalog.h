@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "treadle/chat/prompter.h"
 #include "treadle/engine/engine.h"
 #include "treadle/models/encoder.h"
-#include "treadle/server/prompter.h"
 
 namespace treadle::ml {
 class TableModel;
@@ -42,7 +42,7 @@ class ServedModel {
 
   /// These three are for a model that generates.
   Engine& engine() { return *engine_; }
-  const Prompter& prompter() const { return *prompter_; }
+  const chat::Prompter& prompter() const { return *prompter_; }
   /// As of the last `publish_stats`, for any thread.
   EngineStats stats() const;
   void publish_stats();
@@ -58,7 +58,7 @@ class ServedModel {
   std::string name_;
   std::vector<std::string> aliases_;
   std::optional<Engine> engine_;
-  std::optional<Prompter> prompter_;
+  std::optional<chat::Prompter> prompter_;
   std::optional<Encoder> encoder_;
   std::shared_ptr<const ml::TableModel> table_model_;
 

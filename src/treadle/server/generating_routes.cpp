@@ -82,32 +82,6 @@ class GenerationJob : public Job {
   double first_token_ms_ = 0;
 };
 
-std::vector<TokenId> encode_chat(const ServedModel& model, const Prompt& prompt) {
-  return model.tokenizer().encode(prompt, {.add_special = false});
-}
-
-/// One request for each prompt, and for a conversation one parser for each choice.
-std::vector<Request> prepare(const Task& task, const ServedModel& model, std::vector<ReplyParser>& parsers) {
-  const ReplyFormat& format = model.prompter().format();
-  const ReplyOptions reply = model.prompter().reply_options(task);
-  GenerateOptions options = task.options;
-  if (task.conversation) {
-    const Prompt prompt = model.prompter().render(*task.conversation);
-    options.constraint = format.constraint(prompt.text, reply);
-    for (int64_t i = 0; i < task.choices; ++i) parsers.push_back(format.parser(prompt.text, reply));
-    return {{.prompt = encode_chat(model, prompt), .options = options, .starts_text = !task.conversation->continues}};
-  }
-  if (task.schema) options.constraint = format.json_constraint(*task.schema);
-  std::vector<Request> requests;
-  for (const Input& input : task.prompts) {
-    const auto* text = std::get_if<std::string>(&input);
-    requests.push_back({.prompt = text != nullptr ? model.tokenizer().encode(*text) : std::get<1>(input),
-                        .options = options,
-                        .starts_text = text != nullptr && text->empty()});
-  }
-  return requests;
-}
-
 void check(const Request& request, ServedModel& model) {
   const int64_t tokens = std::ssize(request.prompt);
   const int64_t context = model.context();
@@ -139,7 +113,7 @@ void generate(const RouteInput& input, Translation translation) {
 
   std::vector<ReplyParser> parsers;
   std::vector<Request> requests;
-  for (Request& request : prepare(task, model, parsers)) {
+  for (Request& request : model.prompter().prepare(task, parsers)) {
     request.options.adapter = adapter;
     check(request, model);
     answer.prompt_tokens += std::ssize(request.prompt);
@@ -174,7 +148,8 @@ void generate(const RouteInput& input, Translation translation) {
 void count_tokens(const RouteInput& input) {
   const Task task = read_anthropic_message(input.request).task;
   const ServedModel& model = input.model(Skill::generating);
-  input.respond(Json::Object{{"input_tokens", encode_chat(model, model.prompter().render(*task.conversation)).size()}});
+  const Prompt prompt = model.prompter().render(*task.conversation);
+  input.respond(Json::Object{{"input_tokens", model.tokenizer().encode(prompt, {.add_special = false}).size()}});
 }
 
 }  // namespace treadle::server

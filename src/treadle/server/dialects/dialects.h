@@ -3,11 +3,19 @@
 
 #include <memory>
 
+#include "treadle/chat/fields.h"
+#include "treadle/chat/task.h"
 #include "treadle/server/answer.h"
-#include "treadle/server/dialects/fields.h"
-#include "treadle/server/task.h"
 
 namespace treadle::server {
+
+using chat::Conversation;
+using chat::Fields;
+using chat::Function;
+using chat::Input;
+using chat::PastCall;
+using chat::Task;
+using chat::Turn;
 
 enum class Dialect { openai, anthropic, ollama };
 

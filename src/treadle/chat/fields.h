@@ -9,7 +9,7 @@
 
 #include "treadle/base/json.h"
 
-namespace treadle::server {
+namespace treadle::chat {
 
 /// The members of an object in a request, which must outlive it. Null means absent, and errors give the whole path.
 class Fields {
@@ -53,4 +53,4 @@ class Fields {
   std::vector<bool> read_;
 };
 
-}  // namespace treadle::server
+}  // namespace treadle::chat

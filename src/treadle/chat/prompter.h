@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "treadle/server/task.h"
+#include "treadle/chat/task.h"
 #include "treadle/text/reply_format.h"
 
-namespace treadle::server {
+namespace treadle::chat {
 
 /// Turns conversations into one model's prompts. Clients send shapes that many templates refuse or drop, so it first
 /// tries the template on each, and later rewrites only what that template cannot take. Any thread may use it.
@@ -16,7 +16,8 @@ class Prompter {
   Prompter(const TextConfig& text, std::string model);
 
   Prompt render(const Conversation& conversation) const;
-  ReplyOptions reply_options(const Task& task) const;
+  /// One request for each prompt. For a conversation, `parsers` gets one for each choice.
+  std::vector<Request> prepare(const Task& task, std::vector<ReplyParser>& parsers) const;
   const ReplyFormat& format() const { return format_; }
 
  private:
@@ -30,6 +31,7 @@ class Prompter {
     bool effort = false;
   };
 
+  ReplyOptions reply_options(const Task& task) const;
   /// The rendering, or "" where the template refuses.
   std::string try_template(const std::string& variables) const;
   std::vector<Turn> adapt(const Conversation& conversation) const;
@@ -37,9 +39,10 @@ class Prompter {
   Json variables_of(const Conversation& conversation, const std::vector<Turn>& turns) const;
 
   std::string model_;
+  Tokenizer tokenizer_;
   std::optional<ChatTemplate> template_;
   ReplyFormat format_;
   Abilities takes_;
 };
 
-}  // namespace treadle::server
+}  // namespace treadle::chat

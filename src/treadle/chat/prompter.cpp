@@ -1,11 +1,11 @@
-#include "treadle/server/prompter.h"
+#include "treadle/chat/prompter.h"
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "treadle/base/format.h"
 
-namespace treadle::server {
+namespace treadle::chat {
 namespace {
 
 using Object = Json::Object;
@@ -95,7 +95,7 @@ std::optional<int64_t> reasoning_tokens_for(const std::optional<std::string>& ef
 }  // namespace
 
 Prompter::Prompter(const TextConfig& text, std::string model)
-    : model_(std::move(model)), template_(text.chat_template), format_(text) {
+    : model_(std::move(model)), tokenizer_(text.tokenizer.value()), template_(text.chat_template), format_(text) {
   takes_.tools = format_.tool_format() != ToolFormat::none;
   if (!takes_.tools) format_ = ReplyFormat(text, ToolFormat::hermes);
 
@@ -198,7 +198,8 @@ Json Prompter::variables_of(const Conversation& conversation, const std::vector<
 
 Prompt Prompter::render(const Conversation& conversation) const {
   if (!template_) {
-    fail(ErrorKind::unsupported, "{} has no chat template. Send plain text to /v1/completions.", model_);
+    fail(ErrorKind::unsupported,
+         "{} has no chat template. Have it continue plain text, with generate or /v1/completions.", model_);
   }
   std::vector<Turn> turns = adapt(conversation);
   if (conversation.continues) {
@@ -238,4 +239,26 @@ ReplyOptions Prompter::reply_options(const Task& task) const {
   return options;
 }
 
-}  // namespace treadle::server
+std::vector<Request> Prompter::prepare(const Task& task, std::vector<ReplyParser>& parsers) const {
+  const ReplyOptions reply = reply_options(task);
+  GenerateOptions options = task.options;
+  if (task.conversation) {
+    const Prompt prompt = render(*task.conversation);
+    options.constraint = format_.constraint(prompt.text, reply);
+    for (int64_t i = 0; i < task.choices; ++i) parsers.push_back(format_.parser(prompt.text, reply));
+    return {{.prompt = tokenizer_.encode(prompt, {.add_special = false}),
+             .options = options,
+             .starts_text = !task.conversation->continues}};
+  }
+  if (task.schema) options.constraint = format_.json_constraint(*task.schema);
+  std::vector<Request> requests;
+  for (const Input& input : task.prompts) {
+    const auto* text = std::get_if<std::string>(&input);
+    requests.push_back({.prompt = text != nullptr ? tokenizer_.encode(*text) : std::get<1>(input),
+                        .options = options,
+                        .starts_text = text != nullptr && text->empty()});
+  }
+  return requests;
+}
+
+}  // namespace treadle::chat

@@ -1,4 +1,4 @@
-#include "treadle/server/dialects/fields.h"
+#include "treadle/chat/fields.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 
 #include "treadle/base/format.h"
 
-namespace treadle::server {
+namespace treadle::chat {
 namespace {
 
 constexpr std::string_view not_implemented = "is not implemented, and would change the answer. Leave it out.";
@@ -119,4 +119,4 @@ std::vector<std::string> Fields::unread() const {
   return keys;
 }
 
-}  // namespace treadle::server
+}  // namespace treadle::chat

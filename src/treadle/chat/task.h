@@ -1,4 +1,4 @@
-// The one request that every dialect is translated to.
+// The one request that every API, and Python, is translated to.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 #include "treadle/engine/request.h"
 #include "treadle/text/reply.h"
 
-namespace treadle::server {
+namespace treadle::chat {
 
 struct PastCall {
   std::string id;  // may be empty
@@ -62,4 +62,4 @@ struct Task {
   bool streams = false;
 };
 
-}  // namespace treadle::server
+}  // namespace treadle::chat
