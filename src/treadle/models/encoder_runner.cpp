@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 
 namespace treadle {
 namespace {
@@ -38,6 +39,7 @@ size_t EncoderRunner::step_size(std::span<const Segments> texts) const {
 }
 
 std::vector<float> EncoderRunner::run(std::span<const Segments> texts) {
+  check_interrupt();
   size_t table_width = 0;
   for (const Segments& text : texts) table_width = std::max(table_width, pages_for(text.ids.size()));
   std::vector<int32_t> tokens, types, positions, slots, firsts, table;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/hub/partial_file.h"
 #include "treadle/io/weight_file.h"
@@ -177,7 +178,10 @@ void Client::wait_or_fail(const Response& response, int attempt, const std::stri
       max_pause);
   options_.reporter.note(formatted("Fetching {} failed ({}). Trying again in {} s.", subject, describe(response),
                                    std::chrono::duration<double>(pause).count()));
-  std::this_thread::sleep_for(pause);
+  using Clock = std::chrono::steady_clock;
+  for (const auto end = Clock::now() + pause; Clock::now() < end; check_interrupt()) {
+    std::this_thread::sleep_until(std::min(end, Clock::now() + std::chrono::milliseconds(100)));
+  }
 }
 
 void Client::explain(const Response& response, const std::string& subject) const {

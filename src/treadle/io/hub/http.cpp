@@ -1,6 +1,7 @@
 #include "treadle/io/hub/http.h"
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/io/file_names.h"
 
 #ifdef TREADLE_HAS_CURL
@@ -62,6 +63,9 @@ class Transfer {
     curl_easy_setopt(curl_, CURLOPT_HEADERDATA, this);
     curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, &receive<&Transfer::take_body>);
     curl_easy_setopt(curl_, CURLOPT_WRITEDATA, this);
+    curl_easy_setopt(curl_, CURLOPT_XFERINFOFUNCTION, &Transfer::tick);
+    curl_easy_setopt(curl_, CURLOPT_XFERINFODATA, this);
+    curl_easy_setopt(curl_, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, reason.data());
     const CURLcode code = curl_easy_perform(curl_);
     curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, nullptr);
@@ -83,6 +87,18 @@ class Transfer {
     } catch (...) {
       transfer->thrown_ = std::current_exception();
       return 0;
+    }
+  }
+
+  /// libcurl calls it at least once a second, also while nothing arrives.
+  static int tick(void* self, curl_off_t /*due*/, curl_off_t /*received*/, curl_off_t /*to_send*/,
+                  curl_off_t /*sent*/) {
+    try {
+      check_interrupt();
+      return 0;
+    } catch (...) {
+      static_cast<Transfer*>(self)->thrown_ = std::current_exception();
+      return 1;
     }
   }
 
