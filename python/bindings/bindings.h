@@ -13,7 +13,11 @@ namespace treadle::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+void bind_encoder(nb::module_& module);
+void bind_engine(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_long_call(nb::module_& module);
+void bind_tokenizer(nb::module_& module);
+void bind_train(nb::module_& module);
 
 }  // namespace treadle::python

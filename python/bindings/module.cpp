@@ -8,4 +8,8 @@ NB_MODULE(_core, module) {
 
   bind_errors(module);
   bind_long_call(module);
+  bind_tokenizer(module);
+  bind_engine(module);
+  bind_encoder(module);
+  bind_train(module);
 }

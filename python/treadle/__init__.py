@@ -15,6 +15,10 @@ from treadle.errors import (
     NumericError,
     UnsupportedError,
 )
+from treadle.model import Model
+from treadle.results import Logprobs, Piece, Result, Stream, ToolCall
+from treadle.tokenizer import Tokenizer
+from treadle.training import TrainResult, TrainStep, train
 
 __version__: str = _core.version
 __all__ = [
@@ -23,10 +27,20 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidDataError",
     "LimitError",
+    "Logprobs",
+    "Model",
     "NetworkError",
     "NotFoundError",
     "NumericError",
+    "Piece",
+    "Result",
+    "Stream",
+    "Tokenizer",
+    "ToolCall",
+    "TrainResult",
+    "TrainStep",
     "UnsupportedError",
+    "train",
 ]
 
 # Submodules that load on first use, since they import NumPy.

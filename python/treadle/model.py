@@ -1,0 +1,140 @@
+"""Language models and encoders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
+
+from treadle import _core
+from treadle._report import Name, OnNote, Report, print_note
+from treadle.errors import UnsupportedError
+from treadle.options import ChatOptions, GenerateOptions, ModelOptions
+from treadle.results import Result, Stream
+from treadle.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Prompt = str | Sequence[int]
+Messages = str | Sequence[Mapping[str, Any]]
+_Item = TypeVar("_Item")
+
+
+def _listed(items: Iterable[_Item], what: str) -> list[_Item]:
+    if isinstance(items, str | Mapping):
+        raise TypeError(f"{what} must be a list, not a {type(items).__name__}.")
+    return list(items)
+
+
+def _finish(answers: Iterable[Stream]) -> list[Result]:
+    """A traceback may keep the answers alive, so they are closed, or later calls would go on computing them."""
+    with ExitStack() as stack:
+        started = [stack.enter_context(answer) for answer in answers]
+        return [answer.result() for answer in started]
+
+
+class Model:
+    """A .gguf file, a Hugging Face folder or a hub name such as "owner/repo", loaded and ready.
+
+    The options are those of `treadle.options.ModelOptions`. What the command would tell on standard error goes to
+    `on_note`. Threads may share a model, and their requests are then batched together.
+    """
+
+    def __init__(self, name_or_path: Name, *, on_note: OnNote = print_note, **options: Unpack[ModelOptions]) -> None:
+        given, report = dict(model=name_or_path, **options), Report(on_note)
+        self._loaded = (_core.Encoder if _core.is_encoder(given, report) else _core.Engine)(given, report)
+        self._name = str(name_or_path)
+
+    def __repr__(self) -> str:
+        return f"<treadle.Model {self._name} on {self.device}>"
+
+    @property
+    def context(self) -> int:
+        """The most tokens in one sequence."""
+        return self._loaded.context
+
+    @property
+    def device(self) -> str:
+        """Where it computes. It begins with the backend's name."""
+        return self._loaded.device
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """Its tokenizer and chat template."""
+        return Tokenizer._around(self._loaded.tokenizer)
+
+    @property
+    def adapters(self) -> list[str]:
+        """The names among which a request's `adapter` chooses: those of the folders."""
+        return self._engine().adapters
+
+    @property
+    def labels(self) -> list[str]:
+        """What the columns of `classify` stand for."""
+        return self._encoder().labels
+
+    @overload
+    def generate(
+        self, prompt: Prompt, *, stream: Literal[False] = False, **options: Unpack[GenerateOptions]
+    ) -> Result: ...
+    @overload
+    def generate(self, prompt: Prompt, *, stream: Literal[True], **options: Unpack[GenerateOptions]) -> Stream: ...
+    def generate(self, prompt: Prompt, *, stream: bool = False, **options: Unpack[GenerateOptions]) -> Result | Stream:
+        """Continues a text, or a list of token ids, with no chat template. `stream=True` gives an iterator."""
+        answer = self._start(dict(prompt=prompt, **options))
+        return answer if stream else _finish([answer])[0]
+
+    @overload
+    def chat(self, messages: Messages, *, stream: Literal[False] = False, **options: Unpack[ChatOptions]) -> Result: ...
+    @overload
+    def chat(self, messages: Messages, *, stream: Literal[True], **options: Unpack[ChatOptions]) -> Stream: ...
+    def chat(self, messages: Messages, *, stream: bool = False, **options: Unpack[ChatOptions]) -> Result | Stream:
+        """Replies to a question, or to messages as OpenAI's API has them. `stream=True` gives an iterator."""
+        answer = self._start_chat(messages, options)
+        return answer if stream else _finish([answer])[0]
+
+    def generate_batch(self, prompts: Iterable[Prompt], **options: Unpack[GenerateOptions]) -> list[Result]:
+        """`generate` for each prompt, computed together."""
+        return _finish(self._start(dict(prompt=prompt, **options)) for prompt in _listed(prompts, "prompts"))
+
+    def chat_batch(self, conversations: Iterable[Messages], **options: Unpack[ChatOptions]) -> list[Result]:
+        """`chat` for each question or conversation, computed together."""
+        return _finish(self._start_chat(messages, options) for messages in _listed(conversations, "conversations"))
+
+    def embed(self, texts: str | Iterable[str], *, truncate: bool = False) -> NDArray[np.float32]:
+        """A row for each text, or a vector for one. A text longer than the context is an error unless `truncate`."""
+        rows = self._encoder().embed([texts] if isinstance(texts, str) else list(texts), truncate)
+        return rows.reshape(-1) if isinstance(texts, str) else rows
+
+    def classify(self, texts: Iterable[str], *, truncate: bool = False) -> NDArray[np.float32]:
+        """For each text, a row with the logit of each of `labels`."""
+        return self._encoder().classify(_listed(texts, "texts"), truncate)
+
+    def rerank(self, query: str, documents: Iterable[str], *, truncate: bool = False) -> list[float]:
+        """A score for each document, in their order. Higher is more relevant."""
+        return self._encoder().rerank(query, _listed(documents, "documents"), truncate)
+
+    def _engine(self) -> _core.Engine:
+        if not isinstance(self._loaded, _core.Engine):
+            raise UnsupportedError(f"{self._name} is an encoder. It embeds or scores texts, but generates none.")
+        return self._loaded
+
+    def _encoder(self) -> _core.Encoder:
+        if not isinstance(self._loaded, _core.Encoder):
+            raise UnsupportedError(f"{self._name} generates text, and is no encoder. Load one, such as a BERT.")
+        return self._loaded
+
+    def _start(self, request: dict[str, Any]) -> Stream:
+        if describe := getattr(request.get("schema"), "model_json_schema", None):
+            request["schema"] = describe()
+        return Stream(self._engine().start(request))
+
+    def _start_chat(self, messages: Messages, options: ChatOptions) -> Stream:
+        turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else _listed(messages, "messages")
+        tools = [
+            {"function": tool} if isinstance(tool, Mapping) and "function" not in tool else tool
+            for tool in _listed(options.get("tools") or (), "tools")
+        ]
+        return self._start(dict(messages=turns, **options) | {"tools": tools})
