@@ -49,6 +49,8 @@ find_package(OpenSSL COMPONENTS Crypto)
 if(CURL_FOUND AND OpenSSL_FOUND)
   target_link_libraries(treadle::download INTERFACE CURL::libcurl OpenSSL::Crypto)
   target_compile_definitions(treadle::download INTERFACE TREADLE_HAS_CURL)
+elseif(SKBUILD)  # pip would show no warning
+  message(FATAL_ERROR "Downloads need libcurl and OpenSSL. Install them with: apt-get install libcurl4-openssl-dev libssl-dev")
 endif()
 
 treadle_dependency(line_editing)

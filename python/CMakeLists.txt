@@ -43,6 +43,8 @@ foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/treadle/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 
+include(install.cmake)
+
 add_custom_target(treadle_stubs
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
           ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/scripts/stubs.py ${CMAKE_CURRENT_SOURCE_DIR}/treadle/_core.pyi

@@ -14,7 +14,7 @@ lint_packages=(clang-format-19 git python3-venv shellcheck)
 python_tools=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
 # shellcheck disable=SC2034  # what builds and tests the Python package
 python_packages=(
-  nanobind==3.1.0 numpy==2.4.6 pandas==3.1.2 pytest==9.2.0 scikit-build-core==1.2.1 scikit-learn==1.9.1
+  nanobind==3.1.0 numpy==2.4.6 pandas==3.1.2 patchelf==0.19.3.0 pytest==9.2.0 scikit-build-core==1.2.1 scikit-learn==1.9.1
 )
 python_clients=(anthropic==2.25.0 jsonschema==4.26.0 ollama==0.6.5 openai==3.76.1)
 

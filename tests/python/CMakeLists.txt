@@ -19,3 +19,9 @@ foreach(example IN LISTS examples)
   add_test(NAME example_python_${stem} COMMAND ${python} -B ${example})
   set_tests_properties(example_python_${stem} PROPERTIES LABELS integration ENVIRONMENT "${environment}")
 endforeach()
+
+# Each `cmake --install` writes its manifest into the build folder.
+set_tests_properties(python_wheel PROPERTIES RESOURCE_LOCK install)
+set_tests_properties(example_python_generate PROPERTIES PASS_REGULAR_EXPRESSION "Rayleigh scattering")
+set_tests_properties(example_python_structured_output PROPERTIES PASS_REGULAR_EXPRESSION "{'capital': 'Paris', 'continent': '[A-Za-z]+'}")
+set_tests_properties(example_python_fine_tune PROPERTIES PASS_REGULAR_EXPRESSION "after: TICKET: ")

@@ -1,0 +1,48 @@
+# Runs while a wheel is packed. It copies libcurl, OpenSSL and what they link into PACKAGE/lib, with their licences.
+# The copies get names of their own, or Python's `ssl` could be handed ours, and we the system's.
+
+function(patch)
+  find_program(PATCHELF patchelf)
+  if(NOT PATCHELF)
+    message(FATAL_ERROR "patchelf is missing. Install it with: pip install patchelf")
+  endif()
+  execute_process(COMMAND ${PATCHELF} ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+function(carry_licence library folder)
+  cmake_path(GET library FILENAME name)
+  execute_process(COMMAND dpkg-query --search */${name} OUTPUT_VARIABLE owner ERROR_QUIET)
+  if(owner MATCHES "^([a-z0-9.+-]+):")
+    set(notice /usr/share/doc/${CMAKE_MATCH_1}/copyright)
+    if(EXISTS ${notice})
+      file(MAKE_DIRECTORY ${folder})
+      file(COPY_FILE ${notice} ${folder}/${CMAKE_MATCH_1})
+    endif()
+  endif()
+endfunction()
+
+function(carry_libraries package module)
+  # Every system has the C and C++ runtimes. The plug-in is left alone: it must use the Open MPI that starts it.
+  file(GET_RUNTIME_DEPENDENCIES MODULES ${package}/${module} EXECUTABLES ${package}/bin/treadle
+       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|resolv|rt|stdc\\+\\+)\\.so"
+       RESOLVED_DEPENDENCIES_VAR libraries)
+  file(MAKE_DIRECTORY ${package}/lib)
+  set(renames)
+  set(copies)
+  foreach(library IN LISTS libraries)
+    cmake_path(GET library FILENAME name)
+    string(REGEX REPLACE "^lib" "libtreadle-" copy ${name})
+    file(COPY_FILE ${library} ${package}/lib/${copy})
+    carry_licence(${library} ${package}/lib/licenses)
+    list(APPEND renames --replace-needed ${name} ${copy})
+    list(APPEND copies ${copy})
+  endforeach()
+  foreach(copy IN LISTS copies)
+    patch(${renames} ${package}/lib/${copy})
+    patch(--set-soname ${copy} ${package}/lib/${copy})
+    patch(--set-rpath $ORIGIN ${package}/lib/${copy})
+  endforeach()
+  patch(${renames} ${package}/${module} ${package}/bin/treadle)
+  patch(--set-rpath $ORIGIN/lib:$ORIGIN/bin ${package}/${module})
+  patch(--set-rpath $ORIGIN/../lib ${package}/bin/treadle)
+endfunction()
