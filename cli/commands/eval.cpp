@@ -12,13 +12,25 @@
 namespace treadle::cli {
 namespace {
 
+/// "12.3456 ± 0.7890"
+std::string with_error(double value, std::optional<double> error, int decimals, double factor = 1,
+                       std::string_view unit = "") {
+  const auto text = [&](double x) { return formatted("{:.{}f}{}", factor * x, decimals, unit); };
+  return error ? text(value) + " ± " + text(*error) : text(value);
+}
+
+Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
 void print_evaluation(const Evaluation& evaluation, const std::vector<Window>& windows) {
   std::vector<std::vector<std::string>> rows;
-  if (evaluation.scored_tokens > 0) rows.push_back({"perplexity", formatted("{:.4f}", evaluation.perplexity)});
+  if (evaluation.scored_tokens > 0)
+    rows.push_back({"perplexity", with_error(evaluation.perplexity, evaluation.perplexity_error, 4)});
   if (const std::optional<Agreement>& agreement = evaluation.agreement) {
-    rows.push_back({"reference perplexity", formatted("{:.4f}", agreement->reference_perplexity)});
-    rows.push_back({"KL divergence", formatted("{:.6f}", agreement->kl_divergence)});
-    rows.push_back({"top-1 agreement", formatted("{:.2f}%", 100 * agreement->top1_agreement)});
+    rows.push_back({"reference perplexity",
+                    with_error(agreement->reference_perplexity, agreement->reference_perplexity_error, 4)});
+    rows.push_back({"KL divergence", with_error(agreement->kl_divergence, agreement->kl_divergence_error, 6)});
+    rows.push_back(
+        {"top-1 agreement", with_error(agreement->top1_agreement, agreement->top1_agreement_error, 2, 100, "%")});
   }
   rows.push_back({"scored tokens", with_commas(evaluation.scored_tokens)});
   rows.push_back({"windows", formatted("{} of at most {} tokens", windows.size(), windows.front().size())});
@@ -29,10 +41,14 @@ Json evaluation_json(const Evaluation& evaluation, const std::vector<Window>& wi
   Json result = Json::Object{{"perplexity", evaluation.perplexity},       {"positions", evaluation.positions},
                              {"scored_tokens", evaluation.scored_tokens}, {"windows", windows.size()},
                              {"window_tokens", windows.front().size()},   {"device", model.backend->description()}};
+  result.set("perplexity_error", or_null(evaluation.perplexity_error));
   if (const std::optional<Agreement>& agreement = evaluation.agreement) {
     result.set("reference_perplexity", agreement->reference_perplexity);
+    result.set("reference_perplexity_error", or_null(agreement->reference_perplexity_error));
     result.set("kl_divergence", agreement->kl_divergence);
+    result.set("kl_divergence_error", or_null(agreement->kl_divergence_error));
     result.set("top1_agreement", agreement->top1_agreement);
+    result.set("top1_agreement_error", or_null(agreement->top1_agreement_error));
   }
   return result;
 }

@@ -126,6 +126,8 @@ class Eval(TreadleTest):
         self.assertEqual((len(rows), len(rows[0])), (len(ids), 320))
         surprises = [math.log(sum(map(math.exp, row))) - row[id] for row, id in zip(rows[:-1], ids[1:], strict=True)]
         self.assertAlmostEqual(result["perplexity"], math.exp(statistics.mean(surprises)), places=6)
+        error = result["perplexity"] * statistics.stdev(surprises) / math.sqrt(len(surprises))
+        self.assertAlmostEqual(result["perplexity_error"], error, places=5)
 
     def test_the_logits_of_a_single_token_can_be_saved(self):
         self.assertIsNone(self.json("eval", CHAT, "--token-ids", 5, "--save-logits", self.folder / "1")["perplexity"])

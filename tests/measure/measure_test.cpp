@@ -66,6 +66,11 @@ TEST(Scores, FollowTheirDefinitions) {
   EXPECT_NEAR(scores.agreement()->reference_perplexity, std::sqrt(4.0 * 8), 1e-6);
   EXPECT_NEAR(scores.agreement()->kl_divergence, (0.25 * std::log(0.5) + 0.5 * std::log(2.0)) / 2, 1e-6);
   EXPECT_EQ(scores.agreement()->top1_agreement, 0.5);
+  // The standard error of two values is half their distance.
+  EXPECT_NEAR(*scores.perplexity_error(), 4 * std::log(8.0 / 2) / 2, 1e-6);
+  EXPECT_NEAR(*scores.agreement()->reference_perplexity_error, std::sqrt(32.0) * std::log(8.0 / 4) / 2, 1e-6);
+  EXPECT_NEAR(*scores.agreement()->kl_divergence_error, 0.25 * std::log(2.0) / 2, 1e-6);
+  EXPECT_NEAR(*scores.agreement()->top1_agreement_error, 0.5, 1e-12);
 }
 
 TEST(Scores, OfEqualLogitsAreTheVocabularyAtAnyHeight) {
@@ -76,6 +81,7 @@ TEST(Scores, OfEqualLogitsAreTheVocabularyAtAnyHeight) {
     scores.add(logits, 0);
     ASSERT_NEAR(scores.perplexity(), static_cast<double>(logits.size()), 1e-6);
     ASSERT_FALSE(scores.agreement());
+    ASSERT_FALSE(scores.perplexity_error());
   }
 }
 

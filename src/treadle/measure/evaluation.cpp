@@ -111,7 +111,8 @@ Evaluation evaluate(const LoadedModel& model, std::span<const Window> windows, c
   return {.perplexity = scores.perplexity(),
           .positions = positions,
           .scored_tokens = scores.positions(),
-          .agreement = scores.agreement()};
+          .agreement = scores.agreement(),
+          .perplexity_error = scores.perplexity_error()};
 }
 
 }  // namespace treadle

@@ -29,7 +29,8 @@ struct Evaluation {
   double perplexity = 0;
   int64_t positions = 0;
   int64_t scored_tokens = 0;
-  std::optional<Agreement> agreement;  // over the scored positions
+  std::optional<Agreement> agreement;      // over the scored positions
+  std::optional<double> perplexity_error;  // standard; nothing for fewer than two scored tokens
 };
 
 /// Scores how well a model predicts each window's tokens. It holds the logits of one engine step at a time.

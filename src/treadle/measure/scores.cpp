@@ -33,6 +33,23 @@ class Distribution {
 
 }  // namespace
 
+void Scores::Mean::add(double x) {
+  const double distance = x - value;
+  sum += x;
+  value = sum / static_cast<double>(++count);
+  squares += distance * (x - value);
+}
+
+std::optional<double> Scores::Mean::error() const {
+  if (count < 2) return std::nullopt;
+  return std::sqrt(squares / static_cast<double>(count - 1) / static_cast<double>(count));
+}
+
+std::optional<double> Scores::Mean::error_of_exponential() const {
+  const std::optional<double> own = error();
+  return own ? std::optional(std::exp(value) * *own) : std::nullopt;
+}
+
 void Scores::add(std::span<const float> logits, TokenId next, std::span<const float> reference) {
   if (next < 0 || next >= std::ssize(logits)) {
     fail(ErrorKind::invalid_argument, "Token id {} is outside the vocabulary of {}.", next, logits.size());
@@ -42,28 +59,30 @@ void Scores::add(std::span<const float> logits, TokenId next, std::span<const fl
          reference.size());
   }
   const Distribution model(logits);
-  surprise_ -= model.log_probability(next);
-  ++positions_;
+  surprise_.add(-model.log_probability(next));
   if (reference.empty()) return;
 
   const Distribution expected(reference);
+  double divergence = 0;
   for (size_t token = 0; token < logits.size(); ++token) {
     const double log_expected = expected.log_probability(token);
-    divergence_ += std::exp(log_expected) * (log_expected - model.log_probability(token));
+    divergence += std::exp(log_expected) * (log_expected - model.log_probability(token));
   }
-  reference_surprise_ -= expected.log_probability(next);
-  same_first_ += model.most_likely() == expected.most_likely() ? 1 : 0;
-  compared_ = true;
+  divergence_.add(divergence);
+  reference_surprise_.add(-expected.log_probability(next));
+  same_first_.add(model.most_likely() == expected.most_likely() ? 1 : 0);
 }
 
-double Scores::perplexity() const { return std::exp(surprise_ / static_cast<double>(positions_)); }
+double Scores::perplexity() const { return positions() > 0 ? std::exp(surprise_.value) : NAN; }
 
 std::optional<Agreement> Scores::agreement() const {
-  if (!compared_) return std::nullopt;
-  const auto count = static_cast<double>(positions_);
-  return Agreement{.kl_divergence = std::max(0.0, divergence_ / count),  // rounding can leave it just below 0
-                   .top1_agreement = static_cast<double>(same_first_) / count,
-                   .reference_perplexity = std::exp(reference_surprise_ / count)};
+  if (divergence_.count == 0) return std::nullopt;
+  return Agreement{.kl_divergence = std::max(0.0, divergence_.value),  // rounding can leave it just below 0
+                   .top1_agreement = same_first_.value,
+                   .reference_perplexity = std::exp(reference_surprise_.value),
+                   .kl_divergence_error = divergence_.error(),
+                   .top1_agreement_error = same_first_.error(),
+                   .reference_perplexity_error = reference_surprise_.error_of_exponential()};
 }
 
 }  // namespace treadle
