@@ -9,7 +9,7 @@ using Factory = bool(const Node&, Kernel&);
 Factory unary_kernel, binary_kernel, where_kernel, copy_kernel, concatenate_kernel, matmul_kernel;
 Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel;
-Factory sum_by_index_kernel, accumulate_kernel;
+Factory sum_by_index_kernel, accumulate_kernel, hessian_update_kernel;
 Factory activation_kernel, norm_kernel, embedding_kernel, projection_kernel, rope_kernel;
 Factory low_rank_kernel;
 Factory read_cache_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
@@ -80,6 +80,7 @@ void register_built_in_kernels() {
   register_kernel("put_along", put_along_kernel);
   register_kernel("sum_by_index", sum_by_index_kernel);
   register_kernel("accumulate", accumulate_kernel);
+  register_kernel("hessian_update", hessian_update_kernel);
   register_numerics_kernels();
 
   register_kernel("activation", activation_kernel);
