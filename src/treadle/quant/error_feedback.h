@@ -5,26 +5,37 @@
 #include <span>
 #include <vector>
 
-#include "treadle/base/thread_pool.h"
 #include "treadle/quant/dtype.h"
+#include "treadle/quant/hessian_factors.h"
 
 namespace treadle::quant {
 
-/// Quantizes the matrices that multiply one input, so that their products change least.
+/// Quantizes the matrices that multiply one input, so that their products change least. The columns with the largest
+/// inputs go first, while most others can still help them, but each run of 256 stays together to share its scales.
 class ErrorFeedback {
  public:
-  /// `hessian` is [width, width]: the sum or the mean of x xᵀ over inputs x. `damping` times the mean of its diagonal
-  /// is added to the diagonal. If it is all zeros, the columns count alike and nothing is fed back.
+  /// `hessian` is [width, width]: the sum or the mean of x xᵀ over inputs x. Only its lower triangle counts. `damping`
+  /// times the mean of its diagonal is added to the diagonal. If it is all zeros, the columns count alike and nothing
+  /// is fed back.
   ErrorFeedback(std::span<const float> hessian, int64_t width, ThreadPool& threads, double damping = 0.01);
 
-  /// `values` is whole rows. The bytes do not depend on the threads. The floats and q8_0 round as `quant::encode` does.
+  /// What a squared rounding error in each column costs once the later ones have made up for it, in the Hessian's unit.
+  const std::vector<float>& importance() const { return importance_; }
+
+  /// From now on, it is for matrices whose columns were multiplied by these positive scales, and inputs divided by
+  /// them.
+  void scale_columns(std::span<const float> scales);
+
+  /// `values` is whole rows. The bytes do not depend on the threads. The floats round as `quant::encode` does.
   void encode(DType dtype, std::span<const float> values, std::byte* bytes, ThreadPool& threads) const;
 
  private:
-  // With errors e, the loss is the sum over columns j of importance_[j] * (e[j] + Σ feedback(j, i) * e[i])², i < j.
+  class Rows;
+
   int64_t width_;
-  std::vector<float> importance_;
-  std::vector<float> feedback_;  // the rows of a triangle: row j starts at j * (j - 1) / 2
+  std::vector<int64_t> order_;             // the column at each turn
+  std::vector<float> importance_;          // by column
+  std::vector<std::vector<Strip>> bands_;  // as in HessianFactors, by turn
 };
 
 }  // namespace treadle::quant

@@ -115,6 +115,10 @@ void pack(const BlockFormat& format, const UnpackedBlock& block, std::byte* byte
     case DType::q4_1:
     case DType::q5_0:
     case DType::q5_1: return pack_small(format, block, out);
+    case DType::q8_0:
+      store(block.scale_factor, out);
+      for (int i = 0; i < format.values; ++i) out[2 + i] = block.codes[i] ^ 0x80;
+      return;
     case DType::q4_k:
     case DType::q5_k: return pack_affine_super(format, block, out);
     case DType::q6_k: return pack_six_bits(block, out);
