@@ -26,6 +26,7 @@ treadle_layer(engine USES nn text)
 treadle_layer(chat USES engine)
 treadle_layer(measure USES engine models)
 treadle_layer(train USES optim models)
+treadle_layer(compress USES train)
 treadle_layer(ml USES io sci backends/cpu)
 treadle_layer(server USES chat models ml)
 
@@ -36,7 +37,7 @@ treadle_finish_cuda()
 
 add_library(treadle INTERFACE)
 add_library(treadle::treadle ALIAS treadle)
-target_link_libraries(treadle INTERFACE treadle_chat treadle_measure treadle_ml treadle_train)
+target_link_libraries(treadle INTERFACE treadle_chat treadle_compress treadle_measure treadle_ml treadle_train)
 
 add_subdirectory(cli)
 add_subdirectory(plugins)

@@ -1,10 +1,9 @@
-#include "treadle/models/convert.h"
-
 #include "command.h"
 #include "console.h"
 #include "signals.h"
 #include "treadle/base/format.h"
 #include "treadle/base/thread_pool.h"
+#include "treadle/compress/compress.h"
 #include "treadle/measure/merge.h"
 
 namespace treadle::cli {
@@ -26,6 +25,11 @@ class Convert : public Command {
     formats.insert(formats.begin(), {"f32", "f16", "bf16"});
     flags.choice("--quantize", format_, formats,
                  "The format of the matrices (default: as they are, and f16 where an adapter is merged)");
+    flags.path("--calibration", calibration_, "Text, or chats as for train: round so that its results change least");
+    flags.integer(
+        "--calibration-tokens", calibration_tokens_, {1},
+        formatted("The most tokens to take from that file (default: {})", CompressOptions().calibration_tokens));
+    flags.size("--target-size", target_size_, "In place of --quantize: choose each matrix's format to fit this");
     flags.toggle("--ollama", ollama_, "Also write a Modelfile beside the .gguf file, for `ollama create`");
     flags.toggle("--replace", replace_, "Write over the model that the folder holds");
     flags.integer("--threads", threads_, {1, ThreadPool::max_workers}, "Default: one for each processor");
@@ -33,6 +37,7 @@ class Convert : public Command {
   }
 
   void run() override {
+    if (calibration_tokens_ && calibration_.empty()) throw UsageError("--calibration-tokens needs --calibration.");
     const ConvertResult written = convert_until_interrupted();
     const double bits = 8.0 * static_cast<double>(written.bytes) / static_cast<double>(written.weights);
     const int64_t bytes = written.bytes + written.header_bytes;
@@ -67,13 +72,16 @@ class Convert : public Command {
     };
     std::optional<quant::Mix> format = quant::find_mix(format_);
     if (!format) format = find_dtype(format_);
-    return convert_model(name_, output_,
-                         {.adapter = adapter_,
-                          .format = format,
-                          .ollama = ollama_,
-                          .replace = replace_,
-                          .threads = threads_,
-                          .reporter = {console.on_note, on_progress}});
+    return compress_model(name_, output_,
+                          {.convert = {.adapter = adapter_,
+                                       .format = format,
+                                       .ollama = ollama_,
+                                       .replace = replace_,
+                                       .threads = threads_,
+                                       .reporter = {console.on_note, on_progress}},
+                           .calibration = calibration_,
+                           .calibration_tokens = calibration_tokens_.value_or(CompressOptions().calibration_tokens),
+                           .target_size = target_size_});
   }
 
   std::optional<MergeDivergence> measure() const {
@@ -91,6 +99,9 @@ class Convert : public Command {
   std::string output_;
   std::string adapter_;
   std::string format_;
+  std::string calibration_;
+  std::optional<int64_t> calibration_tokens_;
+  uint64_t target_size_ = 0;
   int threads_ = 0;
   bool ollama_ = false;
   bool replace_ = false;

@@ -117,14 +117,18 @@ GgufPlan plan_gguf(const Source& source, const Reporter& reporter) {
 
 ConvertResult write_gguf_file(const Source& source, const fs::path& path, const ConvertOptions& options) {
   GgufPlan plan = plan_gguf(source, options.reporter);
-  if (options.format) choose_formats(plan.tensors, source.model.checkpoint, *options.format, options.reporter);
+  if (options.revise) {
+    options.revise(plan, source.model, source.pool);
+  } else if (options.format) {
+    choose_formats(plan.tensors, source.model.checkpoint, *options.format, options.reporter);
+  }
   ConvertResult result;
   for (const SourceTensor& tensor : plan.tensors) {
     result.weights += element_count(tensor.shape);
     result.weights_in[tensor.dtype] += element_count(tensor.shape);
     result.bytes += byte_size(tensor.dtype, element_count(tensor.shape));
   }
-  if (options.format || source.location.folder || !source.terms.empty()) {
+  if (options.format || options.revise || source.location.folder || !source.terms.empty()) {
     const DType commonest =
         std::ranges::max_element(result.weights_in, {}, [](const auto& in) { return in.second; })->first;
     state_format(plan.metadata, options.format.value_or(commonest));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,10 @@
 #include "treadle/quant/mix.h"
 
 namespace treadle {
+
+struct GgufPlan;
+struct OpenedModel;
+class ThreadPool;
 
 struct ConvertOptions {
   std::string adapter;  // a folder in PEFT's layout, which is merged into the weights
@@ -21,6 +26,9 @@ struct ConvertOptions {
   bool replace = false;  // lets it write over the model that a folder holds
   int threads = 0;       // 0 is one for each processor
   Reporter reporter;
+  /// For a GGUF file, it is called in place of giving the tensors `format`. It may set their formats, their order and
+  /// what they read: values, or bytes in their own format. `compress_model` is built on it.
+  std::function<void(GgufPlan& plan, const OpenedModel& model, ThreadPool& pool)> revise;
 };
 
 struct ConvertResult {

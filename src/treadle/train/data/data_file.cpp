@@ -38,7 +38,8 @@ DataFile::DataFile(const std::filesystem::path& path) : name_(path.string()) {
     mapping_.reset();
   }
   if (text_.starts_with("\xEF\xBB\xBF")) text_.remove_prefix(3);
-  if (after_space(text_).empty()) fail(ErrorKind::invalid_data, "{} is empty: there is nothing to train on.", name_);
+  if (after_space(text_).empty())
+    fail(ErrorKind::invalid_data, "{} is empty. It needs text, or records in JSON Lines.", name_);
   if (text_.substr(0, 1024).find('\0') != std::string_view::npos) {
     fail(ErrorKind::invalid_data, "{} is not text. Save it as plain text or JSON Lines, uncompressed and in UTF-8.",
          name_);

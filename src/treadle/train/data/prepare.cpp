@@ -165,7 +165,7 @@ class Preparation {
   }
 
   [[noreturn]] void refuse() const {
-    std::string message = formatted("{} has {} bad {}{}, so nothing was trained.{}", file_.name(), with_commas(faults_),
+    std::string message = formatted("{} has {} bad {}{}, so none of it was used.{}", file_.name(), with_commas(faults_),
                                     file_.is_plain_text() ? "passage" : "record", faults_ == 1 ? "" : "s", listed_);
     if (faults_ > most_listed) message += formatted("\n... and {} more.", with_commas(faults_ - most_listed));
     if (overlong_ > 0 && options_.overlong == Overlong::refuse) {
