@@ -30,7 +30,12 @@ bool has_layer(const Checkpoint& checkpoint, std::string_view stack, int64_t lay
 
 int64_t heads_for_kv_head(const ModelConfig& config) {
   if (!config.has("num_attention_heads") || !config.has("num_key_value_heads")) return 1;
-  return config.integer("num_attention_heads") / std::max<int64_t>(1, config.integer("num_key_value_heads"));
+  // Where each layer has its own, the first stands for all.
+  const auto first = [&](std::string_view key) {
+    const Json& value = config.fields().at(key);
+    return value.is_array() && !value.array().empty() ? value.array()[0].integer(key) : config.integer(key);
+  };
+  return first("num_attention_heads") / std::max<int64_t>(1, first("num_key_value_heads"));
 }
 
 }  // namespace
