@@ -11,6 +11,7 @@
 #include "treadle/base/progress.h"
 #include "treadle/base/trace.h"
 #include "treadle/chat/assistant.h"
+#include "treadle/compress/compress.h"
 #include "treadle/core/autograd.h"
 #include "treadle/core/backend.h"
 #include "treadle/core/op.h"
