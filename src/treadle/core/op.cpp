@@ -66,6 +66,19 @@ void require_writable(const Node& node) {
   fail(ErrorKind::unsupported, "{}: the {} backend has no kernel for {}.", node.op->name, backend.name(), inputs);
 }
 
+/// The system lends the host any amount of memory, and ends the process that then uses too much of it.
+void require_memory(const Step& step, const Backend& backend) {
+  constexpr uint64_t worth_asking = 256 << 20;
+  uint64_t bytes = 0;
+  for (const Tensor& output : step.node.outputs) bytes += output.storage()->size;
+  for (const Tensor& workspace : step.kernel->workspaces) bytes += workspace.storage()->size;
+  if (bytes < worth_asking || backend.name() != "cpu" || step.node.outputs.empty()) return;
+  if (const uint64_t free = backend.free_memory(); bytes > free) {
+    fail(ErrorKind::limit, "{}: the result, {}, needs {} of memory, but {} are free. Work on smaller parts.",
+         step.node.op->name, to_string(step.node.outputs[0]), readable_bytes(bytes), readable_bytes(free));
+  }
+}
+
 void run_now(Step step, Backend& backend) {
   for (const Tensor& input : step.node.inputs) {
     if (input.defined() && !input.storage()->buffer) {
@@ -73,6 +86,7 @@ void run_now(Step step, Backend& backend) {
            to_string(input));
     }
   }
+  require_memory(step, backend);
   for (const auto* tensors : {&step.node.outputs, &step.kernel->workspaces}) {
     for (const Tensor& tensor : *tensors) tensor.storage()->buffer = backend.allocate(tensor.storage()->size);
   }
