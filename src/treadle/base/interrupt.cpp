@@ -17,4 +17,6 @@ void check_interrupt() {
   if (current_check != nullptr) current_check();
 }
 
+bool is_interruptible() { return current_check != nullptr; }
+
 }  // namespace treadle

@@ -18,5 +18,7 @@ class InterruptCheck {
 
 /// A long loop calls this where an exception would do no harm.
 void check_interrupt();
+/// Whether that call could throw on this thread.
+bool is_interruptible();
 
 }  // namespace treadle

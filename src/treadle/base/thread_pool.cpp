@@ -2,8 +2,10 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <set>
 #include <system_error>
 
@@ -47,6 +49,22 @@ class Rosters {
   std::mutex mutex_;
   std::set<Roster*> rosters_;
 };
+
+thread_local const std::atomic<bool>* job_failed = nullptr;
+
+void check_job() {
+  if (*job_failed) throw std::exception();  // nobody sees it, since the first failure is the one that is rethrown
+}
+
+/// Sleeps for a fiftieth of what it has waited, so it is late by no more than that.
+void wait_interruptibly(const std::atomic<int64_t>& unfinished, const std::atomic<bool>& failed) {
+  using namespace std::chrono;
+  for (const auto start = steady_clock::now(); unfinished > 0 && !failed; std::this_thread::yield()) {
+    check_interrupt();
+    const nanoseconds waited = steady_clock::now() - start;
+    if (waited > 2ms) std::this_thread::sleep_for(std::min<nanoseconds>(waited / 50, 20ms));
+  }
+}
 
 }  // namespace
 
@@ -107,17 +125,26 @@ void ThreadPool::run(const std::function<void(int)>& job) {
 
 void ThreadPool::for_each(int64_t count, const std::function<void(int64_t)>& work) {
   std::atomic<int64_t> next = 0;
-  std::once_flag failed;
+  std::atomic<int64_t> unfinished = count;
+  std::atomic<bool> failed = false;
   std::exception_ptr error;
-  run([&](int /*worker*/) {
+  const bool interruptible = is_interruptible();
+  run([&](int worker) {
+    std::optional<InterruptCheck> follows;  // so that a long item stops with the caller
+    if (interruptible && worker > 0) {
+      job_failed = &failed;
+      follows.emplace(check_job);
+    }
     try {
       for (int64_t item = next++; item < count; item = next++) {
         check_interrupt();
         work(item);
+        if (interruptible) --unfinished;
       }
+      if (interruptible && worker == 0) wait_interruptibly(unfinished, failed);
     } catch (...) {
       next = count;
-      std::call_once(failed, [&] { error = std::current_exception(); });
+      if (!failed.exchange(true)) error = std::current_exception();
     }
   });
   if (error) std::rethrow_exception(error);

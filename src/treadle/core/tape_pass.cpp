@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/core/tape.h"
 
 namespace treadle::tape {
@@ -84,6 +85,7 @@ class Walk {
 
   void run() {
     for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
+      check_interrupt();
       apply(*visit);
       Entry& entry = *visit->entry;
       if (!pass_.keep_tape && !entry.is_view) entry.rule = nullptr;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/sci/dense.h"
 #include "treadle/sci/ending.h"
 
@@ -211,6 +212,7 @@ class Descent {
     Columns history;
     double last_change = 0;
     for (int count = 0; count < most_sweeps_in_round && sweeps_ < options_.max_iterations; ++count) {
+      check_interrupt();
       if (history.size() > extrapolated_sweeps) extrapolate(std::exchange(history, {}));
       const Changes changes = sweep();
       // The survey measures the next sweep's changes anyway, so it is enough that their trend is within the precision.
