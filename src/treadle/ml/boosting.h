@@ -23,7 +23,7 @@ struct BoostingOptions {
   double validation_fraction = 0.1;  // of the rows, held out to decide when to stop
   int patience = 10;                 // iterations within which their loss must fall by `tolerance`
   double tolerance = 1e-7;
-  ClassWeight class_weight = ClassWeight::none;
+  ClassWeight class_weight = ClassWeightRule::none;
   uint64_t seed = 0;
 };
 

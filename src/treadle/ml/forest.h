@@ -21,10 +21,11 @@ struct TreeOptions {
   std::optional<int> max_depth;
   int min_samples_split = 2;
   int min_samples_leaf = 1;
+  double min_weight_fraction_leaf = 0;
   std::optional<Portion> max_features;  // tried at each node; all, or their square root in a forest that classifies
   std::optional<int> max_leaf_nodes;    // the best splits are taken first
   double min_impurity_decrease = 0;
-  ClassWeight class_weight = ClassWeight::none;
+  ClassWeight class_weight = ClassWeightRule::none;
   uint64_t seed = 0;  // also decides between equally good splits
 };
 

@@ -27,6 +27,7 @@ void make_largest_positive(std::span<double> vector) {
 bool parse_components(std::string_view text, std::optional<double>& components) {
   const std::optional<double> number = parse_number(text);
   if (number ? *number <= 0 || (*number > 1 && *number != std::floor(*number)) : text != "none") return false;
+  if (number == 1 && text != "1") return false;  // "1.0" could mean all of the variance
   components = number;
   return true;
 }

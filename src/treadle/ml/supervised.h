@@ -1,6 +1,8 @@
 // For methods that can both classify and regress.
 #pragma once
 
+#include <variant>
+
 #include <vector>
 
 #include "treadle/ml/estimator.h"
@@ -18,10 +20,15 @@ class ForTask final : public Method {
 Task supervised(Task task);
 
 /// With `balanced`, each class weighs the same in all.
-enum class ClassWeight { none, balanced };
+enum class ClassWeightRule { none, balanced };
+/// A rule, or the weight of a row of each class, in the order of `classes()`.
+using ClassWeight = std::variant<ClassWeightRule, std::vector<double>>;
 
-/// [classes]: the weight of a row of each class. Their mean over the rows is 1.
-std::vector<double> class_weights(ClassWeight rule, const std::vector<int32_t>& labels, size_t classes);
+/// `class_weight`
+void add_class_weight(OptionList& list, ClassWeight& field);
+
+/// [classes]: the weight of a row of each class. By a rule, their mean over the rows is 1.
+std::vector<double> class_weights(const ClassWeight& weighting, const std::vector<int32_t>& labels, size_t classes);
 
 /// An option of scikit-learn's of which only the value `word` is implemented.
 void add_fixed_option(OptionList& list, std::string name, const std::string& word);

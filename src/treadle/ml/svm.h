@@ -20,7 +20,7 @@ struct SvmOptions {
   double tolerance = 1e-3;
   bool shrinking = true;
   double cache_megabytes = 200;
-  ClassWeight class_weight = ClassWeight::none;
+  ClassWeight class_weight = ClassWeightRule::none;
   int64_t max_iterations = -1;  // for each machine; -1 allows 10 million, or 100 for each row if that is more
 };
 
@@ -38,6 +38,10 @@ class SupportVectorMachine : public Estimator {
   /// f64 [rows, machines]. The pairs of classes run (0, 1), (0, 2), ..., (1, 2), ..., and a positive value speaks for
   /// the later class.
   Tensor decision_function(const Tensor& x) const;
+  /// f64 [rows, classes]: each class's votes, plus less than a third of one for the sum of its decisions.
+  Tensor class_scores(const Tensor& x) const;
+  /// [machines]: how many steps each took. Empty if its file does not say.
+  const std::vector<int64_t>& steps() const { return steps_; }
 
  private:
   std::unique_ptr<Estimator> unfitted_copy() const override {
@@ -52,6 +56,7 @@ class SupportVectorMachine : public Estimator {
   Task task_;
   Options options_;
   std::shared_ptr<const KernelMachines> machines_;
+  std::vector<int64_t> steps_;
 };
 
 using SVC = ForTask<SupportVectorMachine, Task::classify>;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/ml/boosting/leafwise.h"
 #include "treadle/ml/state.h"
 #include "treadle/ml/statistics.h"
@@ -75,7 +76,7 @@ void GradientBoosting::bind_options(OptionList& list) {
   list.add("validation_fraction", options_.validation_fraction, {.low = 0, .high = 0.99, .above_low = true});
   list.add("n_iter_no_change", options_.patience, Range::at_least(1));
   list.add("tol", options_.tolerance, Range::at_least(0));
-  if (task_ == Task::classify) list.add("class_weight", options_.class_weight, {"none", "balanced"});
+  if (task_ == Task::classify) add_class_weight(list, options_.class_weight);
   list.add_seed(options_.seed);
 }
 
@@ -108,6 +109,7 @@ void GradientBoosting::learn(const Examples& examples, ThreadPool& pool) {
   ensemble_ = {.importances = std::vector<double>(features())};
   std::vector<double> losses;
   for (int iteration = 0; iteration < options_.max_iterations; ++iteration) {
+    check_interrupt();
     if (stops_early) losses.push_back(held_scores.mean_loss(pool));
     if (has_stalled(losses, options_)) break;
     const GradientUnits units = scores.update_gradients(pool);

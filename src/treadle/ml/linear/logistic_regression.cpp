@@ -85,12 +85,9 @@ class Problem {
 };
 
 /// What one row of each class counts for in the mean loss.
-std::vector<double> class_weights(const Examples& examples, size_t classes, ClassWeighting weighting) {
-  std::vector<double> weights(classes, 1 / static_cast<double>(examples.x.rows()));
-  if (weighting == ClassWeighting::none) return weights;
-  std::vector<double> counts(classes);
-  for (const int32_t label : examples.labels) ++counts[label];
-  for (size_t k = 0; k < classes; ++k) weights[k] = 1 / (counts[k] * static_cast<double>(classes));
+std::vector<double> row_weights(const Examples& examples, size_t classes, const ClassWeight& weighting) {
+  std::vector<double> weights = class_weights(weighting, examples.labels, classes);
+  for (double& weight : weights) weight /= static_cast<double>(examples.x.rows());
   return weights;
 }
 
@@ -106,7 +103,7 @@ void LogisticRegression::bind_options(OptionList& list) {
   list.add("C", options_.c, Range::above(0));
   bind_penalty(list, options_.penalty, options_.l1_ratio);
   list.add("fit_intercept", options_.fit_intercept);
-  list.add("class_weight", options_.class_weight, {"none", "balanced"});
+  add_class_weight(list, options_.class_weight);
   list.add("max_iter", options_.max_iterations, Range::at_least(1));
   list.add("tol", options_.tolerance, Range::at_least(0));
 }
@@ -114,7 +111,7 @@ void LogisticRegression::bind_options(OptionList& list) {
 void LogisticRegression::learn(const Examples& examples, ThreadPool& pool) {
   if (training_) {
     const bool penalized = options_.c != 1 || options_.l1_ratio || options_.penalty > Penalty::none;
-    if (penalized || options_.class_weight != ClassWeighting::none) {
+    if (penalized || options_.class_weight != ClassWeight(ClassWeightRule::none)) {
       fail(ErrorKind::invalid_argument,
            "logistic: a Training takes no penalty or class_weight. Give it a regularizer or a loss.");
     }
@@ -125,7 +122,7 @@ void LogisticRegression::learn(const Examples& examples, ThreadPool& pool) {
   const double strength = options_.penalty == Penalty::none ? 0 : 1 / (options_.c * rows);
   const Moments moments = column_moments(examples.x, pool, "logistic");
   const Problem problem(moments, scores(), options_.fit_intercept, strength * share, strength * (1 - share));
-  const CrossEntropyLoss loss(examples, class_weights(examples, classes().size(), options_.class_weight), pool);
+  const CrossEntropyLoss loss(examples, row_weights(examples, classes().size(), options_.class_weight), pool);
   const sci::Solution solution =
       sci::lbfgs([&](std::span<const double> point,
                      std::span<double> gradient) { return problem.evaluate(loss, point, gradient); },

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "treadle/ml/linear/linear_model.h"
+#include "treadle/ml/supervised.h"
 
 namespace treadle::ml {
-
-enum class ClassWeighting { none, balanced };
 
 /// It minimizes c times the summed cross-entropy, plus l1_ratio sum(|w|) + (1 - l1_ratio) |w|² / 2.
 struct LogisticRegressionOptions {
@@ -12,7 +11,7 @@ struct LogisticRegressionOptions {
   Penalty penalty = Penalty::automatic;
   std::optional<double> l1_ratio;  // 0, or 0.5 for the elastic net
   bool fit_intercept = true;
-  ClassWeighting class_weight = ClassWeighting::none;  // `balanced` gives each class the same total weight
+  ClassWeight class_weight = ClassWeightRule::none;
   int max_iterations = 100;
   double tolerance = 1e-4;           // on the gradient of the mean loss, as if the columns were standardized
   std::optional<Training> training;  // in place of all the above but `fit_intercept`

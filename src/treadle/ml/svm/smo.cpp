@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "treadle/base/interrupt.h"
 #include "treadle/ml/chunks.h"
 #include "treadle/ml/svm/kernel_cache.h"
 #include "treadle/ml/wide.h"
@@ -73,6 +74,7 @@ class ActiveSet {
   void solve(int64_t& steps_left) {
     const int64_t period = std::min<int64_t>(std::ssize(members_), 500);
     for (int64_t step = 1; extremes_.highest - extremes_.lowest >= settings_.tolerance && steps_left > 0; ++step) {
+      if (step % 64 == 0) check_interrupt();
       improve_pair();
       --steps_left;
       if (settings_.shrinking && step % period == 0) shrink();
@@ -246,8 +248,10 @@ DualSolution solve_dual(const std::vector<DualVariable>& variables, const SmoSet
   for (int64_t steps_left = settings.max_steps;;) {
     const Extremes extremes = extremes_of(variables, coefficients, slopes);
     const bool converged = !(extremes.highest - extremes.lowest >= settings.tolerance);
-    if (converged || steps_left == 0)
-      return {coefficients, bias_of(variables, coefficients, slopes, extremes), converged};
+    if (converged || steps_left == 0) {
+      return {coefficients, bias_of(variables, coefficients, slopes, extremes), converged,
+              settings.max_steps - steps_left};
+    }
 
     std::vector<int64_t> members;
     for (int64_t i = 0; i < count; ++i) {

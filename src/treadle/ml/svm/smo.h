@@ -33,6 +33,7 @@ struct DualSolution {
   std::vector<double> coefficients;
   double bias = 0;
   bool converged = false;
+  int64_t steps = 0;
 };
 
 /// Needs bounds of both signs.

@@ -5,6 +5,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/thread_pool.h"
+#include "treadle/ml/state.h"
 #include "treadle/ml/statistics.h"
 #include "treadle/ml/svm/machines.h"
 
@@ -95,7 +96,7 @@ void SupportVectorMachine::bind_options(OptionList& list) {
   list.add("kernel", options_.kernel, {"rbf", "linear"});
   add_gamma(list, options_.gamma);
   if (task_ == Task::regress) list.add("epsilon", options_.epsilon, {.low = 0, .high = 1e100});
-  if (task_ == Task::classify) list.add("class_weight", options_.class_weight, {"none", "balanced"});
+  if (task_ == Task::classify) add_class_weight(list, options_.class_weight);
   list.add("tol", options_.tolerance, Range::at_least(1e-12));
   list.add("shrinking", options_.shrinking);
   list.add("cache_size", options_.cache_megabytes, {.low = 0, .high = 1e6, .above_low = true});
@@ -123,11 +124,13 @@ void SupportVectorMachine::learn(const Examples& examples, ThreadPool& pool) {
       .shrinking = options_.shrinking,
       .pool = by_machine ? nullptr : &pool};
   std::vector<KernelMachines::Solved> solved(problems.count());
+  steps_.assign(problems.count(), 0);
   std::atomic<bool> converged = true;
   const auto solve = [&](int64_t machine) {
     const std::vector<DualVariable> variables = problems.variables(machine);
     const DualSolution solution = solve_dual(variables, settings);
     if (!solution.converged) converged = false;
+    steps_[machine] = solution.steps;
     solved[machine].bias = solution.bias;
     for (size_t i = 0; i < variables.size(); ++i) {
       const int64_t row = (variables[i].point - points.data()) / features();
@@ -143,12 +146,19 @@ void SupportVectorMachine::learn(const Examples& examples, ThreadPool& pool) {
   machines_ = std::make_shared<KernelMachines>(kernel, solved, points, std::move(centre));
 }
 
-void SupportVectorMachine::save_learned(State& state) const { machines_->save(state); }
+void SupportVectorMachine::save_learned(State& state) const {
+  machines_->save(state);
+  state.values.set("steps", Json::array_of(steps_));
+}
 
 void SupportVectorMachine::load_learned(const State& state) {
   const int64_t count = std::ssize(classes());
   machines_ = std::make_shared<KernelMachines>(state, features(), options_.kernel == SvmKernel::rbf,
                                                task_ == Task::regress ? 1 : count * (count - 1) / 2);
+  steps_.clear();
+  if (const Json* steps = state.values.find("steps")) {
+    for (const Json& taken : steps->array("steps")) steps_.push_back(taken.integer("steps"));
+  }
 }
 
 Tensor SupportVectorMachine::decision_function(const Tensor& x) const {
@@ -159,6 +169,26 @@ Tensor SupportVectorMachine::decision_function(const Tensor& x) const {
     std::ranges::copy(decisions, &all[row * machines_->count()]);
   });
   return host_tensor(all, {rows.rows(), machines_->count()});
+}
+
+Tensor SupportVectorMachine::class_scores(const Tensor& x) const {
+  if (task_ != Task::classify) fail(ErrorKind::unsupported, "svm (regress) has no classes to score.");
+  const Matrix decisions(decision_function(x));
+  const std::vector<std::pair<int32_t, int32_t>> pairs = pairs_of(classes().size());
+  const int64_t width = std::ssize(classes());
+  std::vector<double> scores(decisions.rows() * width);
+  for (int64_t row = 0; row < decisions.rows(); ++row) {
+    double* own = &scores[row * width];
+    std::vector<double> margins(width);
+    for (int64_t i = 0; i < std::ssize(pairs); ++i) {
+      const double decision = decisions.at(row, i);
+      ++own[decision >= 0 ? pairs[i].second : pairs[i].first];
+      margins[pairs[i].second] += decision;
+      margins[pairs[i].first] -= decision;
+    }
+    for (int64_t k = 0; k < width; ++k) own[k] += margins[k] / (3 * (std::abs(margins[k]) + 1));
+  }
+  return host_tensor(scores, {decisions.rows(), width});
 }
 
 std::vector<double> SupportVectorMachine::predict_rows(const Matrix& x, ThreadPool& pool) const {

@@ -5,12 +5,19 @@
 #include <limits>
 #include <numeric>
 
+#include "treadle/base/interrupt.h"
 #include "treadle/base/thread_pool.h"
 #include "treadle/ml/trees/draws.h"
 #include "treadle/ml/trees/sorted_column.h"
 
 namespace treadle::ml {
 namespace {
+
+double weight_of(const std::vector<Sample>& samples) {
+  double weight = 0;
+  for (const Sample& sample : samples) weight += sample.weight;
+  return weight;
+}
 
 /// A node, its run of the samples, and the split that it would take.
 struct Branch {
@@ -39,17 +46,20 @@ class Grower {
         right_side_(samples_.size()),
         features_(x.columns()),
         found_(settings.max_features),
-        splitters_(pool != nullptr ? pool->workers() : 1, {ranks, settings.impurity, settings.min_samples_leaf}),
+        splitters_(pool != nullptr ? pool->workers() : 1,
+                   {ranks,
+                    settings.impurity,
+                    {settings.min_samples_leaf, settings.min_weight_fraction_leaf * weight_of(samples_)}}),
         pure_leaves_(settings.classes, -1),
         grown_{.gains = std::vector<double>(x.columns())} {
     std::iota(features_.begin(), features_.end(), 0);
-    for (const Sample& sample : samples_) least_gain_ += sample.weight;
-    least_gain_ *= settings.min_impurity_decrease;
+    least_gain_ = settings.min_impurity_decrease * weight_of(samples_);
   }
 
   GrownTree grow() {
     visit({.node = 0, .begin = 0, .end = std::ssize(samples_), .depth = 0});
     for (int64_t leaves = 1; leaves < settings_.max_leaf_nodes && !open_.empty(); ++leaves) {
+      check_interrupt();
       if (best_first_) std::pop_heap(open_.begin(), open_.end());
       const Branch branch = open_.back();
       open_.pop_back();

@@ -15,6 +15,7 @@ struct CartSettings {
   int64_t max_depth;
   int64_t min_samples_split;
   int64_t min_samples_leaf;
+  double min_weight_fraction_leaf;
   int64_t max_features;
   int64_t max_leaf_nodes;
   double min_impurity_decrease;

@@ -104,17 +104,28 @@ struct SortedSamples {
   const Sample& operator[](int64_t i) const { return samples[place_of(keys[i])]; }
 };
 
+/// How many samples the left side, and the right one, must have at least.
+std::pair<int64_t, int64_t> least_counts(const SortedSamples& sorted, int64_t ahead, LeastLeaf least) {
+  const auto weight_at = [&](int64_t place) { return sorted[(place + sorted.count - ahead) % sorted.count].weight; };
+  int64_t left = 0;
+  int64_t right = 0;
+  for (double sum = 0; sum < least.weight && left < sorted.count;) sum += weight_at(left++);
+  for (double sum = 0; sum < least.weight && right < sorted.count;) sum += weight_at(sorted.count - ++right);
+  return {std::max(left, least.samples), std::max(right, least.samples)};
+}
+
 /// Improves on `best`, with the missing values on one side.
 template <class Sides>
-void scan(Sides sides, const SortedSamples sorted, bool missing_left, int64_t min_leaf, ExactSplit& best) {
+void scan(Sides sides, const SortedSamples sorted, bool missing_left, LeastLeaf least, ExactSplit& best) {
   const int64_t ahead = missing_left ? sorted.count - sorted.present : 0;
   for (int64_t i = 0; i < ahead; ++i) sides.move(sorted[sorted.present + i]);
-  const int64_t end = std::min(sorted.present - (missing_left ? 1 : 0), sorted.count - ahead - min_leaf);
+  const auto [least_left, least_right] = least_counts(sorted, ahead, least);
+  const int64_t end = std::min(sorted.present - (missing_left ? 1 : 0), sorted.count - ahead - least_right);
   double best_gain = best.gain;
   int64_t last = -1;
   for (int64_t i = 0; i < end; ++i) {
     sides.move(sorted[i]);
-    if (rank_of(sorted.keys[i]) == rank_of(sorted.keys[i + 1]) || ahead + i + 1 < min_leaf) continue;
+    if (rank_of(sorted.keys[i]) == rank_of(sorted.keys[i + 1]) || ahead + i + 1 < least_left) continue;
     const double gain = sides.gain();
     last = gain > best_gain ? i : last;
     best_gain = std::max(best_gain, gain);
@@ -183,7 +194,12 @@ ExactSplit ExactSplitter::find_binary(std::span<const Sample> samples, const Nod
     highs += ranks[samples[i].row];
   }
   ExactSplit split{.feature = feature, .missing_left = 2 * highs < count, .varies = highs > 0 && highs < count};
-  if (std::min(highs, count - highs) < min_leaf_) return split;
+  if (std::min(highs, count - highs) < least_.samples) return split;
+  if (least_.weight > 0) {
+    double weight = 0;
+    for (int64_t i = 0; i < highs; ++i) weight += samples[places[i]].weight;
+    if (std::min(weight, node.weight - weight) < least_.weight) return split;
+  }
   split.below = std::ranges::find(samples, 0U, [&](const Sample& sample) { return ranks[sample.row]; })->row;
   split.above = samples[places[0]].row;
   with_sides(impurity_, node, left_,
@@ -222,7 +238,7 @@ ExactSplit ExactSplitter::find(std::span<const Sample> samples, const NodeSummar
 
   for (const bool missing_left : {false, true}) {
     if (missing_left && sorted.present == sorted.count) break;
-    with_sides(impurity_, node, left_, [&](auto sides) { scan(sides, sorted, missing_left, min_leaf_, best); });
+    with_sides(impurity_, node, left_, [&](auto sides) { scan(sides, sorted, missing_left, least_, best); });
   }
   return best;
 }

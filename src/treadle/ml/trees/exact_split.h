@@ -56,11 +56,17 @@ struct ExactSplit {
   bool varies = false;  // whether the feature has two values here
 };
 
+/// The least that each side of a split must have.
+struct LeastLeaf {
+  int64_t samples = 1;
+  double weight = 0;
+};
+
 /// One thread's room for searching.
 class ExactSplitter {
  public:
-  ExactSplitter(const Ranks& ranks, Impurity impurity, int64_t min_samples_leaf)
-      : ranks_(ranks), impurity_(impurity), min_leaf_(min_samples_leaf) {}
+  ExactSplitter(const Ranks& ranks, Impurity impurity, LeastLeaf least)
+      : ranks_(ranks), impurity_(impurity), least_(least) {}
 
   ExactSplit find(std::span<const Sample> samples, const NodeSummary& node, int32_t feature);
 
@@ -69,7 +75,7 @@ class ExactSplitter {
 
   const Ranks& ranks_;
   Impurity impurity_;
-  int64_t min_leaf_;
+  LeastLeaf least_;
   std::vector<uint64_t> keys_;  // a rank above a sample's place
   std::vector<uint64_t> spare_;
   std::vector<double> left_;  // [classes]

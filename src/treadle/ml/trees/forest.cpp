@@ -60,6 +60,7 @@ CartSettings cart_settings(const TreeOptions& options, int64_t classes, int64_t 
           .max_depth = options.max_depth.value_or(INT32_MAX),
           .min_samples_split = options.min_samples_split,
           .min_samples_leaf = options.min_samples_leaf,
+          .min_weight_fraction_leaf = options.min_weight_fraction_leaf,
           .max_features = std::min(portion_of(*options.max_features, features), features),
           .max_leaf_nodes = options.max_leaf_nodes.value_or(INT32_MAX),
           .min_impurity_decrease = options.min_impurity_decrease};
@@ -96,13 +97,14 @@ void AveragedTrees::bind_tree_options(OptionList& list) {
   TreeOptions& tree = options_.tree;
   if (task_ == Task::classify) {
     list.add("criterion", tree.criterion, {"gini", "entropy", "log_loss"});
-    list.add("class_weight", tree.class_weight, {"none", "balanced"});
+    add_class_weight(list, tree.class_weight);
   } else {
     add_fixed_option(list, "criterion", "squared_error");
   }
   list.add("max_depth", tree.max_depth, Range::at_least(1));
   list.add("min_samples_split", tree.min_samples_split, Range::at_least(2));
   list.add("min_samples_leaf", tree.min_samples_leaf, Range::at_least(1));
+  list.add("min_weight_fraction_leaf", tree.min_weight_fraction_leaf, {.low = 0, .high = 0.5});
   add_portion(list, "max_features", *tree.max_features);
   list.add("max_leaf_nodes", tree.max_leaf_nodes, Range::at_least(2));
   list.add("min_impurity_decrease", tree.min_impurity_decrease, Range::at_least(0));
