@@ -38,7 +38,7 @@ set_target_properties(treadle_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT
 set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
 
 file(MAKE_DIRECTORY ${package})
-file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/treadle treadle/[a-z]* treadle/_*.py*)
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/treadle treadle/[a-z]* treadle/_*.py* treadle/_[a-z]*)
 foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/treadle/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()

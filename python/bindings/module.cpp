@@ -7,6 +7,14 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // a daemon thread keeps its objects to the end
 
   bind_errors(module);
+  bind_tensor(module);
+  bind_dlpack(module);
+  bind_tensor_math(module);
+  bind_tensor_shapes(module);
+  bind_tensor_numerics(module);
+  bind_layers(module);
+  bind_optimizers(module);
+  bind_estimators(module);
   bind_long_call(module);
   bind_tokenizer(module);
   bind_engine(module);

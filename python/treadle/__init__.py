@@ -4,6 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 from treadle import _core
+from treadle._tensors.array import Tensor
+from treadle._tensors.creation import *  # noqa: F403
+from treadle._tensors.dtypes import *  # noqa: F403
+from treadle._tensors.elementwise import *  # noqa: F403
+from treadle._tensors.gradients import *  # noqa: F403
+from treadle._tensors.reductions import *  # noqa: F403
+from treadle._tensors.shapes import *  # noqa: F403
 from treadle.errors import (
     Error,
     FileError,
@@ -21,6 +28,7 @@ from treadle.tokenizer import Tokenizer
 from treadle.training import TrainResult, TrainStep, train
 
 __version__: str = _core.version
+# The functions of tensors are left out, since `sum`, `max` and the like would hide Python's own.
 __all__ = [
     "Error",
     "FileError",
@@ -35,6 +43,7 @@ __all__ = [
     "Piece",
     "Result",
     "Stream",
+    "Tensor",
     "Tokenizer",
     "ToolCall",
     "TrainResult",
@@ -44,10 +53,10 @@ __all__ = [
 ]
 
 # Submodules that load on first use, since they import NumPy.
-_LAZY: tuple[str, ...] = ()
+_LAZY: tuple[str, ...] = ("fft", "linalg", "ml", "nn", "optim", "random")
 
 if TYPE_CHECKING:
-    pass
+    from treadle import fft, linalg, ml, nn, optim, random  # noqa: F401
 else:
 
     def __getattr__(name):

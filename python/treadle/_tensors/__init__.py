@@ -1,0 +1,1 @@
+"""The tensor library. The package `treadle` exports its public names."""
