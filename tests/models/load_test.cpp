@@ -124,6 +124,14 @@ TEST(Load, ReportsEachFallbackOfAMix) {
   }
 }
 
+TEST(Load, AThreeBitMixFavoursAttentionsOutput) {
+  ModelFolder folder("llama");
+  folder.load({.quantize = quant::find_mix("q3_k_m")});
+  for (const char* part : {"Using q4_0 for ", "Using q5_0 for 2 tensors (model.layers.0.self_attn.o_proj.weight"}) {
+    EXPECT_TRUE(holds(folder.notes, part)) << part << " is not in " << folder.notes;
+  }
+}
+
 TEST(Load, MoreBitsGiveCloserLogits) {
   ModelFolder folder("llama");
   const auto error = [&](const char* mix) { return folder.error({.quantize = quant::find_mix(mix)}); };

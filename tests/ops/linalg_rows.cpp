@@ -125,10 +125,12 @@ OP_TABLE(LinearFormats) {
       "long rows",
       {exact_activations(random, 10, 4352), random.weight({17, 4352}, DType::q6_k).placed(Placement::matrix), {}}));
   // More than a quarter of a second-level cache, so the columns are taken in slices.
-  rows.push_back(linear_row(
-      "long rows",
-      {exact_activations(random, 130, 3072), random.weight({33, 3072}, DType::q4_k).placed(Placement::matrix), {}}));
-  rows.back().alone = nullptr;
+  for (const DType dtype : {DType::q4_k, DType::q2_k}) {
+    rows.push_back(linear_row(
+        "long rows",
+        {exact_activations(random, 130, 3072), random.weight({33, 3072}, dtype).placed(Placement::matrix), {}}));
+    rows.back().alone = nullptr;
+  }
 
   Row strided = linear_row(
       "strided x", {random.uniform({24, 24}), random.weight({9, 24}, DType::f16).placed(Placement::matrix), {}});

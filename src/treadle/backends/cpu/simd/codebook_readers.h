@@ -9,7 +9,7 @@ namespace treadle::cpu::TREADLE_SET {
 
 #if defined(TREADLE_AVX512) || defined(TREADLE_AMX)
 
-// A permutation looks in 64 entries, and a tree of them is quicker than a gather.
+// A permutation looks in 64 entries, and on Zen 5 a tree of them beats a gather up to 2,048.
 template <int count>
 TREADLE_INLINE Ints entries_at(const uint16_t* entries, Ints indices) {
   if constexpr (count == 64) {
@@ -53,17 +53,48 @@ TREADLE_INLINE Ints two_fields(Ints words, int first, int count) {
   return bits_at(words, first, count) | shift(bits_at(words, first + count, count), 16);
 }
 
-/// Adds to each seven signs the eighth, which makes their number even.
-TREADLE_INLINE Ints even_signs(Ints sevens) {
-  Ints parity = sevens ^ shift(sevens, 4);
-  parity ^= shift(parity, 2);
-  return sevens | ((parity ^ shift(parity, 1)) & 0x00800080);
+/// Byte `index` of each lane, in all its bytes.
+TREADLE_INLINE Ints spread_byte(Ints words, int index) {
+  return look_up(words, (lane_numbers() % 4 * 4 + index) * each_byte);
 }
 
-/// One quad's signs out of twice eight, in bit 3 of each byte.
-TREADLE_INLINE Ints quad_signs(Ints signs, int quad) {
-  return bits_at(signs, quad / 2 * 16 + quad % 2 * 4, 4) * 0x01020408 & 8 * each_byte;
+/// Adds 8 to each byte of `ranks` where `signs` has the bit that `bits` has in that byte.
+TREADLE_INLINE Ints with_signs(Ints ranks, Ints signs, int32_t bits) {
+  using Bytes = uint8_t __attribute__((vector_size(vector_bytes)));
+  const auto bytes = __builtin_bit_cast(Bytes, ranks);
+  const auto is_positive = (__builtin_bit_cast(Bytes, signs) & __builtin_bit_cast(Bytes, repeat(bits))) == 0;
+#if defined(TREADLE_AVX512) || defined(TREADLE_AMX)
+  return __builtin_bit_cast(Ints, is_positive ? bytes : bytes + 8);  // one masked addition
+#else
+  return __builtin_bit_cast(Ints, bytes | (~__builtin_bit_cast(Bytes, is_positive) & 8));
+#endif
 }
+
+/// Where a run's signs are: each quad's in some bits of one of two bytes.
+struct Signs {
+  Ints bytes[2];  // spread, for quads 0 and 1 and for quads 2 and 3
+  int32_t bits[4] = {0x08040201, static_cast<int32_t>(0x80402010), 0x08040201, static_cast<int32_t>(0x80402010)};
+
+  static TREADLE_INLINE Signs in_bytes(Ints words, int first, int second) {
+    return {{spread_byte(words, first), spread_byte(words, second)}};
+  }
+
+  /// From twice seven. The eighth makes their number even.
+  static TREADLE_INLINE Signs even(Ints sevens) {
+    Ints parity = sevens ^ shift(sevens, 4);
+    parity ^= shift(parity, 2);
+    return in_bytes(sevens | ((parity ^ shift(parity, 1)) & 0x00800080), 0, 2);
+  }
+
+  /// One for each eight values, in two bits of a byte.
+  static TREADLE_INLINE Signs shared(Ints words, int byte, int first_bit, int second_bit) {
+    const auto first = static_cast<int32_t>(uint32_t{each_byte} << first_bit);
+    const auto second = static_cast<int32_t>(uint32_t{each_byte} << second_bit);
+    return {{spread_byte(words, byte), spread_byte(words, byte)}, {first, first, second, second}};
+  }
+
+  TREADLE_INLINE Ints codes(Ints ranks, int quad) const { return with_signs(ranks, bytes[quad / 2], bits[quad]); }
+};
 
 /// The nibbles of the first or the second entry, one in each byte.
 TREADLE_INLINE Ints nibbles_of(Ints entries, int which) {
@@ -78,29 +109,25 @@ struct CodebookReader : WordReader<block_bytes, kind> {
     return WordReader<block_bytes, kind>::factor(half) * (0.125f * eighths);
   }
 
-  /// From two entries of eight values. `signs(quad)` gives bit 3 of each byte.
-  template <class Signs>
-  TREADLE_INLINE Run of_octets(Ints entries, Signs signs, Ints stored_scale) const {
+  /// From two entries of eight values.
+  TREADLE_INLINE Run of_octets(Ints entries, const Signs& signs, Ints stored_scale) const {
     Run run;
     TREADLE_UNROLL
     for (int quad = 0; quad < 4; ++quad) {
-      run.quads[quad] = look_up(this->levels, byte_bits(nibbles_of(entries, quad / 2), quad % 2 * 2, 2) | signs(quad));
+      run.quads[quad] =
+          look_up(this->levels, signs.codes(byte_bits(nibbles_of(entries, quad / 2), quad % 2 * 2, 2), quad));
     }
     run.scale = scale_of(stored_scale);
     return run;
   }
 
-  TREADLE_INLINE Run of_signed_octets(Ints entries, Ints signs, Ints stored_scale) const {
-    return of_octets(entries, [signs](int quad) { return quad_signs(signs, quad); }, stored_scale);
-  }
-
   /// From the entries of quads 0 and 2, and those of quads 1 and 3.
-  TREADLE_INLINE Run of_quads(Ints even, Ints odd, Ints signs, Ints stored_scale) const {
+  TREADLE_INLINE Run of_quads(Ints even, Ints odd, const Signs& signs, Ints stored_scale) const {
     Run run;
     TREADLE_UNROLL
     for (int quad = 0; quad < 4; ++quad) {
       const Ints ranks = byte_bits(nibbles_of(quad % 2 == 0 ? even : odd, quad / 2), 0, 3);
-      run.quads[quad] = look_up(this->levels, ranks | quad_signs(signs, quad));
+      run.quads[quad] = look_up(this->levels, signs.codes(ranks, quad));
     }
     run.scale = scale_of(stored_scale);
     return run;
@@ -116,8 +143,8 @@ struct Reader<DType::iq2_xxs> : CodebookReader<66, CodeKind::wide_paired> {
   TREADLE_INLINE Run run(int index, int half) const {
     const Ints indices = two_fields(word(index / 2 * 2, half), index % 2 * 16, 8);
     const Ints rest = word(index / 2 * 2 + 1, half);
-    return of_signed_octets(entries_of(quant::iq2_xxs_codebook, indices),
-                            even_signs(two_fields(rest, index % 2 * 14, 7)), shift(rest, -28));
+    return of_octets(entries_of(quant::iq2_xxs_codebook, indices), Signs::even(two_fields(rest, index % 2 * 14, 7)),
+                     shift(rest, -28));
   }
 };
 
@@ -125,9 +152,8 @@ template <>
 struct Reader<DType::iq2_xs> : CodebookReader<74, CodeKind::wide> {
   TREADLE_INLINE Run run(int index, int half) const {
     const Ints both = word(index, half);
-    return of_signed_octets(entries_of(quant::iq2_xs_codebook, both & 0x01FF01FF),
-                            even_signs(shift(both, -9) & 0x007F007F),
-                            bits_at(word(16 + index / 8, half), index % 8 * 4, 4));
+    return of_octets(entries_of(quant::iq2_xs_codebook, both & 0x01FF01FF), Signs::even(shift(both, -9) & 0x007F007F),
+                     bits_at(word(16 + index / 8, half), index % 8 * 4, 4));
   }
 };
 
@@ -136,9 +162,9 @@ struct Reader<DType::iq2_s> : CodebookReader<82, CodeKind::wide> {
   TREADLE_INLINE Run run(int index, int half) const {
     const Ints indices = two_fields(word(index / 2, half), index % 2 * 16, 8) |
                          shift(two_fields(word(16 + index / 8, half), index % 8 * 4, 2), 8);
-    return of_signed_octets(entries_of(quant::iq2_s_codebook, indices),
-                            two_fields(word(8 + index / 2, half), index % 2 * 16, 8),
-                            bits_at(word(18 + index / 8, half), index % 8 * 4, 4));
+    return of_octets(entries_of(quant::iq2_s_codebook, indices),
+                     Signs::in_bytes(word(8 + index / 2, half), index % 2 * 2, index % 2 * 2 + 1),
+                     bits_at(word(18 + index / 8, half), index % 8 * 4, 4));
   }
 };
 
@@ -149,7 +175,7 @@ struct Reader<DType::iq3_xxs> : CodebookReader<98, CodeKind::wide_paired, 2> {
     const Ints rest = word(16 + index / 2, half);
     return of_quads(entries_of(quant::iq3_xxs_codebook, indices & 0x00FF00FF),
                     entries_of(quant::iq3_xxs_codebook, shift(indices, -8) & 0x00FF00FF),
-                    even_signs(two_fields(rest, index % 2 * 14, 7)), shift(rest, -28));
+                    Signs::even(two_fields(rest, index % 2 * 14, 7)), shift(rest, -28));
   }
 };
 
@@ -160,13 +186,10 @@ struct Reader<DType::iq3_s> : CodebookReader<110, CodeKind::centred, 8> {
     const Ints ninths = two_fields(word(16 + index / 8, half), index % 8 * 4, 2);
     return of_quads(entries_of(quant::iq3_s_codebook, (low & 0x00FF00FF) | (shift(ninths, 8) & 0x01000100)),
                     entries_of(quant::iq3_s_codebook, (shift(low, -8) & 0x00FF00FF) | (shift(ninths, 7) & 0x01000100)),
-                    two_fields(word(18 + index / 2, half), index % 2 * 16, 8),
+                    Signs::in_bytes(word(18 + index / 2, half), index % 2 * 2, index % 2 * 2 + 1),
                     bits_at(word(26, half), index / 2 * 4, 4));
   }
 };
-
-/// Bit `bit` of each lane, in bit 3 of all its bytes.
-TREADLE_INLINE Ints shared_sign(Ints words, int bit) { return -bits_at(words, bit, 1) & 8 * each_byte; }
 
 template <>
 struct Reader<DType::iq1_s> : CodebookReader<50, CodeKind::centred> {
@@ -174,19 +197,18 @@ struct Reader<DType::iq1_s> : CodebookReader<50, CodeKind::centred> {
     const Ints rest = bits_at(word(8 + index / 4, half), index / 2 % 2 * 16, 16);
     const Ints indices =
         two_fields(word(index / 2, half), index % 2 * 16, 8) | shift(two_fields(rest, index % 2 * 6, 3), 8);
-    return of_octets(
-        entries_of(quant::iq1_codebook, indices), [rest](int) { return shared_sign(rest, 15); }, bits_at(rest, 12, 3));
+    return of_octets(entries_of(quant::iq1_codebook, indices), Signs::shared(rest, 1, 7, 7), bits_at(rest, 12, 3));
   }
 };
 
 template <>
 struct Reader<DType::iq1_m> : CodebookReader<56, CodeKind::centred> {
   TREADLE_INLINE Run run(int index, int half) const {
-    const Ints rest = two_fields(word(8 + index / 4, half), index % 4 * 8, 4);
-    const Ints indices = two_fields(word(index / 2, half), index % 2 * 16, 8) | shift(rest & 0x00070007, 8);
-    return of_octets(
-        entries_of(quant::iq1_codebook, indices), [rest](int quad) { return shared_sign(rest, quad / 2 * 16 + 3); },
-        bits_at(word(12 + index / 8, half), index / 4 % 2 * 16 + index % 4 * 3, 3));
+    const Ints high = bits_at(word(8 + index / 4, half), index % 4 * 8, 8);
+    const Ints indices =
+        two_fields(word(index / 2, half), index % 2 * 16, 8) | ((shift(high, 8) | shift(high, 20)) & 0x07000700);
+    return of_octets(entries_of(quant::iq1_codebook, indices), Signs::shared(high, 0, 3, 7),
+                     bits_at(word(12 + index / 8, half), index / 4 % 2 * 16 + index % 4 * 3, 3));
   }
   TREADLE_INLINE Floats factor(int half) const {
     Ints bits{};

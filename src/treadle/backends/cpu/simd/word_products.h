@@ -43,10 +43,12 @@ __attribute__((noinline)) void expand_runs(const std::byte* chunk, const quant::
                                            ExpandedRuns& __restrict out) {
   const auto reader = reader_of<Format>(chunk, format);
   TREADLE_KEEP_LOOP
-  for (int index = 0; index < 16; ++index) {
-    if (index % 2 == 0) prefetch_words<Format>(chunk, index / 2);
+  for (int group = 0; group < 8; ++group) {
+    prefetch_words<Format>(chunk, group);
     TREADLE_UNROLL
-    for (int half = 0; half < 2; ++half) {
+    for (int i = 0; i < 4; ++i) {
+      const int index = 2 * group + i % 2;
+      const int half = i / 2;
       out.runs[index][half] = reader.run(index, half);
       if constexpr (Format::kind == CodeKind::affine) out.minimums[index][half] = reader.minimum(index, half);
     }
