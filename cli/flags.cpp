@@ -133,7 +133,7 @@ void Flags::choice(const std::string& name, std::string& target, const std::vect
 }
 
 void Flags::model(std::string& target) {
-  positional("MODEL", target, "A .gguf file, a Hugging Face folder, or a hub name: owner/repo[:quantization]");
+  positional("MODEL", target, "A .gguf or .apr file, a Hugging Face folder, or a hub name: owner/repo[:quantization]");
 }
 
 void Flags::json(bool& target) { toggle("--json", target, "Print the result as one JSON value"); }

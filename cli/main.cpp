@@ -38,7 +38,7 @@ constexpr auto commands = std::to_array<CommandEntry>({
      "treadle trace model-q4_k_m.gguf --prompt \"Once upon a time\" --reference model-bf16.gguf", make_trace},
     {"profile", "Set every kernel against the device's limits", "treadle profile model.gguf --report profile.html",
      make_profile},
-    {"convert", "Write a model as a Hugging Face folder, perhaps with an adapter merged in",
+    {"convert", "Write a model as GGUF, .apr or a Hugging Face folder, quantized or with an adapter",
      "treadle convert HuggingFaceTB/SmolLM2-135M-Instruct my-model --adapter my-adapter", make_convert},
     {"fit", "Fit a classic model to a table",
      "treadle fit boosting sales.csv --target churned --cv 5 --output churn.apr", make_fit},

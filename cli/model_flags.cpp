@@ -53,7 +53,7 @@ void ModelFlags::declare_loading(Flags& flags) {
   flags.add({.name = "--adapter",
              .value_name = "DIR",
              .help = several_adapters ? "A LoRA adapter of the first model, which requests name; may be repeated"
-                                      : "A LoRA adapter in PEFT's layout",
+                                      : "A LoRA adapter: a folder in PEFT's layout, or a .gguf file",
              .set = [this](const std::string& folder) {
                if (folder.empty()) throw UsageError("--adapter must not be empty.");
                if (!several_adapters && !adapters.empty())

@@ -5,6 +5,7 @@
 #include "treadle/base/thread_pool.h"
 #include "treadle/compress/compress.h"
 #include "treadle/measure/merge.h"
+#include "treadle/models/encoder.h"
 
 namespace treadle::cli {
 namespace {
@@ -13,12 +14,12 @@ class Convert : public Command {
  public:
   void declare(Flags& flags) override {
     flags.model(name_);
-    flags.positional("OUTPUT", output_, "A .gguf file, or a folder, which gets a Hugging Face model");
+    flags.positional("OUTPUT", output_, "A .gguf or .apr file, or a folder, which gets a Hugging Face model");
     flags.add({.name = "--adapter",
-               .value_name = "DIR",
+               .value_name = "PATH",
                .help = "Merge this LoRA adapter into the weights, and report what rounding them costs",
                .set = [this](const std::string& folder) {
-                 if (folder.empty() || !adapter_.empty()) throw UsageError("--adapter must name one folder.");
+                 if (folder.empty() || !adapter_.empty()) throw UsageError("--adapter must name one adapter.");
                  adapter_ = folder;
                }});
     std::vector<std::string> formats = quant::mix_names();
@@ -30,6 +31,7 @@ class Convert : public Command {
         "--calibration-tokens", calibration_tokens_, {1},
         formatted("The most tokens to take from that file (default: {})", CompressOptions().calibration_tokens));
     flags.size("--target-size", target_size_, "In place of --quantize: choose each matrix's format to fit this");
+    flags.toggle("--adapter-only", adapter_only_, "Write the adapter alone, as a .gguf file for llama.cpp's --lora");
     flags.toggle("--ollama", ollama_, "Also write a Modelfile beside the .gguf file, for `ollama create`");
     flags.toggle("--replace", replace_, "Write over the model that the folder holds");
     flags.integer("--threads", threads_, {1, ThreadPool::max_workers}, "Default: one for each processor");
@@ -77,6 +79,7 @@ class Convert : public Command {
                                        .format = format,
                                        .ollama = ollama_,
                                        .replace = replace_,
+                                       .adapter_only = adapter_only_,
                                        .threads = threads_,
                                        .reporter = {console.on_note, on_progress}},
                            .calibration = calibration_,
@@ -85,7 +88,7 @@ class Convert : public Command {
   }
 
   std::optional<MergeDivergence> measure() const {
-    if (adapter_.empty()) return std::nullopt;
+    if (adapter_.empty() || adapter_only_ || is_encoder(output_)) return std::nullopt;
     try {
       return measure_merge(name_, output_, {.device = {.device = "cpu", .threads = threads_}, .adapters = {adapter_}});
     } catch (const Error& error) {
@@ -103,6 +106,7 @@ class Convert : public Command {
   std::optional<int64_t> calibration_tokens_;
   uint64_t target_size_ = 0;
   int threads_ = 0;
+  bool adapter_only_ = false;
   bool ollama_ = false;
   bool replace_ = false;
   bool json_ = false;

@@ -19,7 +19,7 @@ class Serve : public Command {
   void declare(Flags& flags) override {
     flags.add({.kind = Flag::Kind::positionals,
                .name = "MODEL",
-               .help = "One or more: a .gguf file, a Hugging Face folder, a hub name, or an .apr file of `fit`",
+               .help = "One or more: a .gguf or .apr file (also one of `fit`), a Hugging Face folder, or a hub name",
                .set = [this](const std::string& name) { names_.push_back(name); }});
     flags.add({.name = "--host",
                .value_name = "ADDRESS",

@@ -60,7 +60,7 @@ class Adapters(TreadleTest):
     def test_convert_refuses_what_it_cannot_write(self) -> None:
         model = self.copy_of_chat()
         self.assert_refused(["convert", model, model], "own folder")
-        self.assert_refused(["convert", model, self.folder / "a.apr"], ".apr", "folder")
-        self.assert_refused(["convert", FIXTURES / "families/mamba2/model.gguf", self.folder / "a"], "GGUF")
+        self.assert_refused(["convert", model, self.folder / "a.safetensors"], ".apr", "folder")
+        self.assert_refused(["convert", model, self.folder / "a.gguf", "--adapter-only"], "--adapter names")
         self.assert_refused(["convert", model, self.folder / "a", "--quantize", "q4_0"], "bf16", ".gguf")
         self.assertEqual([path.name for path in self.folder.iterdir()], ["model"])

@@ -52,6 +52,25 @@ class Convert(TreadleTest):
             self.assertLess(result["kl_divergence"], 1e-3 * result["base_kl_divergence"])
             self.assertEqual(self.answer(self.folder / "merged.gguf", *GREEDY), PEFT["pirate"]["tokens"])
 
+    def test_a_gguf_adapter_runs_and_merges_and_fits_no_other_model(self) -> None:
+        adapter = self.folder / "pirate.gguf"
+        self.json("convert", CHAT, adapter, "--adapter", PIRATE, "--adapter-only")
+        self.json("convert", CHAT, self.output, "--adapter", adapter)
+        for model in [CHAT, "--adapter", adapter], [self.output]:
+            self.assertEqual(self.answer(*model, *GREEDY), PEFT["pirate"]["tokens"])
+        for row, problem in ("qwen2", "is for llama"), ("llama", "another model"):
+            self.assert_refused(
+                ["eval", FIXTURES / "families" / row, "--token-ids", "1,2", "--adapter", adapter], problem
+            )
+        self.assert_refused(["run", CHAT, "--prompt", "Hi", "--adapter", self.output], "is no adapter")
+        self.assert_refused(["run", adapter, "--prompt", "Hi"], "--adapter")
+        self.assert_refused(["convert", CHAT, adapter, "--adapter", adapter], "adapter's own file")
+
+    def test_a_full_disk_leaves_nothing_of_an_apr_file(self) -> None:
+        limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
+        self.assert_refused(["convert", CHAT, self.output.with_suffix(".apr")], "Cannot write", preexec_fn=limit)
+        self.assertEqual(list(self.output.parent.iterdir()), [])
+
     def test_quantizing_names_each_fallback_and_the_true_bits(self) -> None:
         result = self.treadle("convert", CHAT, self.output, "--quantize", "q4_k_m", "--json")
         self.assertRegex(result.stderr.decode(), r"q4_k needs .* 256\. Using q5_0 for \d+ tensors .*blk\.\*\.attn_q")

@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "support/encoders.h"
 #include "support/errors.h"
+#include "treadle/models/convert.h"
 #include "treadle/models/encoder.h"
 
 namespace treadle::testing {
@@ -119,6 +121,42 @@ TEST_P(EachEncoder, AgreesFromGguf) {
   } else {
     EXPECT_LT(error(load(path_of(GetParam() + ".gguf"))), tolerance);
   }
+}
+
+/// TREADLE_SAVED keeps the folders that are made from GGUF, for tests/fixtures/families/check_folders.py.
+TEST_P(EachEncoder, AgreesAfterEachConversion) {
+  const TemporaryFolder folder;
+  const char* kept = std::getenv("TREADLE_SAVED");
+  const fs::path back = (kept != nullptr ? kept : folder.path()) / GetParam();
+  const Json* tokens = encoder_fixture().at("tokens").find(GetParam());
+  const std::vector<std::string> labels = load(path_of(GetParam())).labels();
+  fs::path source = path_of(GetParam());
+  for (const fs::path& output :
+       {folder.path() / "a.apr", folder.path() / "f32", folder.path() / "a.gguf", folder.path() / "b.apr", back}) {
+    SCOPED_TRACE(output);
+    convert_model(source, output,
+                  {.format = output.filename() == "f32" ? std::optional(DType::f32) : std::nullopt, .replace = true});
+    EXPECT_LT(error(load(output)), tolerance);
+    EXPECT_EQ(load(output).labels(), labels);
+    if (tokens != nullptr) expect_tokens(load(output).tokenizer(), tokens->array()[0]);
+    source = output;
+  }
+}
+
+TEST(EncoderConversion, KeepsTheSettingsThatGgufHasNoKeysForOrRefuses) {
+  Copy copy("bert");
+  copy.folder.write("modules.json", R"([{"type": "models.Pooling", "path": "1_Pooling"}])");
+  copy.edit("sentence_bert_config.json", R"({"max_seq_length": 150})")
+      .edit("config_sentence_transformers.json", R"({"prompts": {"a": "the "}, "default_prompt_name": "a"})");
+  const TemporaryFolder folder;
+  convert_model(copy.folder.path(), folder.path() / "a.gguf");
+  convert_model(folder.path() / "a.gguf", folder.path() / "back");
+  for (const char* name : {"a.gguf", "back"}) {
+    EXPECT_EQ(outputs(load(folder.path() / name)), outputs(copy.load())) << name;
+    EXPECT_EQ(load(folder.path() / name).context(), 150);
+  }
+  copy.edit("1_Pooling/config.json", R"({"pooling_mode": "max"})");
+  EXPECT_ERROR(convert_model(copy.folder.path(), folder.path() / "a.gguf"), "pooling", "folder");
 }
 
 TEST_P(EachEncoder, StaysCloseWhenQuantized) {

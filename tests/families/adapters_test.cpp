@@ -190,6 +190,14 @@ TEST(Adapters, GivePeftsLogitsOnSafetensorsAndOnGguf) {
     EXPECT_LT(error(family.load(Json::Object{}, on_cpu({adapter}))), tolerance) << name;
     if (family.row.at("gguf").boolean()) {
       EXPECT_LT(error(family.load_file(family.folder / "model.gguf", on_cpu({adapter}))), tolerance) << name;
+      // A GGUF adapter is the same from either layout of the model, and fits both.
+      const TemporaryFolder folder;
+      const std::string files[] = {folder.path() / "a.gguf", folder.path() / "b.gguf"};
+      convert_model(family.load().name, files[0], {.adapter = adapter, .adapter_only = true});
+      convert_model(family.gguf, files[1], {.adapter = adapter, .adapter_only = true});
+      EXPECT_TRUE(read_file(files[0]) == read_file(files[1])) << name;
+      EXPECT_LT(error(family.load(Json::Object{}, on_cpu({files[0]}))), tolerance) << name;
+      EXPECT_LT(error(family.load_file(family.gguf, on_cpu({files[0]}))), tolerance) << name;
     }
     ++checked;
   }

@@ -1,4 +1,4 @@
-// Writing every family to GGUF. The references are transformers' logits and the files of llama.cpp's converter.
+// Converting every family. The references are transformers' logits and the files of llama.cpp's converter.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include "treadle/base/file.h"
 #include "treadle/io/gguf.h"
 #include "treadle/io/gguf_writer.h"
+#include "treadle/io/safetensors.h"
 #include "treadle/models/convert.h"
 #include "treadle/models/host_copy.h"
 
@@ -20,7 +21,6 @@ constexpr double tolerance = 0.005;
 
 /// What the error names, for the rows that are not written from a folder.
 std::string refusal_of(const std::string& row) {
-  if (row.starts_with("gemma4")) return "cannot write";
   std::map<std::string, std::string> fields = {{"gemma3_multimodal", "sliding_window_pattern"},
                                                {"gemma3_pattern", "query_pre_attn_scalar"},
                                                {"lfm2_biases", "conv_bias"},
@@ -30,7 +30,11 @@ std::string refusal_of(const std::string& row) {
   return fields[row];
 }
 
-void expect_same_tensors(const GgufFile& ours, const GgufFile& theirs) {
+std::span<const std::byte> bytes_of(const TensorEntry& entry) {
+  return {entry.tensor().host_data(), static_cast<size_t>(entry.bytes)};
+}
+
+void expect_same_tensors(const TensorFile& ours, const TensorFile& theirs) {
   EXPECT_EQ(ours.tensors().size(), theirs.tensors().size());
   for (const TensorEntry& expected : theirs.tensors()) {
     SCOPED_TRACE(expected.name);
@@ -38,11 +42,15 @@ void expect_same_tensors(const GgufFile& ours, const GgufFile& theirs) {
     ASSERT_NE(entry, nullptr);
     ASSERT_EQ(entry->shape, expected.shape);
     EXPECT_EQ(entry->format, expected.format);
+    if (!expected.name.ends_with("ssm_a")) {
+      EXPECT_TRUE(std::ranges::equal(bytes_of(*entry), bytes_of(expected)));
+      continue;
+    }
     const std::vector<float> values = as_floats(entry->tensor()).read<float>();
     const std::vector<float> reference = as_floats(expected.tensor()).read<float>();
-    const float slack = expected.name.ends_with("ssm_a") ? 1e-6f : 0;  // an exponential
-    EXPECT_TRUE(std::ranges::equal(values, reference,
-                                   [slack](float a, float b) { return std::abs(a - b) <= slack * std::abs(b); }));
+    constexpr float slack = 1e-6f;  // an exponential
+    EXPECT_TRUE(
+        std::ranges::equal(values, reference, [](float a, float b) { return std::abs(a - b) <= slack * std::abs(b); }));
   }
 }
 
@@ -105,17 +113,36 @@ TEST_P(FamilyGguf, CopiesAFileBitForBitAndQuantizesOnlyItsMatrices) {
 }
 
 /// TREADLE_SAVED keeps the folders, for tests/fixtures/families/check_folders.py.
-TEST_P(FamilyGguf, BecomesAFolderOrIsRefusedByName) {
+TEST_P(FamilyGguf, BecomesAFolderAndTheSameTensorsAgain) {
   if (!family.row.at("gguf").boolean()) return;
   const char* kept = std::getenv("TREADLE_SAVED");
   const std::filesystem::path back = (kept != nullptr ? kept : folder.path()) / GetParam();
-  for (const char* refused : {"deepseek", "gemma4", "gpt_oss", "granite", "lfm2", "mamba2", "qwen3_5"}) {
-    if (!GetParam().starts_with(refused)) continue;
-    EXPECT_ERROR(convert_model(family.gguf, back), "from GGUF to a folder");
-    return;
-  }
-  convert_model(family.gguf, back);
+  convert_model(family.gguf, back, {.replace = true});
   EXPECT_LT(family.error(family.load_file(back)), tolerance);
+  convert_model(back, output);
+  expect_same_tensors(GgufFile(output), GgufFile(family.gguf));
+}
+
+TEST_P(FamilyGguf, PassesThroughAprBitForBit) {
+  const std::string source = family.load().name;
+  const std::filesystem::path apr = folder.path() / "model.apr";
+  const bool has_mxfp4 = family.config.find("quantization_config") != nullptr;
+  if (has_mxfp4) {
+    EXPECT_ERROR(convert_model(source, apr), "mxfp4", "--quantize");
+    EXPECT_ERROR(convert_model(family.gguf, apr), "mxfp4", "--quantize");
+  }
+  convert_model(source, apr, {.format = has_mxfp4 ? std::optional(DType::bf16) : std::nullopt});
+  EXPECT_LT(family.error(family.load_file(apr)), tolerance);
+  convert_model(has_mxfp4 ? source : apr.string(), folder.path() / "back");
+  if (family.config.find("text_config") == nullptr) {
+    expect_same_tensors(SafetensorsFile(folder.path() / "back"), SafetensorsFile(source));
+  }
+  if (has_mxfp4 || !family.row.at("gguf").boolean()) return;
+  convert_model(family.gguf, apr);
+  EXPECT_LT(family.error(family.load_file(apr)), tolerance);
+  convert_model(apr, output);
+  expect_same_tensors(GgufFile(output), GgufFile(family.gguf));
+  EXPECT_EQ(GgufMetadata::of_file(output).encoded(), GgufMetadata::of_file(family.gguf).encoded());
 }
 
 INSTANTIATE_TEST_SUITE_P(, FamilyGguf, ::testing::ValuesIn(FamilyCase::names()),

@@ -33,18 +33,23 @@ def answers(*flags):
         return [server.ok("/v1/chat/completions", body)["choices"][0]["message"]["content"] for body in bodies]
 
 
+def train(folder, *arguments):
+    """Into `folder`/tickets."""
+    chats = [
+        {"messages": [question(thing, number), {"role": "assistant", "content": ticket(thing)}]}
+        for thing in SEEN.split()
+        for number in range(len(QUESTIONS))
+    ]
+    (folder / "chats.jsonl").write_text("".join(json.dumps(chat) + "\n" for chat in chats))
+    command = [BINARY, "train", *arguments, "--data", folder / "chats.jsonl", "--output", folder / "tickets"]
+    command += ["--lora", "16", "--batch-tokens", "256", "--learning-rate", "1e-3", "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
 class FineTune(unittest.TestCase):
     def test_the_served_model_follows_a_new_format(self):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        chats = [
-            {"messages": [question(thing, number), {"role": "assistant", "content": ticket(thing)}]}
-            for thing in SEEN.split()
-            for number in range(len(QUESTIONS))
-        ]
-        (folder / "chats.jsonl").write_text("".join(json.dumps(chat) + "\n" for chat in chats))
-        train = [BINARY, "train", *MODEL, "--data", folder / "chats.jsonl", "--output", folder / "tickets"]
-        train += ["--lora", "16", "--epochs", "1", "--batch-tokens", "256", "--learning-rate", "1e-3", "--json"]
-        result = json.loads(subprocess.run(train, stdout=subprocess.PIPE, check=True).stdout)
+        result = train(folder, *MODEL, "--epochs", "1")
         before, after = answers(), answers("--adapter", folder / "tickets")
         print(json.dumps({**result, "before": before, "after": after}))
 

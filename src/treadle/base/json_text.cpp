@@ -7,6 +7,7 @@
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
 #include "treadle/base/json.h"
+#include "treadle/base/json_file.h"
 
 namespace treadle {
 namespace {
@@ -143,8 +144,10 @@ Json Json::parse(std::string_view text, std::string_view source) {
   return builder.take();
 }
 
-Json Json::read(const std::filesystem::path& path) {
-  return parse(with_spelled_infinities(read_text(path)), path.string());
+Json Json::read(const std::filesystem::path& path) { return parse_json_file(read_file(path), path.string()); }
+
+Json parse_json_file(std::string_view bytes, std::string_view source) {
+  return Json::parse(with_spelled_infinities(clean_text(bytes, source)), source);
 }
 
 std::string Json::dump(bool indented) const {

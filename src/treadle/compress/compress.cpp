@@ -70,6 +70,10 @@ class Compression {
   }
 
   void revise(GgufPlan& plan, const OpenedModel& source, ThreadPool& pool) {
+    if (find_architecture(source.checkpoint.config).encoder) {
+      fail(ErrorKind::unsupported, "{} is an encoder, which takes --quantize but no --calibration or --target-size.",
+           source.name);
+    }
     Choices choices = list_choices(plan.tensors);
     const int64_t room = options_.target_size > 0 ? room_for(plan, choices) : 0;
     if (!options_.calibration.empty()) open(plan, source, pool);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "treadle/base/format.h"
+#include "treadle/io/apr_formats.h"
 #include "treadle/io/apr_layout.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/weight_file.h"
@@ -101,7 +102,7 @@ Header read_header(const io::WeightFile& file) {
   return header;
 }
 
-/// The dtype's name, or that of a format which is listed but not read.
+/// The dtype's name, or that of a format which only .apr has.
 std::string format_of(const io::WeightFile& file, const TensorEntry& entry, uint8_t code) {
   const int64_t values = file.count_values(entry);
   const int64_t width = entry.shape.empty() ? 1 : entry.shape.back();
@@ -113,10 +114,8 @@ std::string format_of(const io::WeightFile& file, const TensorEntry& entry, uint
                       entry.bytes / block_bytes(row.dtype) == values / block_values(row.dtype);
     if (fits) return std::string(name(row.dtype));
   }
-  if (code == 8 || code == 128) return "apr_q4";
-  if (code == 9 || code == 129) return "apr_q8";
-  if (code == 10 || code == 11) return code == 10 ? "q2_k" : "q3_k";
-  if (code == 12 && width % 256 != 0) return "q4_k with padded rows";
+  if (const auto own = apr::own_format(code, entry, values)) return std::string(*own);
+  known = known || code == 9 || code == 128 || code == 129;
   const std::string tensor = "tensor " + io::printable(entry.name);
   if (!known) report_damage(file, formatted("{} has the unknown dtype {}", tensor, code));
   report_damage(file, formatted("{} has {} bytes, which do not suit the shape {} and the dtype {}", tensor, entry.bytes,
@@ -149,26 +148,43 @@ void check_footer(const io::WeightFile& file, uint64_t data_end) {
   if (size == data_end || size == footer) return;
   const auto stored = Cursor(file, "the checksum", footer).number<uint32_t>();
   if (size > footer + sizeof stored) report_damage(file, formatted("{} bytes follow its end", size - footer - 4));
-  if (stored != apr::checksum(file.bytes().substr(0, footer))) {
-    report_damage(file, "the contents do not match their checksum");
+  constexpr uint64_t slice = 8 << 20;  // what is resident at a time
+  uint32_t sum = 0;
+  for (uint64_t at = 0; at < footer; at += slice) {
+    sum = apr::checksum(file.bytes().substr(at, std::min(slice, footer - at)), sum);
+    file.release(at, slice);
   }
+  if (stored != sum) report_damage(file, "the contents do not match their checksum");
 }
 
 }  // namespace
 
-AprFile::AprFile(const std::filesystem::path& path) : TensorFile(path) {
+AprFile::AprFile(const std::filesystem::path& path, Verify verify) : TensorFile(path) {
   const io::WeightFile file(path);
   const Header header = read_header(file);
   std::vector<io::DeclaredTensor> declared = read_index(file, header);
   uint64_t data_bytes = 0;  // a sum that wraps belongs to a tensor that `place` refuses
   for (const auto& [entry, offset] : declared) data_bytes = std::max(data_bytes, offset + entry.bytes);
-  for (TensorEntry& entry : file.place(std::move(declared), header.data_start)) add(std::move(entry));
-  check_footer(file, header.data_start + data_bytes);
+  for (TensorEntry& entry : file.place(declared, header.data_start)) add(std::move(entry));
+  for (const auto& [entry, offset] : declared) {
+    if (!find_dtype(entry.format)) encoded_[entry.name] = file.view(header.data_start + offset, entry.bytes);
+  }
+  if (verify == Verify::all) check_footer(file, header.data_start + data_bytes);
 
   const std::string source = "The metadata of " + path.string();
-  metadata_ =
-      io::parse_bounded_json(Cursor(file, "the metadata", header.metadata_start).bytes(header.metadata_bytes), source);
+  metadata_ = io::parse_bounded_json(Cursor(file, "the metadata", header.metadata_start).bytes(header.metadata_bytes),
+                                     source, apr::max_metadata_values);
   metadata_.object(source);
+  file.release(0, header.data_start);
+}
+
+Tensor AprFile::values(const TensorEntry& entry) const {
+  if (entry.data.defined()) return entry.data;
+  const Tensor& bytes = encoded_.at(entry.name);
+  Tensor decoded = apr::decode(entry, bytes.host_data());
+  const Storage& storage = *bytes.storage();
+  static_cast<const HostBuffer&>(*storage.buffer).release(storage.offset, storage.size);
+  return decoded;
 }
 
 }  // namespace treadle

@@ -14,12 +14,16 @@ namespace treadle::io::apr {
 inline constexpr std::string_view magic("APR\0", 4);
 inline constexpr uint64_t header_bytes = 64;
 inline constexpr uint64_t header_checksum_at = 40;
-inline constexpr uint64_t max_metadata_bytes = 16 << 20;
+inline constexpr uint64_t max_metadata_bytes = 128 << 20;  // the format declares 16 MiB, but its programs take more
+inline constexpr int64_t max_metadata_values = 1 << 22;
 inline constexpr size_t max_name_bytes = 256;
 inline constexpr int max_rank = 8;
 
 inline constexpr uint16_t quantized_flag = 0x0020;
 inline constexpr uint16_t row_major_flag = 0x0400;
+
+/// APR-Q4, which holds the values of q4_0.
+inline constexpr uint8_t q4_code = 128;
 
 struct Code {
   uint8_t number;
@@ -41,6 +45,8 @@ inline constexpr auto codes = std::to_array<Code>({
     {7, DType::u8},
     {7, DType::q5_1},
     {8, DType::q8_0},
+    {10, DType::q2_k},
+    {11, DType::q3_k},
     {12, DType::q4_k, true},
     {13, DType::q5_k},
     {14, DType::q6_k, true},

@@ -4,6 +4,7 @@
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
 #include "treadle/io/apr.h"
+#include "treadle/io/apr_formats.h"
 #include "treadle/io/apr_layout.h"
 #include "treadle/io/file_names.h"
 
@@ -11,7 +12,7 @@ namespace treadle {
 namespace {
 
 namespace apr = io::apr;
-using Tensors = std::map<std::string, Tensor>;
+using Tensors = std::vector<OutgoingTensor>;
 
 template <class Number>
 void append(std::string& bytes, uint64_t value) {
@@ -19,42 +20,52 @@ void append(std::string& bytes, uint64_t value) {
   bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-uint8_t code_of(const std::string& name, const Tensor& tensor) {
+uint8_t code_of(const OutgoingTensor& tensor) {
+  const auto& [shape, dtype] = tensor.spec;
   const auto* code = std::ranges::find_if(
-      apr::codes, [&](const apr::Code& row) { return row.written && row.dtype == tensor.dtype(); });
-  if (!tensor.defined() || code == apr::codes.end()) {
-    fail(ErrorKind::unsupported, "Tensor {} is {}, but .apr holds f32, f16, bf16, q4_k, q6_k, f64, i32 and i64.",
-         io::printable(name), to_string(tensor));
+      apr::codes, [&](const apr::Code& row) { return row.written && row.dtype == tensor.spec.dtype; });
+  if (code == apr::codes.end() && dtype != DType::q4_0) {
+    fail(ErrorKind::unsupported, "Tensor {} is {}, but .apr holds f32, f16, bf16, q4_0, q4_k, q6_k, f64, i32 and i64.",
+         io::printable(tensor.name), name(dtype));
   }
-  if (name.size() > apr::max_name_bytes || tensor.rank() > apr::max_rank) {
+  if (tensor.name.size() > apr::max_name_bytes || shape.size() > apr::max_rank) {
     fail(ErrorKind::limit,
          "Tensor {} cannot go into .apr, where a name has at most {} bytes and a shape {} dimensions.",
-         io::printable(name), apr::max_name_bytes, apr::max_rank);
+         io::printable(tensor.name), apr::max_name_bytes, apr::max_rank);
   }
-  return code->number;
+  return dtype == DType::q4_0 ? apr::q4_code : code->number;
 }
 
-/// A map's order is the bytewise one that the format demands.
 std::string index_of(const Tensors& tensors) {
   std::string index;
   uint64_t offset = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const uint8_t code = code_of(name, tensor);
-    append<uint16_t>(index, name.size());
-    index += name;
+  for (const OutgoingTensor& tensor : tensors) {
+    const uint8_t code = code_of(tensor);
+    const int64_t bytes = byte_size(tensor.spec.dtype, element_count(tensor.spec.shape));
+    append<uint16_t>(index, tensor.name.size());
+    index += tensor.name;
     append<uint8_t>(index, code);
-    append<uint8_t>(index, tensor.rank());
-    for (const int64_t size : tensor.shape()) append<uint64_t>(index, size);
+    append<uint8_t>(index, tensor.spec.shape.size());
+    for (const int64_t size : tensor.spec.shape) append<uint64_t>(index, size);
     append<uint64_t>(index, offset);
-    append<uint64_t>(index, tensor.bytes());
-    offset += apr::padded(tensor.bytes());
+    append<uint64_t>(index, bytes);
+    offset += apr::padded(bytes);
   }
   return index;
 }
 
+/// On the host, with the bytes that the file will have.
+Tensor stored_values(const OutgoingTensor& tensor) {
+  Tensor values = fetch_on_host(tensor);
+  if (values.dtype() != DType::q4_0) return values;
+  Tensor reordered = Tensor::on_host({{values.bytes()}, DType::u8});
+  apr::encode_q4(values, reordered.host_data());
+  return reordered;
+}
+
 std::string header_of(const Tensors& tensors, uint64_t metadata_bytes, uint64_t index_bytes) {
   const bool quantized =
-      std::ranges::any_of(tensors, [](const auto& item) { return is_quantized(item.second.dtype()); });
+      std::ranges::any_of(tensors, [](const OutgoingTensor& tensor) { return is_quantized(tensor.spec.dtype); });
   const uint64_t index_start = apr::header_bytes + apr::padded(metadata_bytes);
   std::string header(apr::magic);
   append<uint8_t>(header, 2);
@@ -73,33 +84,49 @@ std::string header_of(const Tensors& tensors, uint64_t metadata_bytes, uint64_t 
 
 }  // namespace
 
-void write_apr(const std::filesystem::path& path, const Json& metadata, const Tensors& tensors) {
-  metadata.object("The metadata of " + path.string());
+int64_t write_apr(AtomicFile& file, const Json& metadata, Tensors tensors) {
+  metadata.object("The metadata of an .apr file");
   const std::string text = metadata.dump();
   if (text.size() > apr::max_metadata_bytes) {
-    fail(ErrorKind::limit, "{} would have {} of metadata, but .apr allows {}.", path.string(),
+    fail(ErrorKind::limit, "The .apr file would have {} of metadata, past the limit of {}.",
          readable_bytes(text.size()), readable_bytes(apr::max_metadata_bytes));
+  }
+  std::ranges::sort(tensors, {}, &OutgoingTensor::name);  // bytewise, as the format demands
+  if (const auto twin = std::ranges::adjacent_find(tensors, {}, &OutgoingTensor::name); twin != tensors.end()) {
+    fail(ErrorKind::invalid_argument, "write_apr: the name {} is taken.", twin->name);
   }
   const std::string index = index_of(tensors);
 
-  AtomicFile file(path);
   uint32_t checksum = 0;
-  const auto write_part = [&](std::string part) {
-    part.resize(apr::padded(part.size()));
-    checksum = apr::checksum(part, checksum);
+  uint64_t size = 0;
+  const auto write_part = [&](std::string_view part) {
+    const std::string padding(apr::padded(part.size()) - part.size(), '\0');
+    checksum = apr::checksum(padding, apr::checksum(part, checksum));
     file.write(part);
+    file.write(padding);
+    size += apr::padded(part.size());
   };
   write_part(header_of(tensors, text.size(), index.size()));
   write_part(text);
   write_part(index);
-  for (const auto& [name, tensor] : tensors) {
-    std::string bytes(apr::padded(tensor.bytes()), '\0');
-    tensor.read_bytes(std::as_writable_bytes(std::span(bytes).first(tensor.bytes())));
-    write_part(std::move(bytes));
+  for (const OutgoingTensor& tensor : tensors) {
+    const Tensor values = stored_values(tensor);
+    write_part({reinterpret_cast<const char*>(values.host_data()), static_cast<size_t>(values.bytes())});
   }
   std::string footer;
   append<uint32_t>(footer, checksum);
   file.write(footer);
+  return static_cast<int64_t>(size + footer.size());
+}
+
+void write_apr(const std::filesystem::path& path, const Json& metadata, const std::map<std::string, Tensor>& tensors) {
+  Tensors outgoing;
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) fail(ErrorKind::invalid_argument, "write_apr: tensor {} is undefined.", io::printable(name));
+    outgoing.push_back(OutgoingTensor::of(name, tensor));
+  }
+  AtomicFile file(path);
+  write_apr(file, metadata, std::move(outgoing));
   file.commit();
 }
 

@@ -44,6 +44,11 @@ io::GgufHeader read_part(const fs::path& path, int number, int count) {
 
 }  // namespace
 
+GgufFile::GgufFile(const fs::path& path, Json metadata, std::vector<TensorEntry> tensors)
+    : TensorFile(path), metadata_(std::move(metadata)) {
+  for (TensorEntry& entry : tensors) add(std::move(entry));
+}
+
 GgufFile::GgufFile(const fs::path& path) : TensorFile(path) {
   io::GgufHeader header = io::read_gguf_header(io::WeightFile(path));
   const int64_t count = integer_in(header, path, "split.count", 1);  // merging parts leaves it at 0

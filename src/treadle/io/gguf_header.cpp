@@ -51,7 +51,7 @@ class HeaderReader {
 
     const uint64_t data_start = (position_ + alignment - 1) / alignment * alignment;
     measure_unknown_tensors(tensors, std::max<uint64_t>(file_.bytes().size(), data_start) - data_start);
-    if (keep_arrays_) file_.release_header(position_);
+    if (keep_arrays_) file_.release(0, position_);
     return {.metadata = std::move(metadata), .tensors = file_.place(std::move(tensors), data_start)};
   }
 

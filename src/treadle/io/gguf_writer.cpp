@@ -38,6 +38,7 @@ void put_integer(std::string& bytes, int64_t value, std::string_view key) {
 void put_value(std::string& bytes, ValueType type, const Json& value, std::string_view key) {
   switch (type) {
     case ValueType::boolean: return put<uint8_t>(bytes, value.boolean(key));
+    case ValueType::u8: return put_integer<uint8_t>(bytes, value.integer(key), key);
     case ValueType::u32: return put_integer<uint32_t>(bytes, value.integer(key), key);
     case ValueType::i32: return put_integer<int32_t>(bytes, value.integer(key), key);
     case ValueType::f32: return put(bytes, static_cast<float>(value.number(key)));
@@ -45,7 +46,8 @@ void put_value(std::string& bytes, ValueType type, const Json& value, std::strin
     default: break;
   }
   const Json::Array& items = value.array(key);
-  const ValueType item_type = items.empty() ? ValueType::string : type_of(items[0], ValueType::i32);
+  const ValueType integers = key.ends_with(".precompiled_charsmap") ? ValueType::u8 : ValueType::i32;
+  const ValueType item_type = items.empty() ? ValueType::string : type_of(items[0], integers);
   put(bytes, item_type);
   put<uint64_t>(bytes, items.size());
   for (const Json& item : items) put_value(bytes, item_type, item, key);
@@ -71,8 +73,13 @@ uint64_t put_description(std::string& bytes, const OutgoingTensor& tensor, uint6
 
 }  // namespace
 
-GgufMetadata GgufMetadata::of_file(const std::filesystem::path& path) {
-  const io::WeightFile file(path);
+GgufMetadata GgufMetadata::of_file(const std::filesystem::path& path) { return of(io::WeightFile(path)); }
+
+GgufMetadata GgufMetadata::of_header(std::string_view header, const std::filesystem::path& source) {
+  return of(io::WeightFile(source, header));
+}
+
+GgufMetadata GgufMetadata::of(const io::WeightFile& file) {
   GgufMetadata metadata;
   for (const auto& [key, value] : io::read_encoded_values(file)) {
     if (!key.starts_with("split.") && key != "general.alignment") metadata.encoded_.emplace_back(key, value);
@@ -93,15 +100,24 @@ void GgufMetadata::erase_starting_with(std::string_view prefix) {
   std::erase_if(encoded_, [prefix](const auto& member) { return member.first.starts_with(prefix); });
 }
 
-int64_t write_gguf(AtomicFile& file, const GgufMetadata& metadata, const std::vector<OutgoingTensor>& tensors) {
-  std::string header = "GGUF";
-  put<uint32_t>(header, 3);
-  put<uint64_t>(header, tensors.size());
-  put<uint64_t>(header, metadata.encoded().size());
-  for (const auto& [key, value] : metadata.encoded()) {
-    put_text(header, key);
-    header += value;
+Json GgufMetadata::decoded(const std::filesystem::path& source) const {
+  return io::read_gguf_header(io::WeightFile(source, header())).metadata;
+}
+
+std::string GgufMetadata::header(uint64_t tensors) const {
+  std::string bytes = "GGUF";
+  put<uint32_t>(bytes, 3);
+  put<uint64_t>(bytes, tensors);
+  put<uint64_t>(bytes, encoded_.size());
+  for (const auto& [key, value] : encoded_) {
+    put_text(bytes, key);
+    bytes += value;
   }
+  return bytes;
+}
+
+int64_t write_gguf(AtomicFile& file, const GgufMetadata& metadata, const std::vector<OutgoingTensor>& tensors) {
+  std::string header = metadata.header(tensors.size());
   std::set<std::string_view> names;
   uint64_t data_bytes = 0;
   for (const OutgoingTensor& tensor : tensors) {

@@ -46,18 +46,21 @@ OutgoingTensor OutgoingTensor::of(std::string name, const Tensor& tensor) {
   return {.name = std::move(name), .spec = {tensor.shape(), tensor.dtype()}, .fetch = [tensor] { return tensor; }};
 }
 
-void write_values(AtomicFile& file, const OutgoingTensor& tensor) {
-  const Tensor values = tensor.fetch();
+Tensor fetch_on_host(const OutgoingTensor& tensor) {
+  Tensor values = tensor.fetch();
   if (values.shape() != tensor.spec.shape || values.dtype() != tensor.spec.dtype) {
     fail(ErrorKind::invalid_argument, "write_values: tensor {} was declared as {} {}, but is {}.", tensor.name,
          name(tensor.spec.dtype), to_string(tensor.spec.shape), to_string(values));
   }
-  if (values.storage()->backend == nullptr && values.is_contiguous()) {
-    return file.write(std::span<const std::byte>(values.host_data(), values.bytes()));
-  }
-  std::vector<std::byte> bytes(values.bytes());
-  values.read_bytes(bytes);
-  file.write(bytes);
+  if (values.storage()->backend == nullptr && values.is_contiguous()) return values;
+  Tensor copy = Tensor::on_host(tensor.spec);
+  values.read_bytes({copy.host_data(), static_cast<size_t>(copy.bytes())});
+  return copy;
+}
+
+void write_values(AtomicFile& file, const OutgoingTensor& tensor) {
+  const Tensor values = fetch_on_host(tensor);
+  file.write(std::span<const std::byte>(values.host_data(), values.bytes()));
 }
 
 void write_safetensors(AtomicFile& file, const std::vector<OutgoingTensor>& tensors,

@@ -20,7 +20,8 @@ struct OutgoingTensor {
   std::function<Tensor()> fetch;  // contiguous and plain, on the host or on any device
 };
 
-/// Fetches them, and checks them against the declaration.
+/// Both fetch its values, and check them against the declaration.
+Tensor fetch_on_host(const OutgoingTensor& tensor);
 void write_values(AtomicFile& file, const OutgoingTensor& tensor);
 
 using SafetensorsMetadata = std::map<std::string, std::string>;

@@ -12,8 +12,6 @@
 namespace treadle::io {
 namespace {
 
-constexpr int64_t max_json_values = 1 << 20;  // each takes 40 bytes or more, however short its text
-
 /// The place of the quote that closes the string opened at `start`, or one past the text.
 size_t string_end(std::string_view text, size_t start) {
   size_t end = start + 1;
@@ -30,6 +28,11 @@ WeightFile::WeightFile(std::filesystem::path path) : path_(std::move(path)), buf
     fail(ErrorKind::unsupported, "{} is a zip archive, as PyTorch saves them. Use a safetensors or GGUF file.",
          path_.string());
   }
+}
+
+WeightFile::WeightFile(std::filesystem::path path, std::string_view bytes)
+    : path_(std::move(path)), buffer_(allocate_host_buffer(bytes.size())) {
+  std::ranges::copy(bytes, reinterpret_cast<char*>(buffer_->data()));
 }
 
 void WeightFile::require_bytes(std::string_view what, uint64_t offset, uint64_t size) const {
@@ -98,7 +101,7 @@ void reject_placeholder(std::string_view bytes, const std::filesystem::path& pat
   }
 }
 
-Json parse_bounded_json(std::string_view text, std::string_view source) {
+Json parse_bounded_json(std::string_view text, std::string_view source, int64_t max_json_values) {
   std::unordered_set<std::string_view> keys;
   std::string_view last_string;
   int64_t depth = 0;

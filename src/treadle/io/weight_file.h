@@ -22,6 +22,8 @@ class WeightFile {
  public:
   /// Maps the file, and refuses one that is empty, a Git LFS pointer, a web page or a PyTorch archive.
   explicit WeightFile(std::filesystem::path path);
+  /// A copy of bytes that lie inside the file at `path`.
+  WeightFile(std::filesystem::path path, std::string_view bytes);
 
   const std::filesystem::path& path() const { return path_; }
   std::string_view bytes() const { return {reinterpret_cast<const char*>(buffer_->data()), buffer_->size()}; }
@@ -35,8 +37,11 @@ class WeightFile {
   /// Checks that the tensors lie apart and within the file, and gives each its data.
   std::vector<TensorEntry> place(std::vector<DeclaredTensor> tensors, uint64_t data_start) const;
 
-  /// Lets go of the resident pages of a header that has been read.
-  void release_header(uint64_t size) const { buffer_->release(0, size); }
+  /// A range of the file as u8, which keeps it mapped.
+  Tensor view(uint64_t offset, int64_t size) const { return Tensor::on_host({{size}, DType::u8}, buffer_, offset); }
+
+  /// Lets go of the resident pages of a range that has been read.
+  void release(uint64_t offset, uint64_t size) const { buffer_->release(offset, size); }
 
  private:
   std::filesystem::path path_;
@@ -47,6 +52,7 @@ class WeightFile {
 void reject_placeholder(std::string_view bytes, const std::filesystem::path& path);
 
 /// Like Json::parse, but with a bound on the number of values, and a key repeated in the outer object is an error.
-Json parse_bounded_json(std::string_view text, std::string_view source);
+/// Each value takes 40 bytes or more, however short its text.
+Json parse_bounded_json(std::string_view text, std::string_view source, int64_t max_json_values = 1 << 20);
 
 }  // namespace treadle::io

@@ -1,9 +1,11 @@
 #include "treadle/models/checkpoint.h"
 
+#include "treadle/base/file.h"
 #include "treadle/base/format.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/expert_tensors.h"
+#include "treadle/models/side_files.h"
 
 namespace treadle {
 namespace {
@@ -37,7 +39,10 @@ void Checkpoint::add(const std::string& name, const TensorEntry& entry) {
 }
 
 ModelConfig read_model_config(const std::filesystem::path& file) {
-  ModelConfig outer(Json::read(file), file.string());
+  return text_model_config({Json::read(file), file.string()});
+}
+
+ModelConfig text_model_config(ModelConfig outer) {
   if (!outer.has("text_config")) return outer;
   ModelConfig text = outer.section("text_config");
   for (const char* key : {"model_type", "tie_word_embeddings", "quantization_config", "quantization", "eos_token_id"}) {
@@ -47,14 +52,20 @@ ModelConfig read_model_config(const std::filesystem::path& file) {
 }
 
 Checkpoint hugging_face_checkpoint(const std::filesystem::path& config_file, const std::filesystem::path& weights) {
-  ModelConfig config = read_model_config(config_file);
+  const SideFiles files(config_file.parent_path(), {{"config.json", read_file(config_file)}});
+  return hugging_face_checkpoint(files, [&] { return SafetensorsFile(weights); });
+}
+
+Checkpoint hugging_face_checkpoint(const SideFiles& files, const std::function<TensorFile()>& open_tensors) {
+  const ModelConfig whole(files.json("config.json"), files.label("config.json"));
+  ModelConfig config = text_model_config(whole);
   const Architecture& architecture = find_architecture(config);
   refuse_foreign_quantization(config, architecture.quantization);
   config.add_defaults(architecture.defaults);
 
-  const SafetensorsFile file(weights);
+  const TensorFile file = open_tensors();
   Checkpoint checkpoint = {.source = file.path().string(), .config = std::move(config)};
-  checkpoint.multimodal = Json::read(config_file).find("text_config") != nullptr;
+  checkpoint.multimodal = whole.has("text_config");
   for (const TensorEntry& entry : file.tensors()) checkpoint.add(without_prefixes(entry.name), entry);
   if (architecture.adapt_safetensors) architecture.adapt_safetensors(checkpoint);
   stack_experts(checkpoint);

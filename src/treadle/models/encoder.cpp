@@ -7,6 +7,7 @@
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
 #include "treadle/io/gguf.h"
+#include "treadle/models/apr_model.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/encoder_runner.h"
 #include "treadle/models/encoder_settings.h"
@@ -104,7 +105,8 @@ struct Encoder::Parts {
 
 Encoder::Encoder(const std::string& name, const LoadOptions& options)
     : parts_(std::make_unique<Parts>(Parts{.runner = EncoderRunner(load_encoder(name, options))})) {
-  parts_->settings = read_encoder_settings(locate(name, HubFiles::all, options.reporter), options.reporter);
+  parts_->settings =
+      read_encoder_settings({locate(name, HubFiles::all, options.reporter), HubFiles::all, {}}, options.reporter);
   parts_->context = parts_->runner.model().context;
   if (options.context == 0 && parts_->settings.context > 0)
     parts_->context = std::min(parts_->context, parts_->settings.context);
@@ -161,6 +163,11 @@ const std::shared_ptr<Backend>& Encoder::backend() const { return parts_->runner
 bool is_encoder(const std::string& name, const Reporter& reporter) {
   const Location location = locate(name, HubFiles::text, reporter);
   if (location.folder) return find_architecture(read_model_config(location.config())).encoder;
+  if (is_apr(location.path)) {
+    const AprFile file(location.path, AprFile::Verify::header);
+    const Json* own = file.metadata().find(apr_own_key);
+    return own != nullptr && own->find("encoder") != nullptr;
+  }
   return find_architecture(gguf_checkpoint(GgufFile(location.path)).config).encoder;
 }
 

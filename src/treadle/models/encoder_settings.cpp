@@ -6,13 +6,9 @@
 #include <utility>
 
 #include "treadle/base/format.h"
-#include "treadle/io/gguf.h"
-#include "treadle/models/checkpoint.h"
 
 namespace treadle {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// In the order of `Pooling`: the name in `pooling_mode`, and the older flag.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 6> pooling_names = {{
@@ -23,10 +19,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> pooling_n
     {"weightedmean", "pooling_mode_weightedmean_tokens"},
     {"lasttoken", "pooling_mode_lasttoken"},
 }};
-
-ModelConfig read_if_there(const fs::path& file) {
-  return {is_there(file) ? Json::read(file) : Json::Object{}, file.string()};
-}
 
 std::vector<Pooling> read_pooling(const ModelConfig& config) {
   std::vector<Pooling> modes;
@@ -46,20 +38,20 @@ std::vector<Pooling> read_pooling(const ModelConfig& config) {
   return modes;
 }
 
-void read_modules(const fs::path& folder, EncoderSettings& settings) {
-  const fs::path file = folder / "modules.json";
-  if (!is_there(file)) return;
-  const Json modules = Json::read(file);
-  for (const Json& fields : modules.array(file.string())) {
-    const ModelConfig module(fields, file.string());
+void read_modules(const SideFiles& files, EncoderSettings& settings) {
+  constexpr std::string_view file = "modules.json";
+  if (!files.has(file)) return;
+  const Json modules = files.json(file);
+  for (const Json& fields : modules.array(files.label(file))) {
+    const ModelConfig module(fields, files.label(file));
     const std::string& type = module.text("type");
     if (type.ends_with(".Transformer")) {
       module.refuse_unless("path", "");
     } else if (type.ends_with(".Pooling")) {
       if (module.text("path").find_first_of("/.") != std::string::npos)
         module.reject("path", "it must be a folder beside it");
-      const fs::path config_file = folder / module.text("path") / "config.json";
-      const ModelConfig config(Json::read(config_file), config_file.string());
+      settings.pooling_file = std::filesystem::path(module.text("path")) / "config.json";
+      const ModelConfig config(files.json(settings.pooling_file), files.label(settings.pooling_file));
       if (!settings.prompt.empty()) config.refuse_unless("include_prompt", true);
       settings.pooling = read_pooling(config);
     } else if (type.ends_with(".Normalize")) {
@@ -76,28 +68,36 @@ void read_score_function(const ModelConfig& config, std::string_view key, Encode
   if (!settings.sigmoid_scores && !config.text(key).ends_with(".Identity")) config.refuse(key);
 }
 
-void read_sentence_files(const fs::path& folder, EncoderSettings& settings) {
-  const ModelConfig general = read_if_there(folder / "config_sentence_transformers.json");
+void read_sentence_files(const SideFiles& files, EncoderSettings& settings) {
+  const ModelConfig general = files.settings("config_sentence_transformers.json");
   if (general.has("default_prompt_name"))
     settings.prompt = general.section("prompts").text(general.text("default_prompt_name"));
   general.refuse_unless("truncate_dim");
   read_score_function(general, "activation_fn", settings);
-  read_modules(folder, settings);
+  read_modules(files, settings);
 
-  const ModelConfig transformer = read_if_there(folder / "sentence_bert_config.json");
+  const ModelConfig transformer = files.settings("sentence_bert_config.json");
   settings.lowercases = transformer.flag("do_lower_case");
-  const double longest = read_if_there(folder / "tokenizer_config.json").number("model_max_length", 0);
+  const double longest = files.settings("tokenizer_config.json").number("model_max_length", 0);
   settings.context = static_cast<int64_t>(std::clamp<double>(longest, 0, most_positions));
   if (transformer.has("max_seq_length")) settings.context = transformer.size("max_seq_length");
 }
 
-/// GGUF does not say whether to normalize. Its users expect it.
+/// Only Treadle's GGUF files say whether to normalize. The users of others expect it.
 void read_gguf_pooling(const ModelConfig& config, EncoderSettings& settings, const Reporter& reporter) {
-  settings.normalizes = true;
+  settings.normalizes = config.flag("normalizes", true);
   const int64_t type = config.has("pooling_type") ? config.integer("pooling_type") : 0;
   if (type < 0 || type > 3) config.refuse("pooling_type");
   if (type == 0) reporter.note(formatted("{} names no pooling, so an embedding is the mean.", config.source()));
   settings.pooling = {std::array{Pooling::mean, Pooling::mean, Pooling::first, Pooling::last}[type]};
+}
+
+/// The keys that Treadle adds to GGUF's.
+void read_own_keys(const ModelConfig& config, EncoderSettings& settings) {
+  settings.lowercases = config.flag("lowercases");
+  settings.sigmoid_scores = config.flag("sigmoid_scores", true);
+  if (config.has("prompt")) settings.prompt = config.text("prompt");
+  if (config.has("usual_length")) settings.context = config.size("usual_length", most_positions);
 }
 
 std::vector<std::string> read_labels(const ModelConfig& config) {
@@ -132,16 +132,16 @@ double pool(Pooling mode, std::span<const float> states, size_t stride) {
 
 }  // namespace
 
-EncoderSettings read_encoder_settings(const Location& location, const Reporter& reporter) {
-  const ModelConfig config = location.folder ? hugging_face_checkpoint(location.config(), location.path).config
-                                             : gguf_checkpoint(GgufFile(location.path)).config;
+EncoderSettings read_encoder_settings(const StoredModel& stored, const Reporter& reporter) {
+  const ModelConfig config = stored.checkpoint().config;
   EncoderSettings settings = {.hidden = config.size("hidden_size"), .labels = read_labels(config)};
   read_score_function(config, "sbert_ce_default_activation_function", settings);
   read_score_function(config.section("sentence_transformers"), "activation_fn", settings);
-  if (location.folder) {
-    read_sentence_files(*location.folder, settings);
-  } else if (settings.labels.empty()) {
-    read_gguf_pooling(config, settings, reporter);
+  if (stored.side_files() != nullptr) {
+    read_sentence_files(*stored.side_files(), settings);
+  } else {
+    read_own_keys(config, settings);
+    if (settings.labels.empty()) read_gguf_pooling(config, settings, reporter);
   }
   return settings;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "treadle/models/location.h"
+#include "treadle/models/stored_model.h"
 
 namespace treadle {
 
@@ -15,6 +15,7 @@ struct EncoderSettings {
   int64_t hidden = 0;
   int64_t context = 0;  // the length that the model is meant for; 0 is all that its positions allow
   std::vector<Pooling> pooling = {Pooling::mean};  // an embedding is their results, end to end
+  std::string pooling_file;                        // the side file that says so, if any
   bool normalizes = false;
   bool lowercases = false;
   std::string prompt;  // goes before every text to embed
@@ -22,7 +23,7 @@ struct EncoderSettings {
   bool sigmoid_scores = true;
 };
 
-EncoderSettings read_encoder_settings(const Location& location, const Reporter& reporter);
+EncoderSettings read_encoder_settings(const StoredModel& stored, const Reporter& reporter);
 
 /// From the states of one text, [tokens, hidden].
 std::vector<float> pooled(std::span<const float> states, const EncoderSettings& settings);

@@ -91,6 +91,9 @@ Checkpoint gguf_checkpoint(const GgufFile& file) {
   if (file.tensors().empty()) {
     fail(ErrorKind::invalid_data, "{} holds no weights. A vocabulary alone serves only to tokenize.", stored.source());
   }
+  if (stored.has("adapter.type")) {
+    fail(ErrorKind::invalid_argument, "{} is an adapter: name its model, and give it with --adapter.", stored.source());
+  }
   const Architecture& architecture = find_gguf_architecture(stored);
   Checkpoint checkpoint = {.source = stored.source(), .config = translate_config(file, stored, architecture)};
   checkpoint.config.add_defaults(architecture.defaults);

@@ -3,8 +3,9 @@
 #include "treadle/io/gguf.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/adapters/adapted_weights.h"
+#include "treadle/models/apr_model.h"
 #include "treadle/models/opened_model.h"
-#include "treadle/models/text_files.h"
+#include "treadle/models/stored_model.h"
 
 namespace treadle {
 namespace {
@@ -31,12 +32,15 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
 }
 
 TextConfig load_text_config(const std::string& name, const Reporter& reporter) {
-  const Location location = locate(name, HubFiles::text, reporter);
-  return location.folder ? read_text_config(*location.folder, reporter) : read_text_config(GgufFile(location.path));
+  return StoredModel(locate(name, HubFiles::text, reporter), HubFiles::text, reporter).text(reporter);
 }
 
 ModelSummary inspect_model(const std::string& name, const Reporter& reporter) {
   const Location location = locate(name, HubFiles::all, reporter);
+  if (is_apr(location.path) && !location.folder) {
+    const AprFile file(location.path);
+    return summarize(file, file.metadata().find("architecture"));
+  }
   if (!location.folder) {
     const GgufFile file(location.path);
     return summarize(file, file.metadata().find("general.architecture"));

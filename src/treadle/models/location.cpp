@@ -16,15 +16,12 @@ Location locate(const std::string& name, HubFiles files, const Reporter& reporte
   if (!is_there(path)) {
     if (!is_hub_name(name)) {
       fail(ErrorKind::not_found,
-           "\"{}\" is not found. Name a .gguf file, a Hugging Face folder, or a hub model as owner/repo.", name);
+           "\"{}\" is not found. Name a .gguf or .apr file, a Hugging Face folder, or a hub model as owner/repo.",
+           name);
     }
     path = Hub(HubOptions::from_environment(reporter)).resolve(name, files);
   }
   if (fs::is_directory(path)) return {.path = path, .folder = path};
-  if (path.extension() == ".apr") {
-    fail(ErrorKind::unsupported,
-         "{}: language models are not read from .apr. One that `fit` saved is for `predict` or `serve`.", name);
-  }
   if (path.extension() == ".safetensors" || path.string().ends_with(".safetensors.index.json")) {
     return {.path = path, .folder = path.has_parent_path() ? path.parent_path() : "."};
   }

@@ -3,34 +3,27 @@
 #include <utility>
 
 #include "treadle/base/format.h"
-#include "treadle/io/gguf.h"
 #include "treadle/models/adapters/adapted_weights.h"
+#include "treadle/models/adapters/gguf_adapter.h"
 #include "treadle/models/architecture.h"
-#include "treadle/models/text_files.h"
+#include "treadle/models/stored_model.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle {
 
 /// A GGUF file's metadata, which holds the whole vocabulary, is gone when this returns.
 OpenedModel OpenedModel::open(const std::string& name, const Location& location, const Reporter& reporter) {
-  if (!location.folder) {
-    const GgufFile file(location.path);
-    return {.name = name, .checkpoint = gguf_checkpoint(file), .text = read_text_config(file)};
-  }
-  if (!is_there(location.config())) {
-    fail(ErrorKind::not_found, "{} has no config.json, so it is no Hugging Face checkpoint. {}",
-         location.folder->string(),
-         is_there(*location.folder / "adapter_config.json")
-             ? "It is an adapter: name its model, and give it with --adapter."
-             : "For a GGUF model, name the file itself.");
-  }
-  return {.name = name,
-          .checkpoint = hugging_face_checkpoint(location.config(), location.path),
-          .text = read_text_config(*location.folder, reporter)};
+  return open(name, StoredModel(location, HubFiles::all, reporter), reporter);
+}
+
+OpenedModel OpenedModel::open(const std::string& name, const StoredModel& stored, const Reporter& reporter) {
+  OpenedModel model = {.name = name, .checkpoint = stored.checkpoint(), .text = stored.text(reporter)};
+  if (stored.gguf() != nullptr) model.gguf_name = stored.gguf()->metadata().at("general.architecture").string();
+  return model;
 }
 
 Placement OpenedModel::place(const DeviceChoice& device, const LoadOptions& options) {
-  adapters = read_adapters(options.adapters, options.reporter);
+  adapters = read_adapters(*this, options.adapters, options.reporter);
   Placement placement = place_model(name, checkpoint, device, options, check_adapters(checkpoint, adapters));
   checkpoint.config.set_context(placement.context);
   return placement;

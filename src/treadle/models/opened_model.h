@@ -11,9 +11,12 @@
 
 namespace treadle {
 
+class StoredModel;
+
 /// A model's files, of which no weight has been read.
 struct OpenedModel {
   static OpenedModel open(const std::string& name, const Location& location, const Reporter& reporter);
+  static OpenedModel open(const std::string& name, const StoredModel& stored, const Reporter& reporter);
 
   /// Reads the adapters, checks them and the weights, and settles the context.
   Placement place(const DeviceChoice& device, const LoadOptions& options);
@@ -23,6 +26,7 @@ struct OpenedModel {
   std::string name;
   Checkpoint checkpoint;
   TextConfig text;
+  std::string gguf_name;          // general.architecture, where the tensors have GGUF's names and order
   std::vector<Adapter> adapters;  // once it is placed
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "treadle/base/file.h"
 #include "treadle/base/format.h"
 #include "treadle/io/gguf.h"
 #include "treadle/models/checkpoint.h"
@@ -12,16 +11,6 @@ namespace treadle {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// A broken link counts, so that reading it is an error and not a silent default.
-bool is_present(const fs::path& file) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(file, ignored));
-}
-
-ModelConfig read_optional(const fs::path& file) {
-  return {is_present(file) ? Json::read(file) : Json::Object{}, file.string()};
-}
 
 template <class Make>
 Tokenizer tokenizer_of(const fs::path& file, const Make& make) {
@@ -119,13 +108,13 @@ std::optional<ChatTemplate> template_field(const ModelConfig& config, const Json
   return std::nullopt;
 }
 
-std::optional<ChatTemplate> read_template(const fs::path& folder, const ModelConfig& tokenizer_config,
+std::optional<ChatTemplate> read_template(const SideFiles& files, const ModelConfig& tokenizer_config,
                                           const Reporter& reporter) {
-  const Json variables = read_token_variables(folder);
-  if (const fs::path file = folder / "chat_template.jinja"; is_present(file)) {
-    return parse_template(read_file(file), file.string(), variables);
+  const Json variables = read_token_variables(files);
+  if (constexpr std::string_view file = "chat_template.jinja"; files.has(file)) {
+    return parse_template(files.read(file), files.label(file), variables);
   }
-  const ModelConfig separate = read_optional(folder / "chat_template.json");
+  const ModelConfig separate = files.settings("chat_template.json");
   return template_field(separate.has("chat_template") ? separate : tokenizer_config, variables, reporter);
 }
 
@@ -166,31 +155,30 @@ std::vector<TokenId> spelled_stop_tokens(const Tokenizer& tokenizer) {
   return ids;
 }
 
-Json read_token_variables(const fs::path& folder) {
-  return special_token_variables(read_optional(folder / "tokenizer_config.json"),
-                                 read_optional(folder / "special_tokens_map.json"));
+Json read_token_variables(const SideFiles& files) {
+  return special_token_variables(files.settings("tokenizer_config.json"), files.settings("special_tokens_map.json"));
 }
 
 Json read_token_variables(const GgufFile& file) { return gguf_token_variables(file, gguf_text_settings(file)); }
 
-TextConfig read_text_config(const fs::path& folder, const Reporter& reporter, const fs::path& config_file) {
+TextConfig read_text_config(const SideFiles& files, const Reporter& reporter, const fs::path& config_file) {
   TextConfig text;
-  const ModelConfig tokenizer_config = read_optional(folder / "tokenizer_config.json");
-  if (const fs::path file = folder / "tokenizer.json"; is_present(file)) {
-    const Json contents = Json::read(file);
-    text.tokenizer = tokenizer_of(file, [&] { return Tokenizer::from_json(contents, tokenizer_config.fields()); });
-  } else if (is_present(folder / "tokenizer.model") || is_present(folder / "vocab.json")) {
+  const ModelConfig tokenizer_config = files.settings("tokenizer_config.json");
+  if (constexpr std::string_view file = "tokenizer.json"; files.has(file)) {
+    const Json contents = files.json(file);
+    text.tokenizer =
+        tokenizer_of(files.label(file), [&] { return Tokenizer::from_json(contents, tokenizer_config.fields()); });
+  } else if (files.has("tokenizer.model") || files.has("vocab.json")) {
     reporter.note(
         formatted("{} has its tokenizer in an old form, but Treadle reads tokenizer.json. Load and save the tokenizer "
                   "with transformers to make one.",
-                  folder.string()));
+                  files.path().string()));
   }
-  text.chat_template = read_template(folder, tokenizer_config, reporter);
+  text.chat_template = read_template(files, tokenizer_config, reporter);
 
-  const fs::path model_file = config_file.empty() ? folder / "config.json" : config_file;
-  const fs::path generation_file = folder / "generation_config.json";
-  const ModelConfig model = is_present(model_file) ? read_model_config(model_file) : read_optional(model_file);
-  const ModelConfig generation = is_present(generation_file) ? read_optional(generation_file) : model;
+  const ModelConfig model =
+      config_file.empty() ? text_model_config(files.settings("config.json")) : read_model_config(config_file);
+  const ModelConfig generation = files.has("generation_config.json") ? files.settings("generation_config.json") : model;
   add_stop_tokens(text, model, "eos_token_id");
   add_stop_tokens(text, generation, "eos_token_id");
   if (text.tokenizer) add_stop_token(text, text.tokenizer->eos().value_or(-1));

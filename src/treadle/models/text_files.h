@@ -4,19 +4,20 @@
 #include <filesystem>
 
 #include "treadle/base/progress.h"
+#include "treadle/models/side_files.h"
 #include "treadle/text/text_config.h"
 
 namespace treadle {
 
 class GgufFile;
 
-/// Every file of the folder is optional. `config_file` stands for its config.json.
-TextConfig read_text_config(const std::filesystem::path& folder, const Reporter& reporter,
+/// Every file is optional. `config_file` stands for config.json.
+TextConfig read_text_config(const SideFiles& files, const Reporter& reporter,
                             const std::filesystem::path& config_file = {});
 TextConfig read_text_config(const GgufFile& file);
 
 /// `bos_token` and its like, as a chat template gets them.
-Json read_token_variables(const std::filesystem::path& folder);
+Json read_token_variables(const SideFiles& files);
 Json read_token_variables(const GgufFile& file);
 /// Conversion to GGUF keeps few of a checkpoint's stop tokens, so the usual others are found by their spelling.
 std::vector<TokenId> spelled_stop_tokens(const Tokenizer& tokenizer);

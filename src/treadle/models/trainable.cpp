@@ -9,6 +9,7 @@
 #include "treadle/models/opened_model.h"
 #include "treadle/models/random_checkpoint.h"
 #include "treadle/models/saving/folder_writer.h"
+#include "treadle/models/stored_model.h"
 #include "treadle/models/text_files.h"
 #include "treadle/models/trained_weights.h"
 #include "treadle/models/weight_list.h"
@@ -25,6 +26,9 @@ bool is_configuration(const std::string& name) { return name.ends_with(".json") 
 void check_choice(const std::string& name, const TrainableOptions& options, bool adapts) {
   if (options.load.adapters.size() + (options.lora_rank != 0 ? 1 : 0) > 1) {
     fail(ErrorKind::invalid_argument, "Training takes one adapter: a new one with --lora, or one to go on with.");
+  }
+  if (!options.load.adapters.empty() && options.load.adapters[0].ends_with(".gguf")) {
+    fail(ErrorKind::unsupported, "Training goes on from an adapter in PEFT's layout, not from a GGUF adapter.");
   }
   if (is_configuration(name) && adapts) {
     fail(ErrorKind::invalid_argument, "{} gives random weights, which an adapter would leave random. Train them all.",
@@ -100,18 +104,19 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
   const bool is_foreign = !options.tokenizer.empty();  // the configuration's ids then mean other tokens
   const Location location =
       is_random ? Location{name, text_folder_for(name, options)} : locate(name, HubFiles::all, reporter);
+  const StoredModel stored(location, HubFiles::all, reporter);
   OpenedModel opened = is_random
                            ? OpenedModel{.name = name,
                                          .checkpoint = random_checkpoint(name, options.seed),
                                          .text = read_text_config(*location.folder, reporter, is_foreign ? "" : name)}
-                           : OpenedModel::open(name, location, reporter);
+                           : OpenedModel::open(name, stored, reporter);
   Checkpoint& checkpoint = opened.checkpoint;
   if (find_architecture(checkpoint.config).encoder) {
     fail(ErrorKind::unsupported, "{} is an encoder, but Treadle trains only models that generate text.", name);
   }
-  if (!adapts && !location.folder) {
+  if (!adapts && stored.gguf() != nullptr) {
     fail(ErrorKind::unsupported,
-         "{} is a GGUF file, which trains only with --lora. To train every weight, name its Hugging Face model.", name);
+         "{} has GGUF's layout, which trains only with --lora. To train every weight, convert it to a folder.", name);
   }
 
   const auto origin = std::make_shared<Origin>();
@@ -123,7 +128,10 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
     loaded_ = opened.load(placement, weights, reporter);
     parameters_ = origin->adapter->parameters;
   } else {
-    origin->writer.emplace(is_random ? location.path : location.config(), *location.folder);
+    origin->writer.emplace(
+        is_random ? ModelConfig(Json::read(name), name) : stored.side_files()->settings("config.json"),
+        *stored.side_files());
+    origin->writer->state_dtype(DType::f32);
     if (is_foreign) state_special_tokens(*origin->writer, opened.text);
     if (drop_twin_head(checkpoint)) origin->writer->set("tie_word_embeddings", false);
     check_room(opened, *placement.backend);
@@ -150,7 +158,7 @@ void TrainableModel::check_output(const fs::path& folder) const {
 void TrainableModel::save(const fs::path& folder) const {
   check_output(folder);
   if (origin_->adapter) return origin_->adapter->current().write(folder);
-  origin_->writer->write(folder, *origin_->config, origin_->plan, DType::f32);
+  origin_->writer->write(folder, *origin_->config, origin_->plan);
 }
 
 }  // namespace treadle

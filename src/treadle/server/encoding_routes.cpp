@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "treadle/base/base64.h"
 #include "treadle/base/format.h"
 #include "treadle/base/trace.h"
 #include "treadle/server/dialects/shared.h"
@@ -110,18 +111,6 @@ void embed(const RouteInput& input, std::string_view key, std::function<Json(con
   submit(input, model, std::move(setup));
 }
 
-std::string base64(std::span<const std::byte> bytes) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t first = 0; first < bytes.size(); first += 3) {
-    const size_t count = std::min<size_t>(3, bytes.size() - first);
-    uint32_t group = 0;
-    for (size_t i = 0; i < count; ++i) group |= static_cast<uint32_t>(bytes[first + i]) << (16 - 8 * i);
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? digits[group >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
-}
-
 Json usage(const Embeddings& rows) { return Object{{"prompt_tokens", rows.tokens}, {"total_tokens", rows.tokens}}; }
 
 std::vector<std::string> read_documents(Fields& request) {
@@ -141,7 +130,8 @@ void openai_embeddings(const RouteInput& input) {
   embed(input, "input", [packs](const std::string& model, const Embeddings& embeddings) {
     Json::Array data;
     for (const Vector& vector : embeddings.vectors) {
-      Json values = packs ? base64(std::as_bytes(std::span(vector))) : Json::array_of(vector);
+      Json values = packs ? to_base64({reinterpret_cast<const char*>(vector.data()), vector.size() * sizeof(float)})
+                          : Json::array_of(vector);
       data.emplace_back(Object{{"object", "embedding"}, {"index", data.size()}, {"embedding", std::move(values)}});
     }
     return Object{{"object", "list"}, {"model", model}, {"data", std::move(data)}, {"usage", usage(embeddings)}};

@@ -5,6 +5,7 @@
 #include "treadle/base/format.h"
 #include "treadle/io/gguf.h"
 #include "treadle/io/safetensors.h"
+#include "treadle/models/apr_model.h"
 #include "treadle/models/location.h"
 #include "treadle/optim/adagrad.h"
 #include "treadle/optim/adamw.h"
@@ -48,6 +49,9 @@ uint64_t model_digest(const TrainOptions& options) {
   const Location location = locate(options.model, HubFiles::all, {});
   if (location.folder) {
     add_tensors(digest.add(Json::read(location.config()).dump()), SafetensorsFile(location.path));
+  } else if (is_apr(location.path)) {
+    const AprFile file(location.path, AprFile::Verify::header);
+    add_tensors(digest.add(file.metadata().dump()), file);
   } else {
     add_tensors(digest, GgufFile(location.path));
   }

@@ -160,7 +160,7 @@ Predictions TableModel::predict(Table& table, const PredictOptions& options) con
 }
 
 bool is_table_model(const std::filesystem::path& path) {
-  return path.extension() == ".apr" && holds_estimator(AprFile(path).metadata());
+  return path.extension() == ".apr" && holds_estimator(AprFile(path, AprFile::Verify::header).metadata());
 }
 
 }  // namespace treadle::ml

@@ -9,19 +9,6 @@
 
 namespace treadle {
 
-std::vector<Adapter> read_adapters(const std::vector<std::string>& folders, const Reporter& reporter) {
-  std::vector<Adapter> adapters;
-  for (const std::string& folder : folders) {
-    Adapter adapter = Adapter::read(folder, reporter);
-    if (const auto twin = std::ranges::find(adapters, adapter.name, &Adapter::name); twin != adapters.end()) {
-      fail(ErrorKind::invalid_argument, "The adapters {} and {} are both named {}. Rename a folder, or link to it.",
-           twin->source, adapter.source, adapter.name);
-    }
-    adapters.push_back(std::move(adapter));
-  }
-  return adapters;
-}
-
 uint64_t check_adapters(const Checkpoint& checkpoint, const std::vector<Adapter>& adapters) {
   if (adapters.empty()) return 0;
   uint64_t bytes = 0;

@@ -8,9 +8,6 @@
 
 namespace treadle {
 
-/// Reads adapters, whose names must differ.
-std::vector<Adapter> read_adapters(const std::vector<std::string>& folders, const Reporter& reporter);
-
 /// Checks that each adapter fits a model's layers, without reading a weight, and returns their bytes together.
 uint64_t check_adapters(const Checkpoint& checkpoint, const std::vector<Adapter>& adapters);
 

@@ -6,6 +6,7 @@
 #include "treadle/base/format.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/io/safetensors_writer.h"
+#include "treadle/models/adapters/lora_matrix.h"
 #include "treadle/models/adapters/settings.h"
 #include "treadle/models/checkpoint.h"
 #include "treadle/models/host_copy.h"
@@ -25,7 +26,7 @@ constexpr std::string_view up_ending = ".lora_B.weight";
 
 void require_files(const fs::path& folder) {
   if (!is_there(folder / settings_file)) {
-    fail(ErrorKind::not_found, "{} is not found. An adapter is a folder with {} and {}.",
+    fail(ErrorKind::not_found, "{} is not found. An adapter is a folder with {} and {}, or a .gguf file.",
          (is_there(folder) ? folder / settings_file : folder).string(), settings_file, tensors_file);
   }
   if (!is_there(folder / tensors_file)) {
@@ -52,20 +53,6 @@ bool reads_no_text(std::string_view module) {
                              [&](const char* part) { return module.starts_with(part); });
 }
 
-Tensor read_matrix(const TensorEntry& entry) {
-  const Tensor& stored = entry.tensor();
-  if (!is_float(stored.dtype()) || stored.rank() != 2 || stored.count() == 0) {
-    fail(ErrorKind::invalid_data, "{}: tensor {} is {}, but a LoRA's is a matrix of floats.", entry.file.string(),
-         entry.name, to_string(stored));
-  }
-  Tensor matrix = as_floats(stored);
-  if (!std::ranges::all_of(matrix.read<float>(), [](float value) { return std::isfinite(value); })) {
-    fail(ErrorKind::invalid_data, "{}: tensor {} has values that are not finite. Its training may have diverged.",
-         entry.file.string(), entry.name);
-  }
-  return matrix;
-}
-
 /// False for a tensor that belongs to the part of a multimodal model that sees or hears.
 bool add_tensor(Adapter& adapter, const TensorEntry& entry) {
   std::string_view path = entry.name;
@@ -86,7 +73,7 @@ bool add_tensor(Adapter& adapter, const TensorEntry& entry) {
          path);
   }
   module.path = path;
-  matrix = read_matrix(entry);
+  matrix = read_lora_matrix(entry);
   return true;
 }
 
@@ -117,6 +104,20 @@ Tensor gather(const Tensor& matrix, const std::vector<int64_t>* rows, const std:
 }
 
 }  // namespace
+
+Tensor read_lora_matrix(const TensorEntry& entry) {
+  const Tensor& stored = entry.tensor();
+  if (!(is_float(stored.dtype()) || is_quantized(stored.dtype())) || stored.rank() != 2 || stored.count() == 0) {
+    fail(ErrorKind::invalid_data, "{}: tensor {} is {}, but a LoRA's is a matrix of floats.", entry.file.string(),
+         entry.name, to_string(stored));
+  }
+  Tensor matrix = as_floats(stored);
+  if (!std::ranges::all_of(matrix.read<float>(), [](float value) { return std::isfinite(value); })) {
+    fail(ErrorKind::invalid_data, "{}: tensor {} has values that are not finite. Its training may have diverged.",
+         entry.file.string(), entry.name);
+  }
+  return matrix;
+}
 
 Adapter Adapter::read(const fs::path& folder, const Reporter& reporter) {
   require_files(folder);

@@ -6,6 +6,7 @@
 #include "treadle/base/format.h"
 #include "treadle/core/program.h"
 #include "treadle/models/families/built_in.h"
+#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/nn/embedding.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -186,10 +187,43 @@ void adapt_gguf(Checkpoint& checkpoint) {
       checkpoint.tensors.contains("classifier.dense.weight")) {
     fail(ErrorKind::unsupported,
          "{} has only half of a classification head: llama.cpp's converter drops BERT's pooler, without which the "
-         "scores are wrong. Use the safetensors checkpoint.",
+         "scores are wrong. Use the safetensors checkpoint, or convert that with Treadle.",
          checkpoint.source);
   }
   find_head(checkpoint);
+}
+
+void publish(const ModelConfig& config, TensorPlan& plan) {
+  std::vector<Change> changes = layer_names();
+  changes.emplace_back("embeddings.word_embeddings", "embed_tokens");
+  for (const auto& [published, own] : changes) rename_tensors(plan, own, published);
+  if (!config.has("head_labels")) return;
+  const bool is_bert = config.text("model_type") == "bert";
+  if (is_bert) rename_tensors(plan, "classifier.dense", "pooler.dense");
+  if (is_bert) rename_tensors(plan, "classifier.out_proj", "classifier");
+  for (auto& [name, tensor] : std::exchange(plan, {})) {
+    plan[(name.starts_with("classifier.") ? "" : is_bert ? "bert." : "roberta.") + name] = std::move(tensor);
+  }
+}
+
+Json gguf_fields(const ModelConfig& config) {
+  require_in_gguf(config, "hidden_act", read_activation(config, "hidden_act") == Activation::gelu);
+  Json fields =
+      Json::Object{{"model_type", "bert"},
+                   {"max_position_embeddings", config.size("max_position_embeddings") - first_position(config)},
+                   {"layer_norm_eps", config.positive("layer_norm_eps")},
+                   {"is_causal", false}};
+  for (const char* key : {"num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads"})
+    fields.set(key, config.size(key));
+  return fields;
+}
+
+void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
+  const auto positions = std::ranges::find(tensors, "embeddings.position_embeddings.weight", &SourceTensor::name);
+  if (positions == tensors.end()) return;
+  const int64_t first = first_position(config);
+  positions->shape[0] -= first;
+  positions->change([first](const Tensor& table) { return table.slice(0, first, table.size(0)); });
 }
 
 Architecture encoder(std::string name, int64_t vocabulary, int64_t padding) {
@@ -208,7 +242,7 @@ Architecture encoder(std::string name, int64_t vocabulary, int64_t padding) {
           .adapt_safetensors = adapt_safetensors,
           .learned_positions = true,
           .encoder = true,
-          .published = {.linear = publish_linear}};
+          .published = {.prefix = "", .tensors = publish, .linear = publish_linear}};
 }
 
 }  // namespace
@@ -219,7 +253,12 @@ Architecture bert() {
   architecture.gguf = {.name = "bert",
                        .keys = {{"attention.layer_norm_epsilon", "layer_norm_eps"},
                                 {"pooling_type", "pooling_type"},
-                                {"classifier.output_labels", "label_names"}},
+                                {"classifier.output_labels", "label_names"},
+                                {"treadle.normalize", "normalizes"},
+                                {"treadle.lowercase", "lowercases"},
+                                {"treadle.prompt", "prompt"},
+                                {"treadle.usual_length", "usual_length"},
+                                {"treadle.sigmoid_scores", "sigmoid_scores"}},
                        .tensors = {{"token_types", "embeddings.token_type_embeddings"},
                                    {"position_embd", "embeddings.position_embeddings"},
                                    {"token_embd_norm", "embeddings.LayerNorm"},
@@ -233,5 +272,9 @@ Architecture bert() {
 
 Architecture roberta() { return encoder("roberta", 50265, 1); }
 Architecture xlm_roberta() { return encoder("xlm-roberta", 30522, 1); }
+
+GgufExport bert_export(const std::string& family) {
+  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
+}
 
 }  // namespace treadle::families

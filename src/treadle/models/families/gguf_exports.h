@@ -8,9 +8,11 @@
 
 namespace treadle::families {
 
+GgufExport bert_export(const std::string& family);
 GgufExport deepseek_export(const std::string& family);
 GgufExport gemma2_export();
 GgufExport gemma3_export();
+GgufExport gemma4_export(const std::string& family);
 GgufExport gpt2_export();
 GgufExport gpt_oss_export();
 GgufExport granite_export(const std::string& family);
@@ -27,10 +29,15 @@ GgufExport qwen3_moe_export();
 GgufExport smollm3_export();
 
 inline std::vector<GgufExport> gguf_exports() {
-  return {deepseek_export("deepseek_v2"),
+  return {bert_export("bert"),
+          bert_export("roberta"),
+          bert_export("xlm-roberta"),
+          deepseek_export("deepseek_v2"),
           deepseek_export("deepseek_v3"),
           gemma2_export(),
           gemma3_export(),
+          gemma4_export("gemma4_text"),
+          gemma4_export("gemma4_unified_text"),
           gpt2_export(),
           gpt_oss_export(),
           granite_export("granite"),

@@ -1,7 +1,9 @@
 #include "treadle/models/families/gpt_oss_tensors.h"
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "treadle/base/format.h"
@@ -130,7 +132,56 @@ void fuse(TensorPlan& plan, const std::string& prefix, const std::string& fused,
   plan[prefix + fused + "_bias"] = assemble({experts, step * out}, biases);
 }
 
+/// The codes (u8 [experts, out, in / 32, 16]) or the scales of stacks whose rows take turns.
+Tensor packed(const std::vector<SourceTensor>& parts, const Shape& shape) {
+  Tensor result = Tensor::on_host({shape, DType::u8});
+  const int64_t blocks = shape[2];  // in a row
+  for (int64_t turn = 0; turn < std::ssize(parts); ++turn) {
+    const Tensor stack = parts[turn].read();
+    const std::byte* block = stack.host_data();
+    for (int64_t index = 0; index < stack.size(0) * blocks; ++index, block += 1 + code_bytes) {
+      const int64_t place = (index / blocks * std::ssize(parts) + turn) * blocks + index % blocks;
+      if (shape.size() == 3) result.host_data()[place] = block[0];
+      const auto code = [block](int64_t i) {
+        return block[1 + i % code_bytes] >> (i / code_bytes * 4) & std::byte{0x0F};
+      };
+      std::byte* codes = shape.size() == 4 ? result.host_data() + place * code_bytes : nullptr;
+      for (int64_t i = 0; codes != nullptr && i < code_bytes; ++i) codes[i] = code(2 * i) | code(2 * i + 1) << 4;
+    }
+    release_pages(stack);
+  }
+  return result;
+}
+
 }  // namespace
+
+bool has_mxfp4_experts(const Checkpoint& checkpoint) {
+  return checkpoint.config.text("model_type") == "gpt_oss" &&
+         std::ranges::all_of(checkpoint.tensors, [](const auto& named) {
+           const bool is_stack = named.first.find(".experts.") != std::string::npos && named.first.ends_with(".weight");
+           return !is_stack || named.second.entry.format == "mxfp4";
+         });
+}
+
+Json pack_gpt_oss_experts(const std::map<std::string, SourceTensor>& stacks, SourceTensors& published) {
+  for (SourceTensor& tensor : std::exchange(published, {})) {
+    const bool is_down = tensor.name.ends_with(".experts.down_proj");
+    if (!is_down && !tensor.name.ends_with(".experts.gate_up_proj")) {
+      published.push_back(std::move(tensor));
+      continue;
+    }
+    const std::string prefix = without_prefixes(tensor.name.substr(0, tensor.name.rfind('.') + 1));
+    std::vector parts = {stacks.at(prefix + (is_down ? "down_proj.weight" : "gate_proj.weight"))};
+    if (!is_down) parts.push_back(stacks.at(prefix + "up_proj.weight"));
+    Shape shape = {tensor.shape[0], tensor.shape[2], tensor.shape[1] / block_values(DType::mxfp4)};
+    published.push_back({tensor.name + "_scales", shape, DType::u8, [=] { return packed(parts, shape); }});
+    shape.push_back(code_bytes);
+    published.push_back({tensor.name + "_blocks", shape, DType::u8, [=] { return packed(parts, shape); }});
+  }
+  return Json::Object{{"quant_method", "mxfp4"},
+                      {"modules_to_not_convert", Json::Array{"model.layers.*.self_attn", "model.layers.*.mlp.router",
+                                                             "model.embed_tokens", "lm_head"}}};
+}
 
 void unfuse_gpt_oss_experts(Checkpoint& checkpoint) {
   for (int64_t layer = 0; layer < checkpoint.config.size("num_hidden_layers", most_layers); ++layer) {

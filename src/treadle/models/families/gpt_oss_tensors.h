@@ -2,6 +2,7 @@
 
 #include "treadle/models/checkpoint.h"
 #include "treadle/models/published.h"
+#include "treadle/models/saving/source_tensor.h"
 
 namespace treadle::families {
 
@@ -14,5 +15,11 @@ namespace treadle::families {
 void unfuse_gpt_oss_experts(Checkpoint& checkpoint);
 /// The way back, to floats.
 void fuse_gpt_oss_experts(const ModelConfig& config, TensorPlan& plan);
+
+/// Whether it is a gpt-oss whose experts are all MXFP4.
+bool has_mxfp4_experts(const Checkpoint& checkpoint);
+/// Replaces the published experts with blocks and scales, made from the `stacks` that the model asks for. Returns the
+/// `quantization_config` that says so.
+Json pack_gpt_oss_experts(const std::map<std::string, SourceTensor>& stacks, SourceTensors& published);
 
 }  // namespace treadle::families

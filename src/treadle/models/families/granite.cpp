@@ -182,10 +182,8 @@ Json gguf_fields(const ModelConfig& config) {
   if (has_experts(config)) {
     for (const char* key : {"num_local_experts", "num_experts_per_tok"}) fields.set(key, config.size(key));
   }
-  if (shared) {
-    fields.set(has_experts(config) ? "shared_intermediate_size" : "intermediate_size",
-               config.size("shared_intermediate_size"));
-  }
+  if (shared) fields.set("shared_intermediate_size", config.size("shared_intermediate_size"));
+  if (shared && !has_experts(config)) fields.set("intermediate_size", config.size("shared_intermediate_size"));
   if (is_hybrid(config)) state_hybrid(config, fields);
   return fields;
 }

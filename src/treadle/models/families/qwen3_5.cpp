@@ -83,12 +83,6 @@ void adapt_safetensors(Checkpoint& checkpoint) {
   }
 }
 
-void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
-  for (auto& [name, tensor] : plan) {
-    if (is_stored_less_one(name)) subtract_one(tensor);
-  }
-}
-
 /// In GGUF the value heads take the key heads in turn. In transformers those of one key head are together. This is
 /// transformers' index for one of GGUF's, in a part of a DeltaNet layer.
 int64_t untiled(const ScanSizes& sizes, std::string_view part, int64_t index) {
@@ -99,6 +93,34 @@ int64_t untiled(const ScanSizes& sizes, std::string_view part, int64_t index) {
   const int64_t tiled = (index - first) / width;
   const int64_t head = tiled % sizes.key_heads * (sizes.heads / sizes.key_heads) + tiled / sizes.key_heads;
   return index + (head - tiled) * width;
+}
+
+/// Whether the tensor's order follows the value heads.
+bool is_tiled(const std::string& name) {
+  return name.find(".linear_attn.") != std::string::npos && !name.ends_with(".norm.weight");
+}
+
+PlannedTensor untile(const ScanSizes& sizes, const std::string& name, const PlannedTensor& tiled) {
+  const bool across = name.ends_with(".out_proj.weight");
+  const int64_t length = tiled.shape[across ? 1 : 0];
+  const int64_t run = across ? 1 : element_count(tiled.shape) / length;  // values that move together
+  std::vector<int64_t> places(length);
+  for (int64_t index = 0; index < length; ++index) places[index] = untiled(sizes, name, index);
+  return {tiled.shape, tiled.dtype, [=] {
+            const std::vector<float> stored = tiled.values();
+            std::vector<float> values(stored.size());
+            for (int64_t index = 0; index < std::ssize(stored) / run; ++index)
+              std::copy_n(&stored[index * run], run, &values[(index - index % length + places[index % length]) * run]);
+            return values;
+          }};
+}
+
+void publish(const ModelConfig& config, TensorPlan& plan) {
+  for (auto& [name, tensor] : plan) {
+    if (is_stored_less_one(name)) subtract_one(tensor);
+    if (is_tiled(name) && config.flag("tiled_value_heads"))
+      tensor = untile(read_scan_sizes(config, scan_keys()), name, tensor);
+  }
 }
 
 void publish_linear(const ModelConfig& config, PublishedLinear& linear) {
@@ -195,7 +217,7 @@ Json gguf_fields(const ModelConfig& config) {
 void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   const ScanSizes sizes = read_scan_sizes(config, scan_keys());
   for (SourceTensor& tensor : tensors) {
-    if (tensor.name.find(".linear_attn.") == std::string::npos || tensor.name.ends_with(".norm.weight")) continue;
+    if (!is_tiled(tensor.name)) continue;
     // `out_proj` has the heads along its rows, so each head's part of a row moves as a row would.
     const bool across = tensor.name.ends_with(".out_proj.weight");
     const int64_t step = across ? sizes.value_width : 1;

@@ -1,36 +1,41 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
-#include <optional>
 #include <string>
+#include <vector>
 
+#include "treadle/io/safetensors_writer.h"
 #include "treadle/models/published.h"
+#include "treadle/models/side_files.h"
 
 namespace treadle {
 
 /// Writes Hugging Face folders for one model. Of a multimodal model it writes the text model alone.
 class FolderWriter {
  public:
-  using TextFiles = std::map<std::string, std::string, std::less<>>;  // the contents, by name
+  /// Takes a whole config.json, and those of `files` that hold a tokenizer, a template, stop tokens or an encoder's
+  /// settings. The configuration loses what it says of quantization.
+  FolderWriter(const ModelConfig& config, const SideFiles& files);
+  explicit FolderWriter(Json config) : config_(std::move(config)) {}
 
-  /// Reads the configuration, and the files of `text_folder` that hold a tokenizer, a template or stop tokens.
-  FolderWriter(const std::filesystem::path& config_file, const std::filesystem::path& text_folder);
-  FolderWriter(Json config, TextFiles files) : config_(std::move(config)), text_files_(std::move(files)) {}
-
-  /// Sets a field of the configuration that is written.
+  /// Each sets a field of the configuration that is written.
   void set(std::string_view key, Json value) { config_.set(key, std::move(value)); }
+  void state_dtype(DType dtype);
+  /// A config.json stands in place of the configuration.
+  void add(const std::string& name, std::string contents) { files_[name] = std::move(contents); }
+
+  /// All but the tensors.
+  SideFiles::Contents files() const;
 
   /// Refuses a folder with a file that `write` would leave, and that would be read as this model's.
   void check(const std::filesystem::path& folder) const;
-  /// `plan` has the names that the model asks for. `dtype` is the one that the configuration will state, if another.
-  /// Returns the bytes of the tensors.
-  int64_t write(const std::filesystem::path& folder, const ModelConfig& model, TensorPlan plan,
-                std::optional<DType> dtype) const;
+  void write(const std::filesystem::path& folder, const std::vector<OutgoingTensor>& tensors) const;
+  /// `plan` has the names that the model asks for, and is written in f32.
+  void write(const std::filesystem::path& folder, const ModelConfig& model, TensorPlan plan) const;
 
  private:
   Json config_;
-  TextFiles text_files_;
+  SideFiles::Contents files_;
 };
 
 }  // namespace treadle

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <memory>
 #include <utility>
 
 #include "treadle/base/format.h"
@@ -65,13 +66,14 @@ Tensor encoded(const SourceTensor& tensor, const Tensor& source, ThreadPool& poo
 
 }  // namespace
 
-void choose_formats(SourceTensors& tensors, const Checkpoint& checkpoint, quant::Mix mix, const Reporter& reporter) {
+void choose_formats(SourceTensors& tensors, const Checkpoint& checkpoint, quant::Mix mix, const Reporter& reporter,
+                    DType (*substitute)(const quant::FormatChoice&)) {
   const std::vector<Rename> renames = tensor_renames(find_architecture(checkpoint.config).gguf);
   const bool is_tied = std::ranges::find(tensors, "output.weight", &SourceTensor::name) == tensors.end();
   std::map<std::string, std::vector<std::string>> notes;  // the tensors that each is about
   for (SourceTensor& tensor : tensors) {
     if (!is_matrix(tensor)) continue;
-    if (tensor.dtype == DType::mxfp4 && is_quantized(mix.usual)) {
+    if (tensor.dtype == DType::mxfp4 && is_quantized(mix.usual) && substitute == nullptr) {
       notes["Keeping mxfp4, which the model was trained in, for"].push_back(tensor.name);
       continue;
     }
@@ -80,8 +82,13 @@ void choose_formats(SourceTensors& tensors, const Checkpoint& checkpoint, quant:
     if (place.role == quant::Role::head && tensor.name != (is_tied ? "token_embd.weight" : "output.weight")) {
       place.role = quant::Role::other;
     }
-    const quant::FormatChoice choice = quant::choose_format(mix, place);
-    if (choice.is_fallback()) {
+    quant::FormatChoice choice = quant::choose_format(mix, place);
+    const bool rows_fit = !choice.is_fallback();
+    if (substitute != nullptr) choice.dtype = substitute(choice);
+    if (rows_fit && choice.is_fallback()) {
+      notes[formatted("The container has no {}. Using {} for", name(choice.wanted), name(choice.dtype))].push_back(
+          tensor.name);
+    } else if (choice.is_fallback()) {
       notes[formatted("{} needs rows that are a multiple of {}. Using {} for", name(choice.wanted),
                       block_values(choice.wanted), name(choice.dtype))]
           .push_back(tensor.name);
@@ -111,23 +118,31 @@ void require_finite(const std::string& tensor, std::span<const float> values, in
        tensor, *found, with_commas(first + (found - values.begin())));
 }
 
-int64_t write_encoded(AtomicFile& file, const GgufPlan& plan, ThreadPool& pool, const Reporter& reporter) {
-  Progress progress = {.label = "Writing"};
-  Tensor held;  // the last source, which may be written straight from its file
+std::vector<OutgoingTensor> encoded_tensors(const SourceTensors& tensors, ThreadPool& pool, const Reporter& reporter) {
+  struct State {
+    Progress progress = {.label = "Writing"};
+    Tensor held;  // the last source, while it is written straight from its file
+  };
+  const auto state = std::make_shared<State>();
   std::vector<OutgoingTensor> outgoing;
-  for (const SourceTensor& tensor : plan.tensors) {
+  for (const SourceTensor& tensor : tensors) {
     const int64_t bytes = byte_size(tensor.dtype, element_count(tensor.shape));
-    progress.total += bytes;
-    outgoing.push_back({.name = tensor.name, .spec = {tensor.shape, tensor.dtype}, .fetch = [&, bytes, own = &tensor] {
-                          if (held.defined()) release_pages(std::exchange(held, {}));
-                          held = own->read();
-                          Tensor values = encoded(*own, held, pool);
-                          progress.done += bytes;
-                          reporter.progress(progress);
-                          return values;
-                        }});
+    state->progress.total += bytes;
+    const auto fetch = [state, bytes, &tensor, &pool, &reporter] {
+      if (state->held.defined()) release_pages(std::exchange(state->held, {}));
+      state->held = tensor.read();
+      Tensor values = encoded(tensor, state->held, pool);
+      state->progress.done += bytes;
+      reporter.progress(state->progress);
+      return values;
+    };
+    outgoing.push_back({.name = tensor.name, .spec = {tensor.shape, tensor.dtype}, .fetch = fetch});
   }
-  return write_gguf(file, plan.metadata, outgoing);
+  return outgoing;
+}
+
+int64_t write_encoded(AtomicFile& file, const GgufPlan& plan, ThreadPool& pool, const Reporter& reporter) {
+  return write_gguf(file, plan.metadata, encoded_tensors(plan.tensors, pool, reporter));
 }
 
 }  // namespace treadle

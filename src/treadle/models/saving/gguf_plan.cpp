@@ -8,6 +8,7 @@
 #include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/gguf_names.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/saving/gguf_places.h"
 #include "treadle/models/weight_list.h"
 
 namespace treadle {
@@ -19,27 +20,6 @@ Tensor host_floats(const Shape& shape, const std::vector<float>& values) {
   return tensor;
 }
 
-/// For each row (axis 0) or column (axis 1) of a stored matrix, its index in the model's: `restore` is shown a matrix
-/// whose values are their own indices.
-std::vector<int64_t> restored_places(const StoredTensor& stored, int axis) {
-  const Shape& shape = stored.entry.shape;
-  std::vector<float> values(element_count(shape));
-  for (int64_t i = 0; i < std::ssize(values); ++i)
-    values[i] = static_cast<float>(axis == 0 ? i / shape[1] : i % shape[1]);
-  values = stored.restore(host_floats(shape, values)).read<float>();
-  std::vector<int64_t> places(shape[axis]);
-  for (int64_t i = 0; i < shape[axis]; ++i) places.at(static_cast<size_t>(values[axis == 0 ? i * shape[1] : i])) = i;
-  return places;
-}
-
-LowRank in_stored_order(const LowRank& term, const StoredTensor& stored) {
-  if (!stored.restore) return term;
-  const Tensor columns = gather_rows(copy_transposed(term.down.transpose(0, 1)), restored_places(stored, 1));
-  return {.down = copy_transposed(columns.transpose(0, 1)),
-          .up = gather_rows(term.up, restored_places(stored, 0)),
-          .scale = term.scale};
-}
-
 GgufExport find_export(const Checkpoint& checkpoint) {
   const std::string& family = find_architecture(checkpoint.config).name;
   std::string known;
@@ -47,9 +27,7 @@ GgufExport find_export(const Checkpoint& checkpoint) {
     if (candidate.family == family) return std::move(candidate);
     known += (known.empty() ? "" : ", ") + candidate.family;
   }
-  fail(ErrorKind::unsupported,
-       "{}: Treadle cannot write {} to GGUF from a Hugging Face folder. It writes {}. Start from a GGUF file of the "
-       "model, which Treadle can quantize and merge adapters into.",
+  fail(ErrorKind::unsupported, "{}: Treadle cannot write {} to GGUF from a Hugging Face folder. It writes {}.",
        checkpoint.config.source(), family, known);
 }
 
@@ -86,13 +64,21 @@ void note_ignored_fields(const GgufForm& form, const Json& fields, const Reporte
   }
   if (fields.find("rope_parameters.beta_fast") != nullptr) {
     reporter.note(
-        "This model has its own beta_fast and beta_slow for YaRN, which llama.cpp may not obey. Treadle does.");
+        "This model has its own beta_fast and beta_slow for YaRN, which llama.cpp ignores. Treadle obeys them.");
+  }
+  if (fields.find("n_group") != nullptr && fields.at("gating") == 1) {
+    reporter.note("llama.cpp ranks groups of experts as DeepSeek-V3 does, so its answers differ from this model's.");
+  }
+  if (form.name == "gpt-oss" && fields.find("rope_parameters.original_max_position_embeddings") != nullptr) {
+    reporter.note(
+        "llama.cpp rounds the bounds of YaRN's blend, which gpt-oss does not, so its answers differ a little from the "
+        "model's. Treadle leaves them unrounded.");
   }
 }
 
 /// Models see a layer's experts as one matrix, and GGUF as a stack.
 void unflatten_experts(SourceTensor& tensor, const Json& fields) {
-  if (tensor.name.find("_exps.") == std::string::npos) return;
+  if (tensor.name.find("_exps.") == std::string::npos || tensor.name.ends_with(".scale")) return;
   const int64_t experts = fields.at(fields.find("num_experts") ? "num_experts" : "num_local_experts").integer();
   tensor.shape[0] /= experts;
   tensor.shape.insert(tensor.shape.begin(), experts);
@@ -100,25 +86,43 @@ void unflatten_experts(SourceTensor& tensor, const Json& fields) {
 
 }  // namespace
 
-GgufPlan plan_from_gguf(const std::filesystem::path& path, const Checkpoint& checkpoint, const Terms& terms,
-                        ThreadPool& pool) {
-  const GgufFile file(path);
-  GgufPlan plan = {.metadata = GgufMetadata::of_file(file.path())};
-  for (const TensorEntry& entry : file.tensors()) {
+GgufLayout::GgufLayout(const Checkpoint& source)
+    : checkpoint(source),
+      way(find_export(source)),
+      fields(way.fields(source.config)),
+      form(find_architecture(fields.find("model_type") ? ModelConfig(fields, source.source) : source.config).gguf) {}
+
+void GgufLayout::arrange(SourceTensors& tensors) const {
+  if (way.tensors) way.tensors(checkpoint.config, tensors);
+  const std::vector<Rename> renames = tensor_renames(form);
+  for (SourceTensor& tensor : tensors) {
+    const std::optional<std::string> name = name_in_gguf(tensor.name, renames);
+    if (!name) fail(ErrorKind::unsupported, "{}: GGUF has no name for tensor {}.", checkpoint.source, tensor.name);
+    tensor.name = *name;
+    unflatten_experts(tensor, fields);
+    // llama.cpp reads that one in any float, though it is never quantized.
+    const bool is_any_float = tensor.name == "per_layer_model_proj.weight" && is_float(tensor.dtype);
+    if (!is_matrix(tensor) && !is_any_float) tensor.dtype = DType::f32;
+  }
+}
+
+GgufPlan plan_from_gguf(const StoredModel& stored, const Checkpoint& checkpoint, const Terms& terms, ThreadPool& pool) {
+  GgufPlan plan = {.metadata = stored.gguf_metadata()};
+  for (const TensorEntry& entry : stored.gguf()->tensors()) {
     const Tensor& data = entry.tensor();
     plan.tensors.push_back({entry.name, entry.shape, data.dtype(), [data] { return data; }});
   }
   for (const auto& [name, term] : terms) {
-    const StoredTensor& stored = checkpoint.tensors.at(name);
-    const auto tensor = std::ranges::find(plan.tensors, stored.entry.name, &SourceTensor::name);
+    const StoredTensor& matrix = checkpoint.tensors.at(name);
+    const auto tensor = std::ranges::find(plan.tensors, matrix.entry.name, &SourceTensor::name);
     if (tensor == plan.tensors.end() || tensor->shape != Shape{term.up.size(0), term.down.size(1)}) {
       fail(ErrorKind::unsupported,
            "The adapter changes {}, which {} does not hold as one matrix. Merge it into the Hugging Face model.", name,
-           path.string());
+           checkpoint.source);
     }
     tensor->dtype = DType::f16;
-    tensor->change([&stored, &pool, own = term](const Tensor& weight) {
-      return merged(weight, in_stored_order(own, stored), pool);
+    tensor->change([&matrix, &pool, own = term](const Tensor& weight) {
+      return merged(weight, stored_place(matrix).to_gguf(own), pool);
     });
   }
   return plan;
@@ -126,11 +130,7 @@ GgufPlan plan_from_gguf(const std::filesystem::path& path, const Checkpoint& che
 
 GgufPlan plan_from_folder(const Checkpoint& checkpoint, const CheckpointWeights& weights, const Terms& terms,
                           ThreadPool& pool, const Reporter& reporter) {
-  const GgufExport way = find_export(checkpoint);
-  const Json fields = way.fields(checkpoint.config);
-  const GgufForm& form =
-      find_architecture(fields.find("model_type") ? ModelConfig(fields, checkpoint.source) : checkpoint.config).gguf;
-
+  const GgufLayout layout(checkpoint);
   GgufPlan plan;
   for (const WeightRequest& request : list_weights(checkpoint)) {
     const DType stored = checkpoint.tensors.at(request.name).entry.tensor().dtype();
@@ -141,20 +141,11 @@ GgufPlan plan_from_folder(const Checkpoint& checkpoint, const CheckpointWeights&
       tensor.change([&pool, own = term->second](const Tensor& weight) { return merged(weight, own, pool); });
     }
   }
-  if (way.tensors) way.tensors(checkpoint.config, plan.tensors);
-  const std::vector<Rename> renames = tensor_renames(form);
-  for (SourceTensor& tensor : plan.tensors) {
-    const std::optional<std::string> name = name_in_gguf(tensor.name, renames);
-    if (!name) fail(ErrorKind::unsupported, "{}: GGUF has no name for tensor {}.", checkpoint.source, tensor.name);
-    tensor.name = *name;
-    unflatten_experts(tensor, fields);
-    if (!is_matrix(tensor)) tensor.dtype = DType::f32;
-  }
-
-  plan.metadata.set("general.architecture", form.name);
+  layout.arrange(plan.tensors);
+  plan.metadata.set("general.architecture", layout.form.name);
   plan.metadata.set("general.type", "model");
-  state_fields(plan, form, fields);
-  note_ignored_fields(form, fields, reporter);
+  state_fields(plan, layout.form, layout.fields);
+  note_ignored_fields(layout.form, layout.fields, reporter);
   return plan;
 }
 

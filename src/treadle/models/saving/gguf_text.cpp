@@ -9,13 +9,14 @@
 namespace treadle {
 namespace {
 
-namespace fs = std::filesystem;
-
 std::string id_key(std::string_view kind) { return formatted("tokenizer.ggml.{}_token_id", kind); }
 
 void state_named_tokens(Json& stated, const OpenedModel& model, const Json& variables) {
-  for (const auto& [kind, variable] :
-       {std::pair{"bos", "bos_token"}, {"eos", "eos_token"}, {"unknown", "unk_token"}, {"padding", "pad_token"}}) {
+  for (const auto& [kind, variable] : {std::pair{"bos", "bos_token"},
+                                       {"eos", "eos_token"},
+                                       {"unknown", "unk_token"},
+                                       {"padding", "pad_token"},
+                                       {"mask", "mask_token"}}) {
     if (stated.find(id_key(kind)) != nullptr || variables.find(variable) == nullptr) continue;
     const std::optional<TokenId> id = model.text.tokenizer->find_added(variables.at(variable).string());
     if (id) stated.set(id_key(kind), *id);
@@ -93,29 +94,27 @@ void state_sampling(GgufMetadata& metadata, const SamplingDefaults& sampling) {
 
 }  // namespace
 
-void add_text(GgufMetadata& metadata, const OpenedModel& model, const fs::path& folder, const Reporter& reporter) {
+void add_text(GgufMetadata& metadata, const OpenedModel& model, const SideFiles& files, const Reporter& reporter) {
   const TextConfig& text = model.text;
-  const fs::path config_file = folder / "tokenizer_config.json";
-  const Json config = is_there(config_file) ? Json::read(config_file) : Json::Object{};
+  const Json config = files.settings("tokenizer_config.json").fields();
   state_templates(metadata, text, config);
   state_sampling(metadata, text.sampling);
   if (!text.tokenizer) {
-    if (is_there(folder / "tokenizer.model") || is_there(folder / "vocab.json")) {
+    if (files.has("tokenizer.model") || files.has("vocab.json") || files.has("vocab.txt")) {
       fail(ErrorKind::unsupported, "{} has no tokenizer.json, so the GGUF file would lose its tokenizer.",
-           folder.string());
+           files.path().string());
     }
-    reporter.note(formatted("{} has no tokenizer, so the GGUF file takes only token ids.", folder.string()));
+    reporter.note(formatted("{} has no tokenizer, so the GGUF file takes only token ids.", files.path().string()));
     return metadata.set("tokenizer.ggml.model", "none");
   }
   const int64_t rows = model.checkpoint.config.size("vocab_size");
-  const fs::path file = folder / "tokenizer.json";
   Json stated;
   try {
-    stated = tokenization::write_gguf(Json::read(file), config, rows);
+    stated = tokenization::write_gguf(files.json("tokenizer.json"), config, rows);
   } catch (const Error& error) {
-    fail(error.kind(), "{}: {}", file.string(), error.what());
+    fail(error.kind(), "{}: {}", files.label("tokenizer.json"), error.what());
   }
-  state_named_tokens(stated, model, read_token_variables(folder));
+  state_named_tokens(stated, model, read_token_variables(files));
   state_stop_tokens(stated, text, reporter);
   for (const auto& [key, value] : stated.object()) metadata.set(key, value);
   stated.set("general.architecture", model.checkpoint.config.text("model_type"));  // which matters for Phi-3

@@ -3,15 +3,17 @@
 #include <utility>
 
 #include "treadle/models/adapters/adapted_weights.h"
+#include "treadle/models/adapters/gguf_adapter.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/weight_list.h"
 
 namespace treadle {
 
-Terms read_terms(const Checkpoint& checkpoint, const std::string& folder, const Reporter& reporter) {
+Terms read_terms(const OpenedModel& model, const std::string& adapter, const Reporter& reporter) {
   Terms terms;
-  if (folder.empty()) return terms;
-  const std::vector<Adapter> adapters = read_adapters({folder}, reporter);
+  if (adapter.empty()) return terms;
+  const Checkpoint& checkpoint = model.checkpoint;
+  const std::vector<Adapter> adapters = read_adapters(model, {adapter}, reporter);
   check_adapters(checkpoint, adapters);
   for (const WeightRequest& request : list_adaptable_weights(checkpoint)) {
     LowRank term = adapters[0].term_for(published_linear(checkpoint.config, request));

@@ -21,8 +21,8 @@ void SourceTensor::reorder_rows(std::vector<int64_t> order) {
 }
 
 bool is_matrix(const SourceTensor& tensor) {
-  for (const char* part :
-       {"_norm.", "ffn_gate_inp", "position_embd", "ssm_conv1d", "shortconv.conv", "per_layer_model_proj"}) {
+  for (const char* part : {"_norm.", "ffn_gate_inp", "position_embd", "token_types", "ssm_conv1d", "shortconv.conv",
+                           "per_layer_model_proj"}) {
     if (tensor.name.find(part) != std::string::npos) return false;
   }
   return tensor.shape.size() > 1 && tensor.name.ends_with(".weight") &&

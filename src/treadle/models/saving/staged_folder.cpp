@@ -6,10 +6,21 @@
 
 namespace treadle {
 
-StagedFolder::StagedFolder(std::filesystem::path folder) : folder_(std::move(folder)) {
+namespace {
+
+void make_folder(const std::filesystem::path& folder) {
   std::error_code error;
-  std::filesystem::create_directories(folder_, error);
-  if (error) fail(ErrorKind::io, "Cannot make the folder {}: {}.", folder_.string(), error.message());
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(ErrorKind::io, "Cannot make the folder {}: {}.", folder.string(), error.message());
+}
+
+}  // namespace
+
+StagedFolder::StagedFolder(std::filesystem::path folder) : folder_(std::move(folder)) { make_folder(folder_); }
+
+AtomicFile& StagedFolder::add(std::string_view name) {
+  make_folder((folder_ / name).parent_path());
+  return files_.emplace_back(folder_ / name);
 }
 
 void StagedFolder::commit() {

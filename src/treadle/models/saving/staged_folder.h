@@ -14,7 +14,8 @@ class StagedFolder {
   /// Makes the folder if it must.
   explicit StagedFolder(std::filesystem::path folder);
 
-  AtomicFile& add(std::string_view name) { return files_.emplace_back(folder_ / name); }
+  /// The name may begin with a folder.
+  AtomicFile& add(std::string_view name);
   /// In the order of adding.
   void commit();
 

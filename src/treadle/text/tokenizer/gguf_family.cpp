@@ -124,6 +124,41 @@ GgufFamily find_gguf_family(const Json& metadata) {
   refuse("pre-tokenizer", name, supported);
 }
 
+Json word_piece_stages(const Json& metadata) {
+  const Json::Array& tokens = metadata.at("tokenizer.ggml.tokens").array();
+  const bool has_capitals = std::ranges::find(tokens, Json("▁A")) != tokens.end();
+  const bool lowercase = read_flag(metadata, "tokenizer.ggml.normalizer.lowercase", !has_capitals);
+  const bool strips = read_flag(metadata, "tokenizer.ggml.normalizer.strip_accents", lowercase);
+  const Json::Object normalizer = {{"type", "BertNormalizer"},
+                                   {"clean_text", true},
+                                   {"handle_chinese_chars", true},
+                                   {"lowercase", lowercase},
+                                   {"strip_accents", strips}};
+  return Json::Object{{"normalizer", normalizer},
+                      {"pre_tokenizer", Json::Object{{"type", "BertPreTokenizer"}}},
+                      {"decoder", Json::Object{{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}}}};
+}
+
+Json unigram_stages(const Json& metadata) {
+  const bool adds_space = read_flag(metadata, "tokenizer.ggml.add_space_prefix", true);
+  const Json metaspace =
+      Json::Object{{"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", adds_space ? "always" : "never"}};
+  Json stages = Json::Object{{"pre_tokenizer", metaspace}, {"decoder", metaspace}};
+  if (read_flag(metadata, "tokenizer.ggml.remove_extra_whitespaces", true)) {
+    const Json split = Json::Object{{"type", "WhitespaceSplit"}};
+    stages.set("pre_tokenizer", Json::Object{{"type", "Sequence"}, {"pretokenizers", Json::Array{split, metaspace}}});
+  }
+  if (const Json* table = metadata.find("tokenizer.ggml.precompiled_charsmap"))
+    stages.set("normalizer", Json::Object{{"type", "Precompiled"}, {"precompiled_charsmap", *table}});
+  return stages;
+}
+
+std::string word_piece_spelling(std::string_view stored, bool is_added) {
+  constexpr std::string_view mark = "▁";
+  if (stored.starts_with(mark)) return std::string(stored.substr(mark.size()));
+  return (is_added || stored.empty() ? "" : "##") + std::string(stored);
+}
+
 std::vector<std::string_view> byte_level_names() {
   std::vector<std::string_view> names;
   for (const ByteLevelFamily& family : byte_level_families) names.push_back(family.names[0]);

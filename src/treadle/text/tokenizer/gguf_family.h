@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,13 @@ struct GgufFamily {
 
 /// From tokenizer.ggml.model and tokenizer.ggml.pre. An unknown name is an error.
 GgufFamily find_gguf_family(const Json& metadata);
+
+/// The stages of the two kinds that only encoders have, "bert" and "t5". A table of replacements stays a list of bytes.
+Json word_piece_stages(const Json& metadata);
+Json unigram_stages(const Json& metadata);
+
+/// GGUF marks the pieces that begin a word with ▁, where WordPiece marks the others with ##.
+std::string word_piece_spelling(std::string_view stored, bool is_added);
 
 /// The usual tokenizer.ggml.pre of each byte-level family.
 std::vector<std::string_view> byte_level_names();

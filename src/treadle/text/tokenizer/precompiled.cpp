@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "treadle/base/base64.h"
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
 #include "treadle/text/tokenizer/character_steps.h"
@@ -14,21 +15,6 @@ namespace treadle::tokenization {
 namespace {
 
 [[noreturn]] void damaged() { fail(ErrorKind::invalid_data, "The normalizer's precompiled_charsmap is damaged."); }
-
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  size_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const size_t value = digits.find(digit);
-    if (value == std::string_view::npos) damaged();
-    bits = bits << 6 | value;
-    count += 6;
-    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
-  }
-  return bytes;
-}
 
 class Table {
  public:
@@ -106,7 +92,7 @@ Normalizer::Step precompiled_step(const Json& table) {
   if (table.is_array()) {
     for (const Json& byte : table.array()) bytes += static_cast<char>(byte.integer("A byte of precompiled_charsmap"));
   } else {
-    bytes = from_base64(table.string("precompiled_charsmap"));
+    bytes = from_base64(table.string("precompiled_charsmap")).value_or("");  // which is a damaged table
   }
   return [shared = std::make_shared<const Table>(bytes)](const MarkedText& text) { return normalize(*shared, text); };
 }

@@ -107,11 +107,6 @@ std::vector<TokenId> read_end(const Json& metadata, std::string_view end, std::o
   return {*id};
 }
 
-Json stage(std::string_view type, Json::Object members = {}) {
-  members.emplace_back("type", type);
-  return members;
-}
-
 /// An encoder's texts stand between two tokens, which files name in either of two ways.
 void read_separators(Pipeline& pipeline, const Json& metadata, bool adds_bos, bool doubled) {
   const auto either = [&](std::string_view name, std::string_view other) {
@@ -125,34 +120,18 @@ void read_separators(Pipeline& pipeline, const Json& metadata, bool adds_bos, bo
   if (pipeline.bos && pipeline.eos) pipeline.pair = usual_pair(*pipeline.bos, *pipeline.eos, doubled);
 }
 
-/// GGUF marks the pieces that begin a word with ▁, where WordPiece marks the others with ##.
 Pipeline read_word_piece(const Json& metadata) {
-  constexpr std::string_view mark = "▁";
   Tokens tokens = read_tokens(metadata);
   std::vector<std::string> spellings;
-  bool has_capitals = false;
-  for (const std::string_view stored : tokens.spellings) {
-    const bool begins_word = stored.starts_with(mark);
-    spellings.push_back(begins_word || stored.empty() ? std::string(stored.substr(begins_word ? mark.size() : 0))
-                                                      : "##" + std::string(stored));
-    has_capitals |= stored == "▁A";
-  }
-  for (AddedToken& token : tokens.added) {
-    if (token.text.starts_with(mark)) token.text.erase(0, mark.size());
-    spellings[token.id] = token.text;
-  }
+  for (const std::string_view stored : tokens.spellings) spellings.push_back(word_piece_spelling(stored, false));
+  for (AddedToken& token : tokens.added) spellings[token.id] = token.text = word_piece_spelling(token.text, true);
   Vocabulary vocabulary(std::vector<std::string_view>(spellings.begin(), spellings.end()));
   const std::optional<TokenId> unknown = read_id(metadata, "tokenizer.ggml.unknown_token_id", vocabulary.size());
   if (!unknown) fail(ErrorKind::invalid_data, "tokenizer.ggml.unknown_token_id is missing.");
   WordPieceOptions options = {.control = control_flags(vocabulary, tokens.added), .unknown = *unknown};
 
-  const bool lowercase = read_flag(metadata, "tokenizer.ggml.normalizer.lowercase", !has_capitals);
-  const bool strips = read_flag(metadata, "tokenizer.ggml.normalizer.strip_accents", lowercase);
-  const Json stages =
-      Json::Object{{"normalizer", stage("BertNormalizer", {{"lowercase", lowercase}, {"strip_accents", strips}})},
-                   {"pre_tokenizer", stage("BertPreTokenizer")},
-                   {"decoder", stage("WordPiece")}};
-  Pipeline pipeline(stages, make_word_piece(std::move(vocabulary), std::move(options)), std::move(tokens.added));
+  Pipeline pipeline(word_piece_stages(metadata), make_word_piece(std::move(vocabulary), std::move(options)),
+                    std::move(tokens.added));
   read_separators(pipeline, metadata, true, false);
   return pipeline;
 }
@@ -162,15 +141,8 @@ Pipeline read_unigram(const Json& metadata) {
   Vocabulary vocabulary(tokens.spellings);
   UnigramOptions options = {read_scores(metadata), control_flags(vocabulary, tokens.added), tokens.unknown};
 
-  const bool adds_space = read_flag(metadata, "tokenizer.ggml.add_space_prefix", true);
-  const Json metaspace = stage("Metaspace", {{"replacement", "▁"}, {"add_prefix_space", adds_space}});
-  Json stages = Json::Object{{"pre_tokenizer", metaspace}, {"decoder", metaspace}};
-  if (read_flag(metadata, "tokenizer.ggml.remove_extra_whitespaces", true))
-    stages.set("pre_tokenizer",
-               stage("Sequence", {{"pretokenizers", Json::Array{stage("WhitespaceSplit"), metaspace}}}));
-  if (const Json* table = metadata.find("tokenizer.ggml.precompiled_charsmap"))
-    stages.set("normalizer", stage("Precompiled", {{"precompiled_charsmap", *table}}));
-  Pipeline pipeline(stages, make_unigram(std::move(vocabulary), std::move(options)), std::move(tokens.added));
+  Pipeline pipeline(unigram_stages(metadata), make_unigram(std::move(vocabulary), std::move(options)),
+                    std::move(tokens.added));
   read_separators(pipeline, metadata, read_string(metadata, "general.architecture", "") == "bert", true);
   return pipeline;
 }

@@ -10,4 +10,7 @@ namespace treadle::tokenization {
 /// vocabulary is padded or cut to `rows` tokens. A tokenizer that GGUF has no name for is an error.
 Json write_gguf(const Json& tokenizer, const Json& config, int64_t rows);
 
+/// SentencePiece merges the pair whose token scores highest, so a token's score is minus the rank of its first merge.
+Json scores_of(const Json::Array& spellings, const Json::Array& merges);
+
 }  // namespace treadle::tokenization
