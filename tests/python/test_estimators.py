@@ -54,6 +54,16 @@ def test_check_estimator(kind):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("last", [ml.LogisticRegression, ml.Ridge, ml.PCA])
+def test_check_estimator_of_a_pipeline(last):
+    # The only exceptions: `steps` is a parameter, and holds the fitted steps. scikit-learn's Pipeline fails them too.
+    exceptions = {"check_estimators_overwrite_params", "check_dont_overwrite_parameters"}
+    results = estimator_checks.check_estimator(ml.make_pipeline(ml.StandardScaler(), last()), on_fail=None)
+    failed = {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+    assert failed.keys() == exceptions, failed
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_checks_that_scikit_learn_keeps_for_its_own(kind):
     checks = ["dataframe_column_names_consistency"]
@@ -226,6 +236,7 @@ def test_warnings_and_errors_are_also_scikit_learns():
         (lambda: ml.Ridge().fit(FRAME.assign(kind=NAMES), LABELS), "OneHotEncoder"),
         (lambda: ml.Ridge().fit(X, NAMES), "y must hold numbers"),
         (lambda: ml.Ridge().fit(FRAME, LABELS).predict(FRAME[["b", "a", "c", "d"]]), "same order"),
+        (lambda: ml.SVC().fit(X, NAMES).score(X, LABELS), "another kind"),
         (lambda: ml.PCA(1.0).fit(X), "n_components"),
         (lambda: ml.OneHotEncoder().fit([["a"]]).transform([["b"]]), '"b" in row 0, column 0'),
         (lambda: ml.LabelEncoder().fit(["a"]).transform(["b"]), '"b" in row 0'),
@@ -268,7 +279,7 @@ print(*pickle.loads(pickle.dumps(model)).predict([["b"], ["a"]]))
 
 
 def test_ctrl_c_stops_a_fit_and_leaves_the_last_one():
-    """Each of these fits would run for hours. The thread that sends the signal needs the GIL."""
+    """Each of these calls would run for minutes or hours. The thread that sends the signal needs the GIL."""
     program = """
 import os, signal, threading, numpy
 from treadle import ml
@@ -287,8 +298,16 @@ for estimator, slow in [
         estimator.set_params(**slow).fit(x, y)
     except KeyboardInterrupt:
         print((estimator.predict(x[:50]) == before).all())
+
+rows = numpy.tile(x, (10, 1))
+neighbors = ml.KNeighborsRegressor(metric="manhattan").fit(rows, rows[:, 0])
+threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    neighbors.predict(rows)
+except KeyboardInterrupt:
+    print(True)
 """
-    assert run(program) == "True\n" * 4
+    assert run(program) == "True\n" * 5
 
 
 def test_the_manuals_snippets_run():

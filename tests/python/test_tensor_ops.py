@@ -86,6 +86,7 @@ LIKE_NUMPY = [
     *case("zeros ones eye arange", 3, dtype="float64"),
     *case("full", (2, 3), 2**60 + 1),
     *case("arange", 2, 11, 3),
+    *case("arange", 2**60, 0, -(2**58) - 1),
     *case("eye", 2, 4, 1),
     *case("linspace", 1, 2, 7, dtype=np.float64),
     *case("linalg.cholesky linalg.det linalg.inv linalg.slogdet linalg.eigvalsh", POSITIVE),

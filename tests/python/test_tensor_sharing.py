@@ -38,6 +38,16 @@ def test_a_write_on_either_side_is_seen_on_the_other():
         assert not np.shares_memory(copy, x.numpy())
 
 
+def test_numpys_functions_take_tensors():
+    x = treadle.tensor([1.0, 3.0])
+    assert (np.sum(x), np.mean(a=x), np.concatenate([x, x]).tolist(), np.square(x).tolist()) == (
+        4,
+        2,
+        [1, 3] * 2,
+        [1, 9],
+    )
+
+
 def test_memory_lives_as_long_as_either_side_and_no_longer():
     array = np.arange(1e6)
     alive = weakref.ref(array)

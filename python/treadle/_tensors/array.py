@@ -244,6 +244,10 @@ class Tensor:
 
         return numpy.array(self.numpy(), dtype=dtype, copy=copy)
 
+    def __array_function__(self, function: Any, types: object, arguments: Any, options: dict[str, Any]) -> Any:
+        # Or else `numpy.sum(x)` would call `x.sum` with options that only NumPy has.
+        return function(*_as_arrays(arguments), **{name: _as_arrays(value) for name, value in options.items()})
+
     def _values(self) -> NDArray[Any]:
         plain = self.detach().to("cpu")
         return (plain.astype(DType.float32) if self.dtype is DType.bfloat16 else plain).numpy()
@@ -468,6 +472,12 @@ class Tensor:
     __and__ = __rand__ = _logical_operator("logical_and")
     __or__ = __ror__ = _logical_operator("logical_or")
     __xor__ = __rxor__ = _logical_operator("logical_xor")
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_as_arrays, value))
+    return value.numpy() if isinstance(value, Tensor) else value
 
 
 def _is_numeric(value: object) -> bool:

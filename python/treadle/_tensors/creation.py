@@ -91,8 +91,9 @@ def arange(
         start, stop = 0, start
     whole = all(hasattr(number, "__index__") for number in (start, stop, step))
     chosen = as_dtype((int64 if whole else float32) if dtype is None else dtype)
-    if whole and max(abs(start), abs(stop)) > 2**53:  # the library counts in float64
-        return (arange(0, stop - start, step, device=device) + start).astype(chosen)
+    if whole and step != 0 and max(abs(start), abs(stop)) > 2**53:  # the library counts in float64
+        places = wrap(_core.arange(0, float(-((start - stop) // step)), 1, int64.value, device))
+        return (places * step + start).astype(chosen)
     return wrap(_core.arange(float(start), float(stop), float(step), chosen.value, device))
 
 

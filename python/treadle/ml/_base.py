@@ -217,8 +217,10 @@ class Classifier(Estimator):
     def score(self, X: Table, y: Table) -> float:
         """The share of rows that it labels rightly."""
         fit = self._fitted
-        rows = self._rows(fit, X)
-        return fit.handle.score(rows, handle_of(places_in(fit.arrays["classes"], _inputs.as_labels(y, self))))
+        rows, classes, labels = self._rows(fit, X), fit.arrays["classes"], _inputs.as_labels(y, self)
+        if len(labels) > 0 and isinstance(labels[0], str) != isinstance(classes[0], str):
+            raise InvalidDataError(f'The label "{labels[0]}" is of another kind than the classes, {classes.tolist()}.')
+        return fit.handle.score(rows, handle_of(places_in(classes, labels)))
 
 
 class ProbabilisticClassifier(Classifier):

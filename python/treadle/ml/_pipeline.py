@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -61,16 +62,18 @@ class Pipeline(Parameters):
         self.steps = steps
         return self
 
+    def _prepared(self, X: Table) -> Table:
+        for _, step in self.steps[:-1]:
+            X = step.transform(X)
+        return X
+
     def _through(self, method: str) -> Callable[..., Any]:
-        steps = [step for _, step in self.steps]
-        last = getattr(steps[-1], method)
+        last = getattr(self.steps[-1][1], method)
 
+        @functools.wraps(last)
         def call(X: Table, *arguments: Any, **options: Any) -> Any:
-            for step in steps[:-1]:
-                X = step.transform(X)
-            return last(X, *arguments, **options)
+            return last(self._prepared(X), *arguments, **options)
 
-        call.__name__, call.__doc__ = method, last.__doc__
         return call
 
     def __getattr__(self, name: str) -> Any:

@@ -133,6 +133,8 @@ class OneHotEncoder(Transformer):
         return settings
 
     def _learn(self, x: Array, names: list[str] | None, y: Table) -> Fit:
+        if x.dtype.kind in "mM":
+            raise InvalidDataError("X holds times. Turn them into texts or numbers first.")
         categories = {}
         for index, column in enumerate(x.T):
             absent = _inputs.missing(column)

@@ -1,5 +1,6 @@
 """Modules, which hold parameters and other modules as attributes."""
 
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -151,7 +152,7 @@ class ModuleList(Module):
         return sum(1 for _ in self)
 
     def __getitem__(self, index: int) -> Module:
-        return list(iter(self))[index]
+        return list(iter(self))[operator.index(index)]
 
 
 class Sequential(ModuleList):
