@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 import threading
 import tomllib
 from pathlib import Path
@@ -48,6 +49,11 @@ class TestInstalled:
         printed = run(environment / "bin/treadle", "run", SMOLLM2["name"], *flags)
         assert json.loads(printed)["tokens"] == SMOLLM2["tokens"][:8]
         assert "--bogus" in run(environment / "bin/treadle", "run", "a", "--bogus", status=2)
+
+    @pytest.mark.parametrize("example", ["classic_model.py", "small_transformer.py"])
+    def test_it_has_tensors_and_estimators(self, environment, example):
+        with_numpy = sysconfig.get_path("purelib")  # this environment has no Treadle of its own
+        run(environment / "bin/python", ROOT / "examples/python" / example, PYTHONPATH=with_numpy)
 
     def test_it_needs_only_the_runtimes_of_c_and_cpp(self, package):
         for binary in [next(package.glob("_core*.so")), package / "bin/treadle"]:
