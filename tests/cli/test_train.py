@@ -113,7 +113,7 @@ class Results(TrainTest):
         output = self.folder / "out"
         self.assert_refused(["train", CHAT, "--data", bad, "--output", output], "bad.jsonl, line 2")
         self.assert_refused(self.lora("out", "--context", 20), "--overlong")
-        self.assert_refused(self.lora("out", "--device", "cuda"), "not implemented on cuda")
+        self.assert_refused(self.lora("out", "--device", "cuda"), "cuda")
         self.assert_refused(self.lora("out", "--epochs", 2), "either", status=2)
         self.assert_refused(["train", CHAT, "--output", output], "--data", status=2)
         self.assertFalse(output.exists())

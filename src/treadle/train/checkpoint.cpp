@@ -47,9 +47,11 @@ std::vector<optim::NamedTensor> checkpoint_tensors(const optim::Optimizer& optim
 void save_checkpoint(const std::filesystem::path& path, const RunState& state, const optim::Optimizer& optimizer) {
   std::vector<OutgoingTensor> tensors;
   Digest digest;
-  for (const auto& [name, tensor] : checkpoint_tensors(optimizer)) {
+  for (std::vector<std::byte> bytes; const auto& [name, tensor] : checkpoint_tensors(optimizer)) {
     tensors.push_back(OutgoingTensor::of(name, tensor));
-    digest.add(bytes_of(tensor));
+    bytes.resize(tensor.bytes());
+    tensor.read_bytes(bytes);
+    digest.add(bytes);
   }
   const std::string text = Json(Json::Object{{"version", checkpoint_version},
                                              {"digest", formatted("{:016x}", digest.value())},

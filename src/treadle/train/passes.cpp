@@ -41,7 +41,9 @@ void Passes::capture(const Pack& pack, bool learns) {
             .logit_rows = input_for(pack.target_rows)};
   targets_ = input_for(pack.targets);
 
-  // A new arena takes memory only as it is written, so it can still be given up here.
+  if (model_.backend->peak_memory() > 0) return record_in_own_memory(learns);
+
+  // On the host a new arena takes memory only as it is written, so it can still be given up here.
   const size_t held = arena_.buffer ? arena_.buffer->size() : 0;
   record(learns);
   if (program_->arena_bytes() <= held) return;
@@ -56,6 +58,24 @@ void Passes::capture(const Pack& pack, bool learns) {
   if (program_->arena_bytes() > free) {
     fail(ErrorKind::limit, "A pass over {} tokens needs {}, but {} are free. Lower --context and --pass-tokens.",
          with_commas(std::ssize(pack.tokens)), readable_bytes(program_->arena_bytes()), readable_bytes(free));
+  }
+}
+
+void Passes::record_in_own_memory(bool learns) {
+  for (bool is_alone = !arena_.buffer;; is_alone = true) {
+    try {
+      return record(learns);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::limit) throw;
+      arena_ = {};
+      if (!is_alone) continue;  // the arena before may have been in the way
+      if (!learns || !may_start_recomputing_ || recomputes_) {
+        fail(ErrorKind::limit, "A pass over {} tokens does not fit. Lower --context and --pass-tokens. {}",
+             with_commas(batch_.tokens.count()), error.what());
+      }
+      reporter_.note("Recomputing activations, since the device has no room to keep them.");
+      recomputes_ = true;
+    }
   }
 }
 

@@ -24,6 +24,8 @@ class Passes {
  private:
   double run(const Pack& pack, bool learns);
   void capture(const Pack& pack, bool learns);
+  /// A device refuses an arena that is too large at once.
+  void record_in_own_memory(bool learns);
   void record(bool learns);
 
   LoadedModel model_;

@@ -24,12 +24,6 @@ void check_options(const TrainOptions& options) {
     fail(ErrorKind::invalid_argument, "A run's counts of tokens, steps and epochs must be at least 1.");
   }
   if (!is_there(options.data)) fail(ErrorKind::not_found, "The data {} is not found.", options.data.string());
-  const TrainableOptions& trainable = options.trainable;
-  if (const std::string device =
-          trainable.load.backend ? std::string(trainable.load.backend->name()) : trainable.load.device.device;
-      device != "auto" && device != "cpu") {
-    fail(ErrorKind::unsupported, "Training is not implemented on {}. Use --device cpu.", device);
-  }
 }
 
 std::string tokenizer_of_bytes(const TrainOptions& options) {
@@ -56,8 +50,10 @@ TrainOptions options_of_rank(TrainOptions options, const Group& group) {
   check_options(options);
   LoadOptions& load = options.trainable.load;
   if (!group.leads()) load.reporter = {};
-  if (!load.backend && load.device.device == "auto") load.reporter.note("Using the cpu, since only it can train.");
-  load.device.device = "cpu";
+  if (!load.backend && load.device.device == "auto") {
+    load.reporter.note("Using the cpu, since a GPU trains only where --device names it.");
+    load.device.device = "cpu";
+  }
   if (load.device.threads == 0) {
     const int share = static_cast<int>(std::thread::hardware_concurrency()) / group.neighbours();
     load.device.threads = std::clamp(share, 1, available_cores());

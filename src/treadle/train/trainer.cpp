@@ -47,8 +47,7 @@ class Trainer::Run {
         order_(corpus_, plan_.split.training, plan_.step_rows, options_.trainable.seed),
         optimizer_(make_optimizer(options_.optimizer, model_, plan_.weight_decay)),
         passes_(model_.loaded(), options_.recompute, plan_.balance_weight, reporter()),
-        state_{.settings = plan_.settings,
-               .arithmetic = Json::Object{{"ranks", group_->size()}, {"pass_tokens", options_.pass_tokens}}} {
+        state_{.settings = plan_.settings, .arithmetic = arithmetic()} {
     const uint64_t digest = Digest().add(plan_.settings.dump()).add(plan_.evaluate_every).value();
     if (leader_value(digest, *group_) != digest) {
       fail(ErrorKind::invalid_argument, "Rank {} has another model, other data or other settings than rank 0.",
@@ -84,6 +83,14 @@ class Trainer::Run {
   const Reporter& reporter() const { return options_.trainable.load.reporter; }
   int64_t done() const { return std::ssize(state_.history.steps); }
 
+  /// What changes a run's rounding, and nothing else.
+  Json arithmetic() const {
+    Json::Object parts = {{"ranks", group_->size()}, {"pass_tokens", options_.pass_tokens}};
+    if (const std::string device(model_.loaded().backend->name()); device != "cpu")
+      parts.emplace_back("device", device);
+    return parts;
+  }
+
   void describe() const {
     std::string notes;
     for (const std::string& note : corpus_.notes()) notes += (notes.empty() ? "" : "; ") + note;
@@ -115,8 +122,9 @@ class Trainer::Run {
       RunState saved = load_checkpoint(folder_->checkpoint(), plan_.settings, *optimizer_);
       const bool exact = saved.arithmetic == state_.arithmetic;
       state_.history = std::move(saved.history);
-      reporter().note(formatted("Resuming after step {}{}.", with_commas(done()),
-                                exact ? "" : ", with other ranks or --pass-tokens, and so with other rounding"));
+      reporter().note(
+          formatted("Resuming after step {}{}.", with_commas(done()),
+                    exact ? "" : ", with other ranks, --pass-tokens or device, and so with other rounding"));
     }
     if (group_->size() > 1) share_checkpoint();
     saved_step_ = done();
