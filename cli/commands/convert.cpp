@@ -4,8 +4,7 @@
 #include "treadle/base/format.h"
 #include "treadle/base/thread_pool.h"
 #include "treadle/compress/compress.h"
-#include "treadle/measure/merge.h"
-#include "treadle/models/encoder.h"
+#include "treadle/measure/conversion.h"
 
 namespace treadle::cli {
 namespace {
@@ -22,9 +21,7 @@ class Convert : public Command {
                  if (folder.empty() || !adapter_.empty()) throw UsageError("--adapter must name one adapter.");
                  adapter_ = folder;
                }});
-    std::vector<std::string> formats = quant::mix_names();
-    formats.insert(formats.begin(), {"f32", "f16", "bf16"});
-    flags.choice("--quantize", format_, formats,
+    flags.choice("--quantize", format_, conversion_formats(),
                  "The format of the matrices (default: as they are, and f16 where an adapter is merged)");
     flags.path("--calibration", calibration_, "Text, or chats as for train: round so that its results change least");
     flags.integer(
@@ -40,22 +37,26 @@ class Convert : public Command {
 
   void run() override {
     if (calibration_tokens_ && calibration_.empty()) throw UsageError("--calibration-tokens needs --calibration.");
-    const ConvertResult written = convert_until_interrupted();
-    const double bits = 8.0 * static_cast<double>(written.bytes) / static_cast<double>(written.weights);
-    const int64_t bytes = written.bytes + written.header_bytes;
-    Json formats = Json::Object{};
+    const ConvertOptions options = {.adapter = adapter_,
+                                    .format = find_conversion_format(format_),
+                                    .ollama = ollama_,
+                                    .replace = replace_,
+                                    .adapter_only = adapter_only_,
+                                    .threads = threads_,
+                                    .reporter = console_reporter()};
+    const ConvertResult written = convert_until_interrupted(options);
+    const std::optional<MergeDivergence> divergence = measure_conversion(name_, output_, options);
+    const Json result = conversion_json(written, divergence);
     std::string shares;
     for (const auto& [dtype, weights] : written.weights_in) {
-      formats.set(name(dtype), weights);
       shares += formatted("{}{:.3g}% {}", shares.empty() ? "" : ", ",
                           100.0 * static_cast<double>(weights) / static_cast<double>(written.weights), name(dtype));
     }
-    Json result = Json::Object{{"bytes", bytes}, {"bits_per_weight", bits}, {"weights", formats}};
     std::vector<std::vector<std::string>> rows = {
-        {"size", readable_bytes(bytes)}, {"bits per weight", formatted("{:.2f}", bits)}, {"weights", shares}};
-    if (const std::optional<MergeDivergence> divergence = measure()) {
-      result.set("kl_divergence", divergence->merged);
-      result.set("base_kl_divergence", divergence->base);
+        {"size", readable_bytes(result.at("bytes").integer())},
+        {"bits per weight", formatted("{:.2f}", result.at("bits_per_weight").number())},
+        {"weights", shares}};
+    if (divergence) {
       rows.push_back({"KL divergence", formatted("{:.3g} from the model with its adapter, over {} sampled tokens",
                                                  divergence->merged, divergence->tokens)});
       rows.push_back({"without the adapter", formatted("{:.3g}", divergence->base)});
@@ -65,37 +66,17 @@ class Convert : public Command {
 
  private:
   /// Ctrl-C unwinds, so that no half-written file is left.
-  ConvertResult convert_until_interrupted() const {
+  ConvertResult convert_until_interrupted(ConvertOptions options) const {
     const InterruptScope interrupt;
-    const Reporter console = console_reporter();
-    const auto on_progress = [&](const Progress& progress) {
+    options.reporter.on_progress = [&interrupt, console = options.reporter](const Progress& progress) {
       interrupt.throw_if_interrupted();
       console.progress(progress);
     };
-    std::optional<quant::Mix> format = quant::find_mix(format_);
-    if (!format) format = find_dtype(format_);
     return compress_model(name_, output_,
-                          {.convert = {.adapter = adapter_,
-                                       .format = format,
-                                       .ollama = ollama_,
-                                       .replace = replace_,
-                                       .adapter_only = adapter_only_,
-                                       .threads = threads_,
-                                       .reporter = {console.on_note, on_progress}},
+                          {.convert = options,
                            .calibration = calibration_,
                            .calibration_tokens = calibration_tokens_.value_or(CompressOptions().calibration_tokens),
                            .target_size = target_size_});
-  }
-
-  std::optional<MergeDivergence> measure() const {
-    if (adapter_.empty() || adapter_only_ || is_encoder(output_)) return std::nullopt;
-    try {
-      return measure_merge(name_, output_, {.device = {.device = "cpu", .threads = threads_}, .adapters = {adapter_}});
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::numeric) throw;
-      note(formatted("{} is written, but its divergence is not measured. {}", output_, error.what()));
-      return std::nullopt;
-    }
   }
 
   std::string name_;

@@ -121,14 +121,6 @@ void Lock::lock() {
   }
 }
 
-bool Lock::try_lock() {
-  if (forked_amid_work) return false;
-  const std::scoped_lock guard(mutex_);
-  if (!line_.empty()) return false;
-  line_.push_back(std::this_thread::get_id());
-  return true;
-}
-
 void Lock::unlock() {
   const std::scoped_lock guard(mutex_);
   line_.pop_front();

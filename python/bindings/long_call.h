@@ -54,7 +54,6 @@ decltype(auto) with_gil(Work&& work) {
 class Lock {
  public:
   void lock();
-  bool try_lock();
   void unlock();
 
  private:

@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // a daemon thread keeps its objects to the end
 
   bind_errors(module);
+  bind_long_call(module);
   bind_tensor(module);
   bind_dlpack(module);
   bind_tensor_math(module);
@@ -15,9 +16,9 @@ NB_MODULE(_core, module) {
   bind_layers(module);
   bind_optimizers(module);
   bind_estimators(module);
-  bind_long_call(module);
   bind_tokenizer(module);
   bind_engine(module);
   bind_encoder(module);
   bind_train(module);
+  bind_convert(module);
 }

@@ -11,6 +11,7 @@ from treadle._tensors.elementwise import *  # noqa: F403
 from treadle._tensors.gradients import *  # noqa: F403
 from treadle._tensors.reductions import *  # noqa: F403
 from treadle._tensors.shapes import *  # noqa: F403
+from treadle.converting import ConvertResult, convert
 from treadle.errors import (
     Error,
     FileError,
@@ -30,6 +31,7 @@ from treadle.training import TrainResult, TrainStep, train
 __version__: str = _core.version
 # The functions of tensors are left out, since `sum`, `max` and the like would hide Python's own.
 __all__ = [
+    "ConvertResult",
     "Error",
     "FileError",
     "InvalidArgumentError",
@@ -49,6 +51,7 @@ __all__ = [
     "TrainResult",
     "TrainStep",
     "UnsupportedError",
+    "convert",
     "train",
 ]
 
