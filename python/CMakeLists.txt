@@ -30,6 +30,7 @@ find_package(nanobind CONFIG REQUIRED PATHS ${PROJECT_BINARY_DIR}/nanobind/cmake
 set(package ${CMAKE_CURRENT_BINARY_DIR}/treadle)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(treadle_python NB_SUPPRESS_WARNINGS ${sources})
+set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # not ours to lint
 target_link_libraries(treadle_python PRIVATE treadle::treadle)
 # Only the module's entry is exported, so that no other library in the process meets our zlib or PCRE2.
 target_link_options(treadle_python PRIVATE -Wl,--exclude-libs,ALL)
