@@ -8,6 +8,7 @@
 #include "treadle/ops/elementwise/where.h"
 #include "treadle/ops/index/gather.h"
 #include "treadle/ops/index/sort.h"
+#include "treadle/ops/index/subscript.h"
 #include "treadle/ops/linalg/distances.h"
 #include "treadle/ops/linalg/eigenvalues.h"
 #include "treadle/ops/linalg/einsum.h"
