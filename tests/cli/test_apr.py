@@ -1,6 +1,7 @@
 """Models in .apr. The reader and the writer here follow the format's description, and share nothing with Treadle's."""
 
 import json
+import shutil
 import struct
 import zlib
 from pathlib import Path
@@ -137,6 +138,15 @@ class Apr(TreadleTest):
         self.assertEqual(read_safetensors(self.folder / "back"), read_safetensors(CHAT))
         for name in ["config.json", "tokenizer.json", "tokenizer_config.json", "generation_config.json"]:
             self.assertEqual((self.folder / "back" / name).read_bytes(), (CHAT / name).read_bytes())
+
+    def test_the_text_of_a_multimodal_model_keeps_the_last_bits_of_its_norms(self) -> None:
+        model = Path(shutil.copytree(FIXTURES / "families/gemma3_multimodal", self.folder / "model"))
+        norms = [data for name, (*_, data) in read_safetensors(model).items() if name.endswith("model.norm.weight")]
+        tiny = struct.pack("<H", 0x3001) * (len(norms[0]) // 2)  # 5e-10 in bf16, which 1 + x loses
+        (model / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes().replace(norms[0], tiny))
+        self.json("convert", model, self.output)
+        self.json("convert", self.output, self.folder / "back")
+        self.assertEqual(read_safetensors(self.folder / "back")["model.norm.weight"][2], tiny)
 
     def test_the_commands_take_one(self) -> None:
         self.json("convert", CHAT, self.output)

@@ -65,6 +65,15 @@ SourceTensors copies_of(const TensorFile& file, bool only_floats) {
   return tensors;
 }
 
+/// A norm that the model sees as 1 + its weight would lose its last bits on the way there and back.
+void keep_stored_norms(const Checkpoint& checkpoint, SourceTensors& tensors) {
+  for (SourceTensor& tensor : tensors) {
+    const auto stored = checkpoint.tensors.find(without_prefixes(tensor.name));
+    if (stored == checkpoint.tensors.end() || !tensor.name.ends_with("norm.weight")) continue;
+    tensor.read = [data = stored->second.entry.tensor()] { return data; };
+  }
+}
+
 /// GGUF widens norms, biases and routers to f32. Each goes back to the matrices' format if that holds it exactly.
 void narrow_exact_tensors(SourceTensors& tensors) {
   const auto largest = std::ranges::max_element(tensors, {}, [](const SourceTensor& tensor) {
@@ -126,6 +135,7 @@ FolderPlan plan_folder(const StoredModel& stored, const OpenedModel& model, cons
   for (const auto& [name, tensor] : published_tensors(checkpoint.config, std::move(planned))) {
     plan.tensors.push_back(as_source(name, tensor));
   }
+  if (stored.gguf() == nullptr) keep_stored_norms(checkpoint, plan.tensors);
   if (packs) plan.writer.set("quantization_config", families::pack_gpt_oss_experts(packed, plan.tensors));
   if (stored.gguf() != nullptr && choices.format != DType::f32) narrow_exact_tensors(plan.tensors);
   if (choices.format) plan.writer.state_dtype(*choices.format);
