@@ -45,6 +45,13 @@ class Convert(TreadleTest):
         self.assertLessEqual(len(self.answer(model, *GREEDY)), 3)
         self.assertEqual(self.answer(self.output, *GREEDY), self.answer(model, *GREEDY))
 
+    def test_more_stop_tokens_than_gguf_has_keys_for_are_kept(self) -> None:
+        stops = [0, 2, 10, 11, 12, 13]
+        result = self.treadle("convert", self.copy_of_chat("generation_config.json", eos_token_id=stops), self.output)
+        self.assertIn(b"Only Treadle will stop at the token 13", result.stderr)
+        self.json("convert", self.output, self.folder / "back")
+        self.assertEqual(json.loads((self.folder / "back/generation_config.json").read_text())["eos_token_id"], stops)
+
     def test_an_adapter_merges_from_either_source(self) -> None:
         self.json("convert", CHAT, self.output)
         for source in CHAT, self.output:

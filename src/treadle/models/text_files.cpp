@@ -122,7 +122,7 @@ std::optional<ChatTemplate> read_template(const SideFiles& files, const ModelCon
 ModelConfig gguf_text_settings(const GgufFile& file) {
   Json::Object settings;
   for (const auto& member : file.metadata().object()) {
-    if (!member.second.is_array()) settings.push_back(member);
+    if (!member.second.is_array() || member.first == more_stop_tokens_key) settings.push_back(member);
   }
   return {std::move(settings), file.path().string()};
 }
@@ -201,6 +201,7 @@ TextConfig read_text_config(const GgufFile& file) {
   }
   for (const char* kind : {"eos", "eot", "eom"})
     add_stop_tokens(text, settings, formatted("tokenizer.ggml.{}_token_id", kind));
+  add_stop_tokens(text, settings, more_stop_tokens_key);
   std::ranges::sort(text.stop_tokens);
 
   if (settings.has("tokenizer.chat_template")) {

@@ -11,6 +11,9 @@ namespace treadle {
 
 class GgufFile;
 
+/// In GGUF, the stop tokens that its own keys have no room for.
+inline constexpr std::string_view more_stop_tokens_key = "tokenizer.treadle.stop_token_ids";
+
 /// Every file is optional. `config_file` stands for config.json.
 TextConfig read_text_config(const SideFiles& files, const Reporter& reporter,
                             const std::filesystem::path& config_file = {});

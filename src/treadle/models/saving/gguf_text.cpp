@@ -31,7 +31,7 @@ void state_named_tokens(Json& stated, const OpenedModel& model, const Json& vari
   }
 }
 
-/// GGUF has three keys for them.
+/// GGUF has three keys for them, and Treadle one for any others.
 void state_stop_tokens(Json& stated, const TextConfig& text, const Reporter& reporter) {
   std::vector<TokenId> left = text.stop_tokens;
   std::erase_if(left, [&](TokenId id) { return id >= text.tokenizer->size(); });
@@ -42,10 +42,12 @@ void state_stop_tokens(Json& stated, const TextConfig& text, const Reporter& rep
     if (i < 2) {
       stated.set(id_key(i == 0 ? "eot" : "eom"), left[i]);
     } else {
-      reporter.note(formatted("GGUF has no room for the stop token {} (\"{}\"). Give it as a stop string.", left[i],
-                              text.tokenizer->piece(left[i])));
+      reporter.note(
+          formatted("Only Treadle will stop at the token {} (\"{}\"). Give it to other programs as a stop string.",
+                    left[i], text.tokenizer->piece(left[i])));
     }
   }
+  if (left.size() > 2) stated.set(more_stop_tokens_key, Json::Array(left.begin() + 2, left.end()));
 }
 
 void note_differences(const Json& stated, const TextConfig& text, int64_t rows, const Reporter& reporter) {
