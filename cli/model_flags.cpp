@@ -9,8 +9,10 @@ namespace {
 
 std::string parse_device(const std::string& value) {
   const std::string device = lower_case(value);
-  if (device.starts_with("cuda:"))
-    return formatted("cuda:{}", parse_integer(device.substr(5), {}, "The N of --device cuda:N"));
+  for (const std::string kind : {"cuda:", "webgpu:"}) {
+    if (!device.starts_with(kind)) continue;
+    return formatted("{}{}", kind, parse_integer(device.substr(kind.size()), {}, "The N of --device " + kind + "N"));
+  }
   require_choice(device, {"auto", "cpu", "cuda", "webgpu"}, "--device");
   return device;
 }
@@ -49,7 +51,7 @@ void ModelFlags::declare_loading(Flags& flags) {
              }});
   flags.suggest(quant::mix_names());
   flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
-               "The format of the KV cache (default: f16 with quantized weights or a GPU, else f32)");
+               "The format of the KV cache (default: f16 with quantized weights or CUDA, else f32)");
   flags.add({.name = "--adapter",
              .value_name = "DIR",
              .help = several_adapters ? "A LoRA adapter of the first model, which requests name; may be repeated"

@@ -4,7 +4,7 @@ function(treadle_layer folder)
   string(REPLACE "/" "_" name ${folder})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cpp
        ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cu)
-  if(folder STREQUAL backends/cuda AND NOT TREADLE_CUDA)
+  if((folder STREQUAL backends/cuda AND NOT TREADLE_CUDA) OR (folder STREQUAL backends/webgpu AND NOT TREADLE_WEBGPU))
     set(sources)
   endif()
   if(NOT sources)

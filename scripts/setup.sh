@@ -6,10 +6,10 @@ set -euo pipefail
 build_packages=(
   ca-certificates ccache cmake g++ lld ninja-build libboost-dev libopenmpi-dev libeigen3-dev
   libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev
-  libpugixml-dev zlib1g-dev
+  libpugixml-dev libvulkan-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
-test_packages=(dpkg-dev file libgtest-dev librapidcheck-dev python3 python3-dev python3-venv zsh)
+test_packages=(dpkg-dev file libgtest-dev librapidcheck-dev mesa-vulkan-drivers python3 python3-dev python3-venv zsh)
 lint_packages=(clang-format-19 git python3-venv shellcheck)
 python_tools=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
 # shellcheck disable=SC2034  # what builds and tests the Python package
@@ -55,6 +55,22 @@ install_python() {
   python3 -m venv --clear "$folder" >&2
   "$folder/bin/pip" install --quiet "$@" >&2
   echo "$*" >"$folder/installed"
+}
+
+# install_webgpu BUILD: wgpu-native and its headers, unless TREADLE_WEBGPU_PREFIX names a folder that has them.
+install_webgpu() {
+  local folder=$cache/webgpu packages=(wgpu-native=27.0.4.0 webgpu-headers=0.0.0.2024.11.12.bac5208)
+  [[ -z ${TREADLE_WEBGPU_PREFIX:-} && ! -f $folder/lib/libwgpu_native.so ]] || return 0
+  if command -v micromamba >/dev/null; then
+    echo "dev: installing wgpu-native into $folder" >&2
+    if micromamba create --yes --quiet --no-deps --prefix "$folder" -c conda-forge "${packages[@]}" </dev/null >&2; then
+      [[ ! -f $1/CMakeCache.txt ]] || touch "$1/CMakeCache.txt" # so that CMake looks again
+      return 0
+    fi
+  elif [[ -f $1/build.ninja ]]; then
+    return 0 # it was said at the first build
+  fi
+  echo "dev: no --device webgpu without wgpu-native 27: install micromamba, or set TREADLE_WEBGPU_PREFIX" >&2
 }
 
 install_linters() {

@@ -42,6 +42,8 @@ set_tests_properties(ops_gradients PROPERTIES LABELS integration)
 treadle_test(numerics unit treadle_io treadle_devices)
 treadle_test(backends/cpu unit treadle_devices)
 treadle_test(backends/cuda unit treadle::treadle)
+treadle_test(backends/webgpu integration treadle::treadle)
+set_tests_properties(backends_webgpu PROPERTIES ENVIRONMENT TREADLE_TEST_WEBGPU=1)
 treadle_test(io unit treadle_io treadle::download)
 treadle_test(nn unit treadle_nn treadle_io treadle_devices)
 treadle_test(optim unit treadle_optim treadle_io treadle_devices)
@@ -57,10 +59,17 @@ add_test(NAME ml_portable COMMAND ml_test --gtest_brief=1 --gtest_filter=Nonline
 set_tests_properties(ml_portable PROPERTIES LABELS unit ENVIRONMENT TREADLE_CPU=portable)
 treadle_test(real integration treadle::treadle)
 
+# On the first adapter, which is lavapipe where there is no GPU. Without any, these fail: see support/webgpu.h.
+foreach(suite ops families real)
+  add_test(NAME ${suite}_webgpu COMMAND ${suite}_test --gtest_brief=1 --gtest_filter=*WebGpu*)
+  set_tests_properties(${suite}_webgpu PROPERTIES LABELS integration ENVIRONMENT TREADLE_TEST_WEBGPU=1
+                       FAIL_REGULAR_EXPRESSION "SKIPPED;\\] 0 tests")
+endforeach()
+
 # The estimators choose their vector routines once for each process.
 
 # These check the CPU's promises, so `auto` must find no GPU.
-set_tests_properties(core nn models engine measure real PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+set_tests_properties(core nn models engine measure real PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TREADLE_WEBGPU=off")
 
 # Each of these drives the real binary, with Python's standard library alone.
 find_program(PYTHON3 python3 REQUIRED)
@@ -69,7 +78,7 @@ foreach(script IN LISTS scripts)
   cmake_path(GET script STEM stem)
   string(REPLACE "test_" "cli_" name ${stem})
   add_test(NAME ${name} COMMAND ${PYTHON3} -B -m unittest ${stem} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
-  set_tests_properties(${name} PROPERTIES LABELS integration ENVIRONMENT "TREADLE_BINARY=$<TARGET_FILE:treadle_cli>;CUDA_VISIBLE_DEVICES=")
+  set_tests_properties(${name} PROPERTIES LABELS integration ENVIRONMENT "TREADLE_BINARY=$<TARGET_FILE:treadle_cli>;CUDA_VISIBLE_DEVICES=;TREADLE_WEBGPU=off")
 endforeach()
 
 # ./dev puts jsonschema, the official clients and nginx here.

@@ -8,8 +8,9 @@ cd "$root"
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
 
-tests=(ops_test backends_cuda_test families_test encoders_test)
+tests=(ops_test backends_cuda_test backends_webgpu_test families_test encoders_test)
 install_packages "${build_packages[@]}" "${test_packages[@]}"
+install_webgpu "$root/build-gpu"
 # A folder of its own, since build/ may be set to one card.
 cmake -S . -B build-gpu -G Ninja -DTREADLE_CUDA=ON --log-level=WARNING >&2
 ninja -C build-gpu -j "$(nproc)" treadle_cli "${tests[@]}" >&2
@@ -23,6 +24,11 @@ strip -o "$pack/build/treadle" build-gpu/treadle
 for test in "${tests[@]}"; do
   strip -o "$pack/build/tests/$test" "build-gpu/tests/$test"
 done
+wgpu=${TREADLE_WEBGPU_PREFIX:-$cache/webgpu}/lib/libwgpu_native.so
+if [[ -f $wgpu ]]; then # each program looks beside itself
+  cp "$wgpu" "$pack/build"
+  ln -s ../libwgpu_native.so "$pack/build/tests"
+fi
 model=$(build-gpu/treadle pull HuggingFaceTB/SmolLM2-135M-Instruct)
 python3 scripts/gpu/cut_model.py "$model" "$pack/build/cut-model"
 

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "families/family_case.h"
+#include "support/webgpu.h"
 #include "treadle/base/error.h"
 #include "treadle/engine/engine.h"
 
@@ -11,6 +12,25 @@ namespace {
 class FamilyEngine : public ::testing::TestWithParam<std::string> {
  protected:
   Tokens prompt(int64_t count) const { return {family.tokens.begin(), family.tokens.begin() + count}; }
+
+  /// Both engines run the same steps, so even a GPU gives them the same logits.
+  void check_on_gpu(const std::shared_ptr<Backend>& backend) {
+    const LoadedModel model = family.load(Json::Object{}, {.backend = backend, .kv_type = DType::f32});
+    Engine waiting(model, {.step_tokens = 39, .draft = {.enabled = false}, .run_ahead = false});
+    const Tokens expected = waiting.generate(prompt(40), seeded).wait().tokens;
+    Engine ahead(model, {.step_tokens = 39, .draft = {.enabled = false}});
+    EXPECT_EQ(ahead.generate(prompt(40), seeded).wait().tokens, expected);
+    const Result again = ahead.generate(prompt(40), seeded).wait();
+    EXPECT_EQ(again.cached_tokens, 39);
+    EXPECT_EQ(again.tokens, expected);
+
+    // Unseeded, so that `verify_draft` runs. A model's own draft fails only by rounding.
+    Engine drafting(model,
+                    {.draft = {.model = std::make_shared<LoadedModel>(model), .most_tokens = 3, .adaptive = false}});
+    const Result drafted =
+        drafting.generate(prompt(20), {.max_tokens = 40, .temperature = 1, .ignore_eos = true}).wait();
+    EXPECT_GT(drafted.draft.accepted, drafted.draft.proposed / 2);
+  }
 
   FamilyCase family{GetParam()};
   const GenerateOptions seeded = {.max_tokens = 24, .temperature = 0.7, .seed = 1, .ignore_eos = true};
@@ -37,7 +57,6 @@ TEST_P(FamilyEngine, AnswersAlikeWithRejectedDraftsFromTheCacheAndAfterPreemptio
   EXPECT_EQ(first.result().preemptions, 1);
 }
 
-/// Both engines run the same steps, so even a GPU gives them the same logits.
 TEST_P(FamilyEngine, AnswersAlikeRunningAheadAndFromACopiedPageOnCuda) {
   std::shared_ptr<Backend> backend;
   try {
@@ -45,22 +64,19 @@ TEST_P(FamilyEngine, AnswersAlikeRunningAheadAndFromACopiedPageOnCuda) {
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }
-  const LoadedModel model = family.load(Json::Object{}, {.backend = backend, .kv_type = DType::f32});
-  Engine waiting(model, {.step_tokens = 39, .draft = {.enabled = false}, .run_ahead = false});
-  const Tokens expected = waiting.generate(prompt(40), seeded).wait().tokens;
-  Engine ahead(model, {.step_tokens = 39, .draft = {.enabled = false}});
-  EXPECT_EQ(ahead.generate(prompt(40), seeded).wait().tokens, expected);
-  const Result again = ahead.generate(prompt(40), seeded).wait();
-  EXPECT_EQ(again.cached_tokens, 39);
-  EXPECT_EQ(again.tokens, expected);
-
-  // Unseeded, so that `verify_draft` runs. A model's own draft fails only by rounding.
-  Engine drafting(model,
-                  {.draft = {.model = std::make_shared<LoadedModel>(model), .most_tokens = 3, .adaptive = false}});
-  const Result drafted = drafting.generate(prompt(20), {.max_tokens = 40, .temperature = 1, .ignore_eos = true}).wait();
-  EXPECT_GT(drafted.draft.accepted, drafted.draft.proposed / 2);
+  check_on_gpu(backend);
 }
 
+/// A family for each kind of cache and state.
+class WebGpuEngine : public FamilyEngine {};
+
+TEST_P(WebGpuEngine, AnswersAlikeRunningAheadAndFromACopiedPage) {
+  NEEDS_WEBGPU();
+  check_on_gpu(shared_webgpu());
+}
+
+INSTANTIATE_TEST_SUITE_P(, WebGpuEngine, ::testing::Values("llama", "gpt_oss", "deepseek_v3", "granite4", "qwen3_5"),
+                         [](const auto& row) { return row.param; });
 INSTANTIATE_TEST_SUITE_P(, FamilyEngine, ::testing::ValuesIn(FamilyCase::names()),
                          [](const auto& row) { return row.param; });
 

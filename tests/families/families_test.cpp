@@ -7,6 +7,7 @@
 #include "families/family_case.h"
 #include "support/errors.h"
 #include "support/forward.h"
+#include "support/webgpu.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/base/error.h"
 #include "treadle/engine/engine.h"
@@ -195,6 +196,16 @@ TEST_P(Family, AgreesWithTransformersOnCuda) {
   const LoadOptions split = {
       .backend = backend, .overflow = cpu::make_backend({.threads = 1}), .least_overflow = 20'000};
   EXPECT_LT(family.error(family.load(unedited, split), {.step_tokens = 13}), cuda_tolerance) << family.notes;
+}
+
+TEST_P(Family, AgreesWithTransformersOnWebGpu) {
+  NEEDS_WEBGPU();
+  const LoadedModel model = family.load(unedited, {.backend = shared_webgpu()});
+  const std::vector<float> among_others = prompt_logits(model, {other_tokens(5), family.tokens})[1];
+  EXPECT_LT(worst_error(among_others, family.expected, family.width), tolerance);
+  // Steps of a few tokens take other shaders.
+  const LoadedModel plain = family.load(unedited, {.backend = shared_webgpu(true), .kv_type = DType::f16});
+  EXPECT_LT(family.error(plain, {.step_tokens = 3}), f16_tolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Family, ::testing::ValuesIn(FamilyCase::all_names()),

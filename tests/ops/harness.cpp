@@ -9,6 +9,7 @@
 
 #include "ops/gradient_check.h"
 #include "ops/placing.h"
+#include "support/webgpu.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/base/format.h"
@@ -259,6 +260,29 @@ class CudaTableTest : public ::testing::Test {
   std::string instruction_set_;
 };
 
+/// A format that it has no shaders for, or one whose codes only repacking looks up.
+bool is_refused_by_webgpu(const Array& x) {
+  const bool is_coded = x.dtype >= DType::iq1_s && x.dtype <= DType::tq1_0;
+  return x.dtype > DType::tq2_0 || (is_coded && x.placement == Placement::plain);
+}
+
+class WebGpuTableTest : public ::testing::Test {
+ public:
+  WebGpuTableTest(size_t index, bool baseline) : index_(index), baseline_(baseline) {}
+
+  void TestBody() override {
+    NEEDS_WEBGPU();
+    for (const Row& row : tables()[index_].rows()) {
+      if (row.cpu_only || std::ranges::any_of(row.inputs, is_refused_by_webgpu)) continue;
+      check_on_gpu(row, row.reference(row.inputs), *shared_webgpu(baseline_));
+    }
+  }
+
+ private:
+  size_t index_;
+  bool baseline_;
+};
+
 TEST(Harness, EveryRegisteredOpHasARow) {
   std::set<std::string> tested;
   for (Table& table : tables()) {
@@ -331,6 +355,10 @@ bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), 
   for (const auto& [suite, set] : {std::pair("CudaOps", ""), std::pair("CudaSm80Ops", "sm80")}) {
     ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line,
                             [index, set = set] { return new CudaTableTest(index, set); });
+  }
+  for (const bool baseline : {false, true}) {
+    ::testing::RegisterTest(baseline ? "WebGpuBaselineOps" : "WebGpuOps", name, nullptr, nullptr, file, line,
+                            [=] { return new WebGpuTableTest(index, baseline); });
   }
   return true;
 }

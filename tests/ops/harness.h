@@ -54,7 +54,8 @@ struct Row {
 
 using Rows = std::vector<Row>;
 
-/// Makes the tests Ops.NAME, Gradients.NAME, CudaOps.NAME and CudaSm80Ops.NAME of the rows that `fill` adds.
+/// Makes the tests Ops.NAME, Gradients.NAME, and NAME in two suites for each of CUDA and WebGPU, of the rows that
+/// `fill` adds.
 bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), const char* file, int line);
 
 /// States why these ops need no gradient check.

@@ -3,6 +3,8 @@
 
 #include "support/files.h"
 #include "support/forward.h"
+#include "support/webgpu.h"
+#include "treadle/engine/engine.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/load.h"
 
@@ -29,6 +31,24 @@ TEST(RealModel, SmolLm2AgreesWithTransformers) {
 }
 
 TEST(RealModel, Gpt2AgreesWithTransformers) { EXPECT_LT(error_of("openai-community/gpt2", "gpt2"), 0.005); }
+
+// Its f32 embedding has 147 MiB, and lavapipe binds 128.
+TEST(RealModel, Gpt2AgreesWithTransformersOnWebGpu) {
+  NEEDS_WEBGPU();
+  EXPECT_LT(error_of("openai-community/gpt2", "gpt2", {.backend = shared_webgpu()}), 0.005);
+}
+
+TEST(RealModel, SmolLm2WritesTheSameOnWebGpuAsOnTheCpu) {
+  NEEDS_WEBGPU();
+  const auto greedy = [](const LoadOptions& options) {
+    const LoadedModel model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct", options);
+    const GenerateOptions few = {.max_tokens = 8, .temperature = 0};
+    return Engine(model, {.draft = {.enabled = false}}).chat({{"user", "Why is the sky blue?"}}, few).wait().tokens;
+  };
+  const std::vector<TokenId> expected = greedy({.device = {.device = "cpu"}});
+  ASSERT_EQ(expected.size(), 8U);
+  EXPECT_EQ(greedy({.backend = shared_webgpu()}), expected);
+}
 
 // Why float weights get an f32 cache unless the user asks for another.
 TEST(RealModel, AnF16CacheCostsGpt2MoreThanThat) {

@@ -1,10 +1,10 @@
 #include "treadle/devices/devices.h"
 
 #include <charconv>
-#include <utility>
 
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/backends/cuda/cuda_backend.h"
+#include "treadle/backends/webgpu/webgpu_backend.h"
 #include "treadle/base/format.h"
 
 namespace treadle {
@@ -17,13 +17,26 @@ std::shared_ptr<Backend> cuda::make_backend(const Options& /*options*/) {
 }
 #endif
 
+#ifndef TREADLE_HAS_WEBGPU
+std::optional<std::string> webgpu::why_unusable(const Options& /*options*/) {
+  return "this build has no WebGPU backend";
+}
+
+std::shared_ptr<Backend> webgpu::make_backend(const Options& /*options*/) {
+  fail(ErrorKind::unsupported,
+       "This build of Treadle has no webgpu backend. Use --device cpu, or build with wgpu-native: see docs/webgpu.md.");
+}
+
+void webgpu::lose_device(Backend& /*backend*/) { make_backend(); }
+#endif
+
 namespace {
 
-/// N for "cuda:N".
-std::optional<int> cuda_index(std::string_view device) {
-  if (device == "cuda") return 0;
-  if (!device.starts_with("cuda:")) return std::nullopt;
-  device.remove_prefix(5);
+/// N for "KIND:N", and 0 for "KIND".
+std::optional<int> index_of(std::string_view device, const std::string& kind) {
+  if (device == kind) return 0;
+  if (!device.starts_with(kind + ":")) return std::nullopt;
+  device.remove_prefix(kind.size() + 1);
   int index = 0;
   const auto [end, error] = std::from_chars(device.begin(), device.end(), index);
   return error == std::errc() && end == device.end() && index >= 0 ? std::optional(index) : std::nullopt;
@@ -35,18 +48,24 @@ DeviceChoice open_device(const DeviceOptions& options) {
   const auto gpu = [&](int index) {
     return cuda::make_backend({.device = index, .threads = options.threads, .memory_limit = options.gpu_memory});
   };
-  if (const std::optional<int> index = cuda_index(options.device)) return {.backend = gpu(*index)};
+  if (const std::optional<int> index = index_of(options.device, "cuda")) return {.backend = gpu(*index)};
   if (options.device == "cpu") return {.backend = cpu::make_backend({.threads = options.threads})};
-  if (options.device == "webgpu") {
-    fail(ErrorKind::unsupported, "This build of Treadle has no webgpu backend. Use --device cpu or cuda.");
+  webgpu::Options adapter = {.threads = options.threads, .memory_limit = options.gpu_memory};
+  if (const std::optional<int> index = index_of(options.device, "webgpu")) {
+    adapter.adapter = *index;
+    return {.backend = webgpu::make_backend(adapter)};
   }
   if (options.device != "auto") {
-    fail(ErrorKind::invalid_argument, "\"{}\" is no device. Choose auto, cpu, cuda, cuda:N or webgpu.", options.device);
+    fail(ErrorKind::invalid_argument, "\"{}\" is no device. Choose auto, cpu, cuda, cuda:N, webgpu or webgpu:N.",
+         options.device);
   }
-  if (std::optional<std::string> reason = cuda::why_unusable()) {
-    return {.backend = cpu::make_backend({.threads = options.threads}), .reason = std::move(*reason)};
+  const std::optional<std::string> no_cuda = cuda::why_unusable();
+  if (!no_cuda) return {.backend = gpu(0), .reason = "auto prefers a GPU"};
+  adapter.allows_software = false;
+  if (const std::optional<std::string> no_webgpu = webgpu::why_unusable(adapter)) {
+    return {.backend = cpu::make_backend({.threads = options.threads}), .reason = *no_cuda + ", and " + *no_webgpu};
   }
-  return {.backend = gpu(0), .reason = "auto prefers a GPU"};
+  return {.backend = webgpu::make_backend(adapter), .reason = "auto prefers a GPU, and " + *no_cuda};
 }
 
 }  // namespace treadle

@@ -36,7 +36,7 @@ TEST(Devices, NeverTakeAnotherThanTheOneNamed) {
   EXPECT_ERROR(open_device({.device = "cuda:99"}), "cuda", "--device cpu");
   for (const char* name : {"cuda:", "cuda:-1", "cuda:0x", "gpu"}) EXPECT_ERROR(open_device({.device = name}), name);
   const DeviceChoice choice = open_device({.threads = 1});
-  EXPECT_EQ(choice.backend->name(), cuda::why_unusable() ? "cpu" : "cuda");
+  EXPECT_EQ(choice.backend->name() == "cuda", !cuda::why_unusable());
   EXPECT_NE(choice.reason, "");
 }
 

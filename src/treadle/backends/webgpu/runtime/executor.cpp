@@ -1,0 +1,146 @@
+#include "treadle/backends/webgpu/runtime/executor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "treadle/base/format.h"
+#include "treadle/base/trace.h"
+
+namespace treadle::webgpu {
+namespace {
+
+constexpr size_t slot_words = 128;         // for one dispatch's parameters
+constexpr size_t most_timed_steps = 2048;  // a query set holds two marks for each
+
+const std::vector<Dispatch>& dispatches_of(const Step& step) {
+  return static_cast<const Kernel&>(*step.kernel).dispatches();
+}
+
+}  // namespace
+
+Executor::Executor(std::span<const Step> steps, Context& context, Pipelines& pipelines)
+    : steps_(steps), context_(context), pipelines_(pipelines) {
+  for (const Step& step : steps) starts_.push_back(starts_.back() + dispatches_of(step).size());
+  bind();
+}
+
+void Executor::bind() {
+  const uint64_t growths = context_.growths();
+  if (launches_.size() == starts_.back() && bound_at_ == growths) return;
+  launches_.clear();
+  const size_t bytes = starts_.back() * slot_words * sizeof(uint32_t);
+  parameters_ = context_.create_buffer(bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
+  std::vector<uint32_t> words;
+  for (const Step& step : steps_) {
+    for (const Dispatch& dispatch : dispatches_of(step)) {
+      launches_.push_back(prepare(dispatch, pipelines_.find(dispatch), words));
+    }
+  }
+  if (bytes > 0) api().QueueWriteBuffer(context_.queue(), parameters_.get(), 0, words.data(), bytes);
+  context_.check();
+  bound_at_ = growths;
+}
+
+WGPUBindGroupEntry Executor::entry_of(const Dispatch::Binding& binding) const {
+  const WGPUBindGroupEntry nothing = {.buffer = context_.placeholder(binding.read_only), .size = WGPU_WHOLE_SIZE};
+  if (binding.bytes == 0) return nothing;
+  const Storage& storage = *binding.tensor.storage();
+  auto& buffer = static_cast<DeviceBuffer&>(*storage.buffer);
+  buffer.commit_unmanaged();
+  const DeviceBuffer::Place place = buffer.place_of(storage.offset + binding.offset);
+  if (static_cast<uint64_t>(binding.bytes) > place.room) {
+    fail(ErrorKind::limit, "webgpu: {} is split over several buffers, and this op needs it in one.",
+         to_string(binding.tensor));
+  }
+  const uint64_t size = std::min<uint64_t>(round_up(binding.bytes, vector_bytes), place.committed);
+  return size == 0 ? nothing : WGPUBindGroupEntry{.buffer = place.buffer, .offset = place.offset, .size = size};
+}
+
+Executor::Launch Executor::prepare(const Dispatch& dispatch, const Pipeline& pipeline,
+                                   std::vector<uint32_t>& words) const {
+  const int64_t down = divide_up(dispatch.groups_, context_.limits().maxComputeWorkgroupsPerDimension);
+  const auto across = static_cast<uint32_t>(divide_up(dispatch.groups_, down));
+  const size_t slot = words.size();
+  words.insert(words.end(), dispatch.walk_.begin(), dispatch.walk_.end());
+  const size_t first = words.size();
+  words.insert(words.end(), dispatch.words_.begin(), dispatch.words_.end());
+  words[first] = static_cast<uint32_t>(dispatch.groups_);
+  words[first + 1] = across;
+  for (const auto& [word, pattern] : dispatch.faults_) words[first + word] = context_.fault_code(pattern);
+  words.resize(slot + slot_words);  // the library refuses a shader that has more
+
+  std::vector<WGPUBindGroupEntry> entries;
+  for (const Dispatch::Binding& binding : dispatch.bindings_) entries.push_back(entry_of(binding));
+  if (!dispatch.faults_.empty()) entries.push_back({.buffer = context_.fault_buffer(), .size = WGPU_WHOLE_SIZE});
+  entries.push_back(
+      {.buffer = parameters_.get(), .offset = slot * sizeof(uint32_t), .size = slot_words * sizeof(uint32_t)});
+  for (uint32_t i = 0; i < entries.size(); ++i) entries[i].binding = i;
+  const WGPUBindGroupDescriptor wish = {
+      .layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
+  const Owned<WGPUBindGroup> bindings(api().DeviceCreateBindGroup(context_.device(), &wish), api().BindGroupRelease);
+  context_.check();
+  return {pipeline.handle.get(), bindings, across, static_cast<uint32_t>(down)};
+}
+
+void Executor::encode(WGPUCommandEncoder encoder, size_t first, size_t end,
+                      const WGPUComputePassTimestampWrites* marks) const {
+  const Api& wgpu = api();
+  const WGPUComputePassDescriptor wish = {.timestampWrites = marks};
+  WGPUComputePassEncoder pass = wgpu.CommandEncoderBeginComputePass(encoder, &wish);
+  for (const Launch& launch : std::span(launches_).first(starts_[end]).subspan(starts_[first])) {
+    wgpu.ComputePassEncoderSetPipeline(pass, launch.pipeline);
+    wgpu.ComputePassEncoderSetBindGroup(pass, 0, launch.bindings.get(), 0, nullptr);
+    wgpu.ComputePassEncoderDispatchWorkgroups(pass, launch.across, launch.down, 1);
+  }
+  wgpu.ComputePassEncoderEnd(pass);
+  wgpu.ComputePassEncoderRelease(pass);
+}
+
+void Executor::run() {
+  bind();
+  if (launches_.empty()) return;
+  context_.submit([this](WGPUCommandEncoder encoder) { encode(encoder, 0, starts_.size() - 1, nullptr); });
+}
+
+void Executor::time_on_device(size_t first, std::span<double> durations) const {
+  const auto count = static_cast<uint32_t>(2 * durations.size());
+  const WGPUQuerySetDescriptor wish = {.type = WGPUQueryType_Timestamp, .count = count};
+  const Owned<WGPUQuerySet> queries(api().DeviceCreateQuerySet(context_.device(), &wish), api().QuerySetRelease);
+  std::vector<uint64_t> ticks(count);
+  const size_t bytes = count * sizeof(uint64_t);
+  const auto resolved = context_.create_buffer(bytes, WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
+  context_.submit([&](WGPUCommandEncoder encoder) {
+    for (uint32_t i = 0; i < durations.size(); ++i) {
+      const WGPUComputePassTimestampWrites marks = {queries.get(), 2 * i, 2 * i + 1};
+      encode(encoder, first + i, first + i + 1, &marks);
+    }
+    api().CommandEncoderResolveQuerySet(encoder, queries.get(), 0, count, resolved.get(), 0);
+  });
+  std::memcpy(ticks.data(), context_.read(resolved.get(), bytes).data(), bytes);
+  const double tick_ms = api().QueueGetTimestampPeriod(context_.queue()) * 1e-6;
+  for (size_t i = 0; i < durations.size(); ++i) {
+    durations[i] = static_cast<double>(ticks[2 * i + 1] - std::min(ticks[2 * i], ticks[2 * i + 1])) * tick_ms;
+  }
+}
+
+// Each step gets a pass of its own. Without the device's clock, its time includes a submission and a wait.
+std::vector<double> Executor::run_timed() {
+  bind();
+  std::vector<double> durations(starts_.size() - 1);
+  if (context_.properties().timestamps) {
+    for (size_t first = 0; first < durations.size(); first += most_timed_steps) {
+      time_on_device(first, std::span(durations).subspan(first, std::min(most_timed_steps, durations.size() - first)));
+    }
+    return durations;
+  }
+  context_.synchronize();
+  for (size_t i = 0; i < durations.size(); ++i) {
+    const double start = now_ms();
+    context_.submit([&](WGPUCommandEncoder encoder) { encode(encoder, i, i + 1, nullptr); });
+    context_.synchronize();
+    durations[i] = now_ms() - start;
+  }
+  return durations;
+}
+
+}  // namespace treadle::webgpu

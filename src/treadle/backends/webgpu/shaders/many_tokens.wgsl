@@ -1,0 +1,104 @@
+// A linear layer for tiles of 64 tokens and 64 rows of weights, with the activation, the gate and the residual.
+#include functions
+#include tile
+#include weights
+
+var<private> corner: vec2u;  // a token and a row
+
+// If gated, `y` holds the gate's results.
+fn store(token: u32, row: u32, product: f32) {
+  let place = corner + vec2u(token, row);
+  if place.x >= p.tokens || place.y >= p.rows { return; }
+  let at = place.x * p.pitch + place.y;
+  var value = product;
+  if p.has_bias != 0u { value += bias[p.bias_at + place.y]; }
+  if p.activates != 0u { value = activate(p.activation, value); }
+  if p.gated != 0u { value *= y[p.y_at + at]; }
+  if p.has_residual != 0u { value += residual[p.residual_at + at]; }
+  y[p.y_at + at] = value;
+}
+
+#if INT8
+// Four units of each line at a time, in three planes: two of codes, and one of scales. Unit u of line i lies at 66 u + i.
+const PLANE = 264u;
+var<workgroup> left_tile: array<vec4u, 3u * PLANE>;
+var<workgroup> right_tile: array<vec4u, 3u * PLANE>;
+
+fn stage(thread: u32, first: u32) {
+  let at = thread % 4u * 66u + thread / 4u;
+  let index = min(first + thread % 4u, p.units - 1u);
+  let rounded = p.x_at + 3u * (min(corner.x + thread / 4u, p.tokens - 1u) * p.units + index);
+  let unit = load_unit0(min(corner.y + thread / 4u, p.rows - 1u), index);
+#for i 3
+  left_tile[$iu * PLANE + at] = x[rounded + $iu];
+#end
+#for h 2
+  right_tile[$hu * PLANE + at] = vec4u(codes_of(unit, 4u * $hu), codes_of(unit, 4u * $hu + 1u),
+                                       codes_of(unit, 4u * $hu + 2u), codes_of(unit, 4u * $hu + 3u));
+#end
+  right_tile[2u * PLANE + at] = bitcast<vec4u>(scales_of(unit));
+}
+
+fn dot16(a: vec4u, b: vec4u) -> i32 {
+  return dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+}
+
+struct Staged {
+  low: vec4u,
+  high: vec4u,
+  scales: vec4f,
+}
+
+fn product_of(left: Staged, right: Staged) -> f32 {
+  let low = dot16(left.low, right.low);
+  let high = dot16(left.high, right.high);
+#if HALF_GROUPS
+  var product = left.scales.x * (f32(low) * right.scales.x + f32(high) * right.scales.y);
+#else
+  var product = left.scales.x * right.scales.x * f32(low + high);
+#end
+#if AFFINE
+  product -= dot(left.scales.yz, right.scales.zw);
+#end
+  return product;
+}
+
+fn multiply_tile(thread: u32, inner: u32) {
+  var totals = mat4x4f();
+  for (var first = 0u; first < p.units; first += 4u) {
+    stage(thread, first);
+    workgroupBarrier();
+    for (var at = 0u; at < 66u * min(4u, p.units - first); at += 66u) {
+#for j 4
+      let column$j = at + thread % 16u + 16u * $ju;
+      let right$j = Staged(right_tile[column$j], right_tile[PLANE + column$j],
+                           bitcast<vec4f>(right_tile[2u * PLANE + column$j]));
+#end
+#for i 4
+      let row$i = at + thread / 16u + 16u * $iu;
+      let left$i = Staged(left_tile[row$i], left_tile[PLANE + row$i], bitcast<vec4f>(left_tile[2u * PLANE + row$i]));
+      totals[$i] += vec4f(product_of(left$i, right0), product_of(left$i, right1), product_of(left$i, right2),
+                          product_of(left$i, right3));
+#end
+    }
+    workgroupBarrier();
+  }
+  store_tile(thread, totals);
+}
+#else
+#include float_tile
+#include input
+
+fn left_quad(token: u32, quad: u32) -> vec4f { return input_quad(min(corner.x + token, p.tokens - 1u), quad); }
+
+fn right_quad(row: u32, quad: u32) -> vec4f {
+  if 4u * quad >= p.width { return vec4f(); }
+  return weight_quad(min(corner.y + row, p.rows - 1u), quad);
+}
+#end
+
+fn run(group: u32, thread: u32) {
+  let token_tiles = divide_up(p.tokens, TILE);
+  corner = TILE * vec2u(group % token_tiles, group / token_tiles);
+  multiply_tile(thread, p.width);
+}
