@@ -1,6 +1,8 @@
 """`--device webgpu`, on the first adapter. Without one, these fail."""
 
-from harness import CHAT, GREEDY, TreadleTest
+import json
+
+from harness import CHAT, FIXTURES, GREEDY, TreadleTest
 
 WEBGPU = ("--device", "webgpu")
 ASK = ("run", CHAT, "--prompt", "Why is the sky blue?", "--max-tokens", 12, "--ignore-eos")
@@ -36,6 +38,20 @@ class WebGpu(TreadleTest):
         result = self.json("bench", CHAT, *SHORT, "--quantize", "q8_0", *WEBGPU)
         self.assertGreater(min(result["prompt_tokens_per_s"], result["decode_tokens_per_s"]), 0)
         self.assertLess(result["peak_memory_bytes"], result["peak_host_memory_bytes"])
+
+    def test_trains_a_lora_with_the_losses_of_the_cpu(self):
+        def losses(device, *more):
+            output = self.folder / f"{device}-{len(more)}"
+            run = ["--data", FIXTURES / "train/chats.jsonl", "--output", output, "--lora", 4, "--learning-rate", 0.01]
+            self.treadle("train", CHAT, *run, "--steps", 6, "--batch-tokens", 128, "--device", device, *more)
+            lines = map(json.loads, (output / "metrics.jsonl").read_text().splitlines())
+            return [line["loss"] for line in lines if "loss" in line]
+
+        for more, tolerance in [((), 1e-3), (("--quantize", "q8_0"), 1e-2)]:
+            expected = losses("cpu", *more)
+            self.assertEqual(len(expected), 6)
+            for loss, wanted in zip(losses("webgpu", *more), expected, strict=True):
+                self.assertAlmostEqual(loss, wanted, delta=tolerance)
 
     def test_names_a_missing_library_and_runs_without_it(self):
         self.environment["TREADLE_WEBGPU_PREFIX"] = str(self.folder)

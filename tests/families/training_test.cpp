@@ -10,6 +10,7 @@
 #include "families/family_case.h"
 #include "support/errors.h"
 #include "support/forward.h"
+#include "support/webgpu.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/core/autograd.h"
 #include "treadle/io/safetensors.h"
@@ -101,7 +102,7 @@ class FamilyTraining : public ::testing::TestWithParam<std::string> {
   }
 
   TrainableModel load(TrainableOptions options = {}, int threads = 1) const {
-    options.load.backend = cpu::make_backend({.threads = threads});
+    if (!options.load.backend) options.load.backend = cpu::make_backend({.threads = threads});
     options.load.context = family.row.at("context").integer();
     return {base, options};
   }
@@ -215,6 +216,15 @@ TEST_P(FamilyTraining, GivesAnAdapterOnQuantizedWeightsNearlyTheSameGradients) {
   const Outcome rounded = run(load({.load = {.quantize = DType::q8_0}, .lora_rank = 4}), pass);
   // Random weights amplify rounding, and it may send a token to another expert. The op's rows hold each format exactly.
   EXPECT_LT(distance(rounded.gradients, exact.gradients), exact.balance ? 0.5 : 0.25);
+}
+
+TEST_P(FamilyTraining, GivesTheSameGradientsOnWebGpu) {
+  NEEDS_WEBGPU();
+  const Pass pass = {.samples = {part(0, 11), part(20, 28)}, .balances = true, .captured = true};
+  const Outcome expected = run(load(), pass);
+  const Outcome outcome = run(load({.load = {.backend = shared_webgpu()}}), pass);
+  EXPECT_NEAR(outcome.loss / expected.loss, 1, 1e-4);
+  EXPECT_LT(distance(outcome.gradients, expected.gradients), 1e-3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, FamilyTraining, ::testing::ValuesIn(FamilyCase::names()),

@@ -6,6 +6,7 @@
 #include "support/webgpu.h"
 #include "treadle/core/program.h"
 #include "treadle/devices/devices.h"
+#include "treadle/ops/attention/paged_attention.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
 #include "treadle/ops/index/put.h"
@@ -41,6 +42,7 @@ TEST_F(WebGpuBackend, NamesADtypeThatItLacks) {
   EXPECT_ERROR(sqrt(Tensor::from<double>({4}, {1}, device())), "sqrt", "webgpu", "f64");
   EXPECT_ERROR(cast(Tensor::zeros({{32}}, device()), DType::q5_0), "copy", "webgpu");
   EXPECT_ERROR(cast(Tensor::zeros({{256}, DType::iq2_s}, device()), DType::f32), "webgpu", "iq2_s");
+  EXPECT_ERROR(device().load_weight(Tensor::on_host({{1, 64}, DType::nf4}), {WeightUse::matrix}), "webgpu", "nf4");
 }
 
 TEST_F(WebGpuBackend, WritesAndReadsBytesAtAnyOffset) {
@@ -109,6 +111,22 @@ TEST_F(WebGpuBackend, ThrowsAShadersComplaintOnceAndWritesNothing) {
   EXPECT_ERROR(remainder(9, table).read<int32_t>(), "9 is divided by zero");
   EXPECT_ERROR(cast(indices, DType::u8).read<uint8_t>(), "index 1 does not fit in u8");
   EXPECT_EQ(table.read<int32_t>(), (Integers{0, 1, 2, 3}));
+}
+
+TEST_F(WebGpuBackend, NamesWhatLiesOutsideACache) {
+  const auto list = [](const Integers& values) { return Tensor::from(values, {std::ssize(values)}, device()); };
+  const TensorSpec pool = {{2, 1, page_tokens, 8}};
+  const KvPages cache = {device().allocate_cache(pool, Layout::keys), device().allocate_cache(pool, Layout::values)};
+  const Tensor x = Tensor::zeros({{1, 1, 8}}, device());
+  const auto attend = [&](int32_t position, int32_t end, int32_t page) {
+    return paged_attention(x, cache, {list({position}), list({0, end}), list({page}).unsqueeze(0)}, {}).read<float>();
+  };
+  EXPECT_ERROR(attend(32, 1, 0), "position 32");
+  EXPECT_ERROR(attend(0, 2, 0), "starts", "one is 2");
+  EXPECT_ERROR(attend(0, 1, 2), "page 2");
+  write_cache(x, x, list({64}), cache);
+  EXPECT_ERROR(device().synchronize(), "slot 64");
+  EXPECT_EQ(attend(31, 1, 1), std::vector<float>(8));
 }
 
 TEST_F(WebGpuBackend, NamesExhaustedMemoryAndGoesOn) {

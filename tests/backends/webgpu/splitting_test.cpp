@@ -6,9 +6,11 @@
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/ops/architecture/grouped_linear.h"
 #include "treadle/ops/attention/paged_attention.h"
+#include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/index/embedding.h"
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/take.h"
+#include "treadle/ops/linalg/linear_gradient.h"
 #include "treadle/ops/linalg/projection.h"
 #include "treadle/ops/shape/constant.h"
 
@@ -55,6 +57,8 @@ std::vector<Floats> use_weights(DType dtype, Backend& backend) {
   std::vector<Tensor> results = {
       embedding(gate, integers({608, 0, 255, 256, 64}, backend)),
       grouped_linear(noise({4, 96}, 4, backend), integers({2, 0, 1, 2}, backend), {up, bias}, 3)};
+  results.push_back(grouped_linear(noise({29, 96}, 7, backend), remainder(arange(29, backend), 3), {up, bias}, 3));
+  results.push_back(linear_input_gradient(noise({5, rows}, 8, backend), up, noise({5, 96}, 9, backend)));
   for (const int64_t tokens : {3, 21}) {  // the results of the second outgrow a binding too
     const Tensor x = noise({tokens, 96}, 5, backend);
     for (const Tensor& y : project({.x = x, .matrices = {{gate, bias}, {up}}})) results.push_back(y);

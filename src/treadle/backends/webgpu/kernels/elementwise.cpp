@@ -1,5 +1,4 @@
-#include "treadle/backends/webgpu/kernel.h"
-#include "treadle/ops/elementwise/activation.h"
+#include "treadle/backends/webgpu/kernels/reduce.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
 
@@ -28,13 +27,28 @@ bool unary_kernel(const Node& node, Kernel& kernel) {
                      .tensor("y", node.outputs[0]));
 }
 
+void add_activation(Kernel& kernel, const Tensor& x, Activation function, const Tensor& up, const Tensor& y) {
+  add_map({.inputs = {x, up}, .outputs = {y}}, kernel,
+          Dispatch("activation")
+              .number("activation", static_cast<int>(function))
+              .tensor("x", x)
+              .tensor("up", up)
+              .tensor("y", y));
+}
+
 bool activation_kernel(const Node& node, Kernel& kernel) {
+  if (!is_plain(node)) return false;
+  add_activation(kernel, node.inputs[0], node.get<Activation>(), node.inputs[1], node.outputs[0]);
+  return true;
+}
+
+bool acceptance_probabilities_kernel(const Node& node, Kernel& kernel) {
   return add_map(node, kernel,
-                 Dispatch("activation")
-                     .number("activation", static_cast<int>(node.get<Activation>()))
-                     .tensor("x", node.inputs[0])
-                     .tensor("up", node.inputs[1])
-                     .tensor("y", node.outputs[0]));
+                 Dispatch("acceptance_probabilities")
+                     .tensor("drafted", node.inputs[0])
+                     .tensor("wanted", node.inputs[1])
+                     .tensor("chances", node.outputs[0])
+                     .tensor("residual", node.outputs[1]));
 }
 
 bool binary_kernel(const Node& node, Kernel& kernel) {

@@ -4,6 +4,15 @@
 #include "treadle/ops/inference/mask_logits.h"
 
 namespace treadle::webgpu {
+namespace {
+
+/// One workgroup reads a whole row of the vocabulary.
+int threads_for(int64_t vocabulary, const Kernel& kernel) {
+  if (vocabulary <= 4096) return 64;
+  return static_cast<int>(std::bit_floor<unsigned>(std::min(kernel.properties().most_threads, 1024)));
+}
+
+}  // namespace
 
 bool philox_kernel(const Node& node, Kernel& kernel) {
   const int64_t count = node.inputs[0].size(0);
@@ -22,9 +31,7 @@ bool sample_kernel(const Node& node, Kernel& kernel) {
   const Tensor& logits = in[0];
   if (!is_plain(node) || logits.size(1) > 1 << 24) return false;  // it counts in floats
   const bool draws = node.op->name == "sample";
-  const auto most_threads =
-      static_cast<int>(std::bit_floor<unsigned>(std::min(kernel.properties().most_threads, 1024)));
-  kernel.add(Dispatch("sample", logits.size(1) > 4096 ? most_threads : 64)
+  kernel.add(Dispatch("sample", threads_for(logits.size(1), kernel))
                  .constant("PROBABILITIES", !draws)
                  .tensor("logits", logits)
                  .tensor("temperatures", kernel.dense(in[1]))
@@ -37,6 +44,34 @@ bool sample_kernel(const Node& node, Kernel& kernel) {
                  .number("row_step", logits.strides()[0])
                  .number("step", logits.strides()[1])
                  .groups(logits.size(0)));
+  return true;
+}
+
+bool verify_draft_kernel(const Node& node, Kernel& kernel) {
+  if (!is_plain(node)) return false;
+  const std::vector<Tensor>& in = node.inputs;
+  const Tensor& drafted = in[2];
+  kernel.add(Dispatch("verify_draft", threads_for(drafted.size(2), kernel))
+                 .tensor("tokens", kernel.dense(in[0]))
+                 .tensor("lengths", kernel.dense(in[1]), "u32")
+                 .tensor("drafted", drafted)
+                 .tensor("wanted", in[3])
+                 .tensor("keys", kernel.dense(in[4]), "u32")
+                 .tensor("positions", kernel.dense(in[5]), "u32")
+                 .tensor("accepted", node.outputs[0])
+                 .tensor("following", node.outputs[1])
+                 .number("most", drafted.size(1))
+                 .number("vocabulary", drafted.size(2))
+                 .fault("outside", "verify_draft: token {0} is outside a vocabulary of {1}.")
+                 .groups(drafted.size(0)));
+  return true;
+}
+
+bool expected_tokens_kernel(const Node& node, Kernel& kernel) {
+  if (!is_plain(node)) return false;
+  const Tensor& y = node.outputs[0];
+  kernel.add(
+      Dispatch("expected_tokens").tensor("rates", node.inputs[0]).tensor("y", y).lines(node.inputs).threads(y.count()));
   return true;
 }
 

@@ -33,8 +33,7 @@ void describe_format(Dispatch& dispatch, const quant::BlockFormat& format) {
 
 RowLayout::RowLayout(DType dtype, int64_t width) : dtype_(dtype), width_(width) {
   if (!has_shaders(dtype)) {
-    fail(ErrorKind::unsupported, "webgpu has no shaders for weights in {}. Use --device cpu, or --quantize q8_0.",
-         name(dtype));
+    fail(ErrorKind::unsupported, "webgpu has no shaders for weights in {}. Use --device cpu.", name(dtype));
   }
   if (is_float(dtype)) {
     units_ = divide_up(byte_size(dtype, width), vector_bytes);

@@ -11,6 +11,14 @@ namespace {
 
 constexpr size_t slot_words = 128;         // for one dispatch's parameters
 constexpr size_t most_timed_steps = 2048;  // a query set holds two marks for each
+// A driver resets the device if one submission takes some seconds, as a prompt can on integrated graphics.
+constexpr double most_operations = 3e10;
+
+double operations_of(const Node& node) {
+  const auto is_matrix = [](const Tensor& x) { return x.defined() && x.layout() == Layout::matrix; };
+  const bool multiplies = std::ranges::any_of(node.inputs, is_matrix) || (node.op && node.op->name == "matmul");
+  return multiplies ? cost_of(node).operations : 0;
+}
 
 const std::vector<Dispatch>& dispatches_of(const Step& step) {
   return static_cast<const Kernel&>(*step.kernel).dispatches();
@@ -20,7 +28,14 @@ const std::vector<Dispatch>& dispatches_of(const Step& step) {
 
 Executor::Executor(std::span<const Step> steps, Context& context, Pipelines& pipelines)
     : steps_(steps), context_(context), pipelines_(pipelines) {
-  for (const Step& step : steps) starts_.push_back(starts_.back() + dispatches_of(step).size());
+  double operations = 0;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    starts_.push_back(starts_.back() + dispatches_of(steps[i]).size());
+    operations += operations_of(steps[i].node);
+    if (operations < most_operations && i + 1 < steps.size()) continue;
+    cuts_.push_back(i + 1);
+    operations = 0;
+  }
   bind();
 }
 
@@ -98,8 +113,9 @@ void Executor::encode(WGPUCommandEncoder encoder, size_t first, size_t end,
 
 void Executor::run() {
   bind();
-  if (launches_.empty()) return;
-  context_.submit([this](WGPUCommandEncoder encoder) { encode(encoder, 0, starts_.size() - 1, nullptr); });
+  for (size_t i = 1; i < cuts_.size(); ++i) {
+    context_.submit([&](WGPUCommandEncoder encoder) { encode(encoder, cuts_[i - 1], cuts_[i], nullptr); });
+  }
 }
 
 void Executor::time_on_device(size_t first, std::span<double> durations) const {

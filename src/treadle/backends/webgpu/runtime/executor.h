@@ -4,8 +4,8 @@
 
 namespace treadle::webgpu {
 
-/// Builds every pipeline and bind group at once. A run records them in one pass, and submits that. After a cache
-/// has grown, it first binds again.
+/// Builds every pipeline and bind group at once. A run records them in one pass, and submits that; a long prompt's in
+/// several. After a cache has grown, it first binds again.
 class Executor final : public Executable {
  public:
   Executor(std::span<const Step> steps, Context& context, Pipelines& pipelines);
@@ -35,6 +35,7 @@ class Executor final : public Executable {
   Owned<WGPUBuffer> parameters_;
   std::vector<Launch> launches_;
   std::vector<size_t> starts_ = {0};  // the first launch of each step, and the end
+  std::vector<size_t> cuts_ = {0};    // the first step of each submission, and the end
 };
 
 }  // namespace treadle::webgpu

@@ -7,7 +7,9 @@ fn part_of(word: u32, at: u32, bytes: u32) -> u32 { return (word >> (at % 4u * 8
 
 fn signed_bytes(word: u32) -> vec4i { return (vec4i(i32(word)) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u); }
 
-fn packed_bytes(values: vec4i) -> u32 { return dot(vec4u(values) & vec4u(255u), vec4u(1u, 0x100u, 0x10000u, 0x1000000u)); }
+fn packed_bytes(values: vec4i) -> u32 {
+  return dot(vec4u(values) & vec4u(255u), vec4u(1u, 0x100u, 0x10000u, 0x1000000u));
+}
 
 // Drops the low `count` bits, rounding to nearest and ties to even.
 fn shift_rounded(bits: u32, count: u32) -> u32 {

@@ -4,7 +4,6 @@
 
 fn run(group: u32, thread: u32) {
   let i = group * THREADS + thread;
-  if i < p.count && !in_range(indices[p.indices_at + places_of(i).x], p.size, p.outside) {
-    atomicStore(&bad[p.bad_at], 1u);
-  }
+  if i >= p.count { return; }
+  if !in_range(indices[p.indices_at + places_of(i).x], p.size, p.outside) { atomicStore(&bad[p.bad_at], 1u); }
 }

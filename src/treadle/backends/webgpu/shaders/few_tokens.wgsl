@@ -2,7 +2,7 @@
 // time. The input passes through workgroup memory in slabs, and is rounded to 8 bits there if INT8.
 // An RMS norm's factor is applied at the end, so that it needs no pass of its own.
 #include fault
-#include functions
+#include gating
 #include input
 #include q8
 #include weights
@@ -124,7 +124,7 @@ fn run(group: u32, thread: u32) {
     let units = min(SLAB_UNITS, p.units - slab);
     for (var i = thread; i < units * UNIT_QUADS; i += THREADS) {
       let quad = slab * UNIT_QUADS + i;
-      var values = input_quad(token, quad);
+      var values = input_quad(token / p.repeats, quad);
       sums.z += dot(values, values);
       if p.has_norm != 0u && 4u * quad < p.width { values *= norm[p.norm_at + quad]; }
       stage(i, values);
@@ -154,8 +154,8 @@ fn run(group: u32, thread: u32) {
     factor = inverseSqrt(squares / f32(p.width) + p.epsilon);
   }
   var value = biased(matrix, row + shift, factor * team_sums[thread / 2u][thread % 2u]);
-  if p.activates != 0u { value = activate(p.activation, value); }
-  if gated { value *= biased(1u, row + shift, factor * team_sums[(TEAMS + thread) / 2u][thread % 2u]); }
+  if p.activates != 0u { value = activated(value); }
+  if gated { value *= as_partner(biased(1u, row + shift, factor * team_sums[(TEAMS + thread) / 2u][thread % 2u])); }
   if p.has_residual != 0u { value += residual[p.residual_at + token * p.pitch0 + row]; }
 #for m MATRICES
   if matrix == $mu { y$m[p.y$m_at + token * p.pitch$m + row] = value; }

@@ -79,14 +79,16 @@ fn cosine_and_sine(angle: f32) -> vec2f {
   return select(vec2f(float_of(NAN_BITS)), pair, is_finite(angle));
 }
 
+fn sigmoid(x: f32) -> f32 { return 1.0 / (1.0 + exact_exp(-x)); }
+fn silu(x: f32) -> f32 { return x * sigmoid(x); }
+
 // In the order of Activation. Three of them are a sigmoid of something.
 fn activate(kind: u32, x: f32) -> f32 {
-  let inner = select(x, 1.59576912 * (x + 0.044715 * x * x * x), kind == 2u);
-  let sigmoid = 1.0 / (1.0 + exact_exp(-inner));
+  let share = sigmoid(select(x, 1.59576912 * (x + 0.044715 * x * x * x), kind == 2u));
   switch kind {
-    case 0u, 2u: { return x * sigmoid; }
+    case 0u, 2u: { return x * share; }
     case 1u: { return 0.5 * x * (1.0 + exact_erf(x * 0.70710678)); }
     case 3u: { return select(max(x, 0.0), x, is_nan(x)); }
-    default: { return sigmoid; }
+    default: { return share; }
   }
 }

@@ -1,4 +1,4 @@
-// The start of every shader. Groups are numbered in one dimension, and laid over two to stay within the adapter's limit.
+// The start of every shader. Groups are numbered in one dimension, and laid over two to stay within the limit.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {

@@ -1,25 +1,38 @@
-// A linear layer for tiles of 64 tokens and 64 rows of weights, with the activation, the gate and the residual.
-#include functions
+// A linear layer for tiles of 64 tokens and 64 rows of weights, with the activation, the gate and the residual. For a
+// stack of layers, `order` lists the tokens of each tile.
+#include gating
 #include tile
 #include weights
 
 var<private> corner: vec2u;  // a token and a row
+// From a row of the result to that of the weights, of which this dispatch holds those from p.first on.
+var<private> shift: u32;
+
+fn token_at(index: u32) -> u32 {
+  if p.has_order != 0u { return order[p.order_at + corner.x + index]; }
+  return corner.x + index;
+}
+
+// A line outside the result repeats one within.
+fn input_row(index: u32) -> u32 { return min(token_at(index), p.tokens - 1u) / p.repeats; }
+fn weight_row(index: u32) -> u32 { return min(corner.y + index + shift, p.held - 1u); }
 
 // If gated, `y` holds the gate's results.
-fn store(token: u32, row: u32, product: f32) {
-  let place = corner + vec2u(token, row);
-  if place.x >= p.tokens || place.y >= p.rows { return; }
-  let at = place.x * p.pitch + place.y;
+fn store(token_index: u32, row_index: u32, product: f32) {
+  let token = token_at(token_index);
+  let row = corner.y + row_index;
+  if token >= p.tokens || row >= p.rows || row + shift >= p.held { return; }
+  let at = token * p.pitch + row;
   var value = product;
-  if p.has_bias != 0u { value += bias[p.bias_at + place.y]; }
-  if p.activates != 0u { value = activate(p.activation, value); }
-  if p.gated != 0u { value *= y[p.y_at + at]; }
+  if p.has_bias != 0u { value += bias[p.bias_at + row + shift]; }
+  if p.activates != 0u { value = activated(value); }
+  if p.gated != 0u { value = as_partner(value) * y[p.y_at + at]; }
   if p.has_residual != 0u { value += residual[p.residual_at + at]; }
   y[p.y_at + at] = value;
 }
 
 #if INT8
-// Four units of each line at a time, in three planes: two of codes, and one of scales. Unit u of line i lies at 66 u + i.
+// Four units of each line at a time, in three planes: two of codes and one of scales. Unit u of line i is at 66 u + i.
 const PLANE = 264u;
 var<workgroup> left_tile: array<vec4u, 3u * PLANE>;
 var<workgroup> right_tile: array<vec4u, 3u * PLANE>;
@@ -27,8 +40,8 @@ var<workgroup> right_tile: array<vec4u, 3u * PLANE>;
 fn stage(thread: u32, first: u32) {
   let at = thread % 4u * 66u + thread / 4u;
   let index = min(first + thread % 4u, p.units - 1u);
-  let rounded = p.x_at + 3u * (min(corner.x + thread / 4u, p.tokens - 1u) * p.units + index);
-  let unit = load_unit0(min(corner.y + thread / 4u, p.rows - 1u), index);
+  let rounded = p.x_at + 3u * (input_row(thread / 4u) * p.units + index);
+  let unit = load_unit0(weight_row(thread / 4u), index);
 #for i 3
   left_tile[$iu * PLANE + at] = x[rounded + $iu];
 #end
@@ -89,16 +102,20 @@ fn multiply_tile(thread: u32, inner: u32) {
 #include float_tile
 #include input
 
-fn left_quad(token: u32, quad: u32) -> vec4f { return input_quad(min(corner.x + token, p.tokens - 1u), quad); }
+fn left_quad(token: u32, quad: u32) -> vec4f { return input_quad(input_row(token), quad); }
 
 fn right_quad(row: u32, quad: u32) -> vec4f {
   if 4u * quad >= p.width { return vec4f(); }
-  return weight_quad(min(corner.y + row, p.rows - 1u), quad);
+  return weight_quad(weight_row(row), quad);
 }
 #end
 
 fn run(group: u32, thread: u32) {
-  let token_tiles = divide_up(p.tokens, TILE);
-  corner = TILE * vec2u(group % token_tiles, group / token_tiles);
+  corner = TILE * vec2u(group % p.token_tiles, group / p.token_tiles);
+  if p.has_order != 0u {
+    if token_at(0u) >= p.tokens { return; }
+    shift = u32(choices[p.choices_at + token_at(0u)]) * p.rows - p.first;
+    if corner.y + shift + TILE >= p.held + TILE { return; }
+  }
   multiply_tile(thread, p.width);
 }

@@ -90,5 +90,6 @@ fn run(group: u32, thread: u32) {
     return;
   }
   let slot = slots[p.slots_at + token];
-  if in_range(slot, 32u * p.pages, p.outside) && u32(slot) / 32u - p.first < p.held { store_quad(u32(slot), quad, values); }
+  if !in_range(slot, 32u * p.pages, p.outside) { return; }
+  if u32(slot) / 32u - p.first < p.held { store_quad(u32(slot), quad, values); }
 }

@@ -1,8 +1,7 @@
 // "sample", or "token_probabilities" if PROBABILITIES. A workgroup takes a row. Nothing is sorted: each filter is a
-// bound, which a search finds by summing over the row for four candidates at a time. Sums run in one order, so they
-// never fall as a bound lets more tokens in.
+// bound that a search finds.
 #include functions
-#include workgroup
+#include search
 
 // What a search sums, over the tokens whose order is at least a bound.
 const COUNT_BY_LOGIT = 0u;
@@ -37,21 +36,6 @@ fn sums_from(kind: u32, bounds: vec4u) -> vec4f {
     sums += select(vec4f(), vec4f(amount), vec4u(select(key, p.vocabulary - 1u - id, kind >= TIES_BY_ID)) >= bounds);
   }
   return workgroup_sum(lane, sums);
-}
-
-// The greatest bound up to `most` whose sum is at least `wanted`, given that the sum from `least` is.
-fn search(kind: u32, wanted: f32, least: u32, most: u32) -> u32 {
-  var low = least;
-  var high = most;
-  while low < high {
-    let gap = (high - low) / 5u + 1u;
-    let bounds = low + min(gap * vec4u(1u, 2u, 3u, 4u), vec4u(high - low));
-    let enough = sums_from(kind, bounds) >= vec4f(wanted);
-#for i 4
-    if enough[$i] { low = bounds[$i]; } else { high = min(high, bounds[$i] - 1u); }
-#end
-  }
-  return low;
 }
 
 fn apply_filters(row: u32, lowest: f32) {
@@ -104,11 +88,7 @@ fn run(row: u32, thread: u32) {
     y[p.y_at + row * p.vocabulary + id] = weight / total;
   }
 #else
-  if is_drawn {
-    // The next float above the draw's share, but no subnormal one.
-    let wanted = float_of(max(bitcast<u32>(draws[p.draws_at + row] * total) + 1u, 0x800000u));
-    token = p.vocabulary - 1u - search(WEIGHT_BY_ID, wanted, 0u, p.vocabulary - 1u);
-  }
+  if is_drawn { token = draw_token(WEIGHT_BY_ID, draws[p.draws_at + row] * total); }
   if thread == 0u { y[p.y_at + row] = select(-1, i32(token), is_sound); }
 #end
 }

@@ -6,5 +6,7 @@ const TILE = 64u;
 // Element j of totals[i] is row thread / 16 + 16 i, column thread % 16 + 16 j.
 fn store_tile(thread: u32, totals: mat4x4f) {
   var rest = totals;
-  for (var i = 0u; i < 16u; i++) { store(thread / 16u + i / 4u * 16u, thread % 16u + i % 4u * 16u, rest[i / 4u][i % 4u]); }
+  for (var i = 0u; i < 16u; i++) {
+    store(thread / 16u + i / 4u * 16u, thread % 16u + i % 4u * 16u, rest[i / 4u][i % 4u]);
+  }
 }
