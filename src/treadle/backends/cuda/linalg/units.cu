@@ -2,7 +2,7 @@
 #include "treadle/backends/cuda/linalg/unit.cuh"
 #include "treadle/backends/cuda/linalg/units.h"
 #include "treadle/backends/cuda/ptx.cuh"
-#include "treadle/base/format.h"
+#include "treadle/base/error.h"
 
 namespace treadle::cuda {
 namespace {
@@ -113,8 +113,10 @@ __global__ void __launch_bounds__(threads)
 UnitShape unit_shape(DType dtype) {
   UnitShape shape = {};
   with_unit(dtype, [&](auto unit) { shape = {unit.form, unit.bytes}; });
-  if (shape.bytes == 0)
-    fail(ErrorKind::unsupported, "CUDA has no kernels for weights in {}. Use --device cpu.", name(dtype));
+  if (shape.bytes == 0) {  // nvcc cannot compile the checked patterns of `fail`
+    throw Error(ErrorKind::unsupported,
+                "CUDA has no kernels for weights in " + std::string(name(dtype)) + ". Use --device cpu.");
+  }
   return shape;
 }
 
