@@ -21,6 +21,9 @@ class Deb(unittest.TestCase):
         self.assertEqual({f"./usr/{path}" for path in expected} - {entry[5] for entry in entries}, set())
         self.assertEqual({entry[1] for entry in entries}, {"root/root"})
 
+        kibibytes = sum(int(entry[2]) for entry in entries) / 1024
+        self.assertAlmostEqual(int(run("dpkg-deb", "--field", deb, "Installed-Size")), kibibytes, delta=len(entries))
+
         self.assertIn("ldconfig", run("dpkg-deb", "--info", deb, "triggers"))
         depends = run("dpkg-deb", "--field", deb, "Depends")
         for needed in [r"libc6 \(>= ", r"libstdc\+\+6 \(>= ", "libcurl4", "ca-certificates"]:
