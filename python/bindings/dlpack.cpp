@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "tensor.h"
 #include "treadle/base/format.h"
@@ -156,6 +157,25 @@ Tensor view_of(const Description& given, bool writable, std::shared_ptr<void> lo
   return Tensor(storage, {{extent}, dtype}).as_strided(shape, strides);
 }
 
+/// Memory that went to and fro is a chain of loans, each of which ends the next. They take turns, or else a long chain
+/// would overflow the stack.
+void end_loan(std::function<void()> end) {
+  using Line = std::vector<std::function<void()>>;
+  thread_local Line* waiting = nullptr;
+  if (waiting != nullptr) {
+    waiting->push_back(std::move(end));
+    return;
+  }
+  Line line = {std::move(end)};
+  waiting = &line;
+  while (!line.empty()) {
+    const std::function<void()> next = std::move(line.back());
+    line.pop_back();
+    next();
+  }
+  waiting = nullptr;
+}
+
 /// Null unless the capsule holds this kind, and nobody has taken it.
 template <class Managed>
 std::shared_ptr<Managed> take_loan(nb::handle capsule) {
@@ -163,7 +183,7 @@ std::shared_ptr<Managed> take_loan(nb::handle capsule) {
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::offered));
   PyCapsule_SetName(capsule.ptr(), Managed::taken);
   return {managed, [](Managed* own) {
-            if (own->deleter != nullptr) own->deleter(own);
+            if (own->deleter != nullptr) end_loan([own] { own->deleter(own); });
           }};
 }
 

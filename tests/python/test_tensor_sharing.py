@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from models import run_python
 
 import treadle
 from treadle import nn, optim
@@ -233,3 +234,22 @@ for _ in range(2):
 time.sleep(0.2)
 """)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("back", ["x", "x.numpy()"])
+def test_memory_that_went_to_and_fro_many_times_is_let_go(back):
+    program = f"""
+        import threading, weakref, numpy, treadle
+
+        def go():
+            array = numpy.ones(2)
+            x, alive = treadle.from_dlpack(array), weakref.ref(array)
+            for _ in range(10_000):
+                x = treadle.from_dlpack({back})
+            del array, x
+            print(alive())
+
+        threading.stack_size(1 << 18)
+        threading.Thread(target=go).start()
+    """
+    assert run_python(program) == "None\n"
