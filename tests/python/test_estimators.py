@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import base, compose, datasets, exceptions, model_selection, pipeline
+from sklearn import base, compose, config_context, datasets, exceptions, model_selection, pipeline
 from sklearn.utils import all_estimators, estimator_checks
 
 import treadle
@@ -95,9 +95,9 @@ BESIDE = [
     ("SVC", {"class_weight": WEIGHTS, "tol": 1e-8}, "decision_function score"),
     ("SVC", {"decision_function_shape": "ovo", "tol": 1e-8}, "decision_function"),
     ("SVR", {"tol": 1e-8}, "predict"),
-    ("DecisionTreeClassifier", {"class_weight": WEIGHTS, "max_depth": 1}, "predict_proba feature_importances_"),
+    ("DecisionTreeClassifier", {"class_weight": WEIGHTS, "max_depth": 1}, "predict_proba"),
     ("DecisionTreeClassifier", {"class_weight": WEIGHTS, "min_weight_fraction_leaf": 0.3}, "predict_proba"),
-    ("DecisionTreeRegressor", {"min_weight_fraction_leaf": 0.15}, "predict"),
+    ("DecisionTreeRegressor", {"min_weight_fraction_leaf": 0.15}, "predict feature_importances_"),
     ("HistGradientBoostingRegressor", {"max_iter": 7}, "n_iter_"),
     ("GaussianNB", {"priors": [0.2, 0.3, 0.5]}, "theta_ var_ class_prior_ predict_log_proba"),
     ("KNeighborsClassifier", {"n_neighbors": 1}, "predict_proba"),
@@ -209,7 +209,7 @@ def test_columns_of_a_frame_go_through_other_processes():
     columns = compose.make_column_transformer((ml.OneHotEncoder(), ["kind"]), (ml.StandardScaler(), ["a"]))
     model = pipeline.make_pipeline(columns, ml.Ridge()).set_output(transform="pandas")
     search = model_selection.GridSearchCV(
-        model, {"ridge__alpha": [1e4, 0.1]}, cv=model_selection.KFold(2, shuffle=True), n_jobs=2
+        model, {"ridge__alpha": [1e4, 0.1]}, cv=model_selection.KFold(2, shuffle=True, random_state=0), n_jobs=2
     )
     assert search.fit(table, LABELS).best_params_ == {"ridge__alpha": 0.1}
     assert search.best_estimator_[-1].feature_names_in_[0] == "onehotencoder__kind_setosa"
@@ -316,3 +316,41 @@ def test_the_manuals_snippets_run():
     assert len(snippets) == 2
     for snippet in snippets:
         exec(snippet, {})
+
+
+def test_whole_numbers_beside_floats_stay_distinct_categories():
+    frame = pd.DataFrame({"id": [2**60, 2**60 + 1, 3], "share": [0.5, 0.5, np.nan]})
+    ours, theirs = ml.OneHotEncoder().fit(frame), THEIRS["OneHotEncoder"]().fit(frame)
+    assert ours.get_feature_names_out().tolist() == theirs.get_feature_names_out().tolist()
+    assert ours.transform(frame).tolist() == theirs.transform(frame).toarray().tolist()
+
+
+def test_columns_that_are_only_partly_named_are_refused():
+    with pytest.raises(TypeError, match="Name them all"):
+        ml.Ridge().fit(FRAME, LABELS).predict(FRAME.rename(columns={"a": 0}).iloc[:, ::-1])
+
+
+def test_boosting_takes_no_unordered_categories_for_numbers():
+    with pytest.raises(treadle.UnsupportedError, match="OneHotEncoder"):
+        ml.HistGradientBoostingRegressor().fit(FRAME.assign(kind=pd.Categorical(LABELS)), LABELS)
+
+
+def test_a_pipeline_leaks_no_target_through_an_encoder():
+    rows, noise = np.arange(60).reshape(-1, 1) // 2, np.random.RandomState(0).normal(size=60)
+    ours, theirs = (
+        chain(THEIRS["TargetEncoder"](cv=model_selection.KFold(7)), ml.LinearRegression()).fit(rows, noise)
+        for chain in (ml.make_pipeline, pipeline.make_pipeline)
+    )
+    np.testing.assert_allclose(ours.predict(rows), theirs.predict(rows))
+
+
+def test_labels_and_categories_are_read_only():
+    classifier = pickle.loads(pickle.dumps(ml.GaussianNB().fit(X, NAMES)))
+    for array in (classifier.classes_, ml.OneHotEncoder().fit([["a"]]).categories_[0], ml.KMeans(2).fit(X).labels_):
+        assert not array.flags.writeable
+
+
+def test_scikit_learns_own_setting_asks_for_frames_too():
+    with config_context(transform_output="pandas"):
+        assert list(ml.StandardScaler().fit_transform(FRAME).index) == list(FRAME.index)
+        assert isinstance(ml.StandardScaler().set_output(transform="default").fit_transform(FRAME), np.ndarray)

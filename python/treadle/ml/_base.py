@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import numbers
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
@@ -62,6 +63,9 @@ class Estimator(Parameters):
     _takes_missing: ClassVar[bool] = False
     _fit: Fit | None = None
 
+    def _matrix(self, X: Table) -> Array:
+        return _inputs.as_matrix(X)
+
     def _settings(self, classes: Array | None) -> dict[str, Any]:
         """The options under the library's names."""
         settings = self.get_params()
@@ -92,7 +96,7 @@ class Estimator(Parameters):
 
     def fit(self, X: Table, y: Table = None) -> Self:
         """Learns from X [rows, columns] and, if the method has targets, y [rows]. Returns itself."""
-        x = _inputs.as_matrix(X)
+        x = self._matrix(X)
         try:
             fit = self._learn(x, _inputs.column_names(X), y)
         except (InvalidArgumentError, InvalidDataError) as error:
@@ -113,7 +117,7 @@ class Estimator(Parameters):
 
     def _checked(self, fit: Fit, X: Table) -> Array:
         _inputs.check_names(fit.names, _inputs.column_names(X))
-        x = _inputs.as_matrix(X)
+        x = self._matrix(X)
         if x.shape[1] != (width := fit.handle.features()):
             raise InvalidArgumentError(
                 f"X has {x.shape[1]} features, but {type(self).__name__} is expecting {width} features as input."
@@ -250,7 +254,9 @@ class Transformer(Estimator):
     def transform(self, X: Table) -> Any:
         """[rows, new columns]: an array, or after `set_output` a data frame."""
         values = self._transform(self._fitted, X)
-        if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
+        sklearn = sys.modules.get("sklearn")
+        everywhere = sklearn and sklearn.get_config()["transform_output"]
+        if getattr(self, "_sklearn_output_config", {}).get("transform", everywhere) != "pandas":
             return values
         import pandas
 

@@ -117,6 +117,12 @@ def as_matrix(data: Table) -> Array:
     return array
 
 
+def as_categories(data: Table) -> Array:
+    """Like `as_matrix`, but each column keeps its kind: beside floats, large whole numbers would merge."""
+    kinds = {str(dtype) for dtype in getattr(data, "dtypes", ())} if getattr(data, "ndim", 0) == 2 else set()
+    return as_matrix(data.astype(object) if len(kinds) > 1 and hasattr(data, "astype") else data)
+
+
 def as_column(y: Table, owner: object) -> Array:
     """[rows] in any dtype."""
     if y is None:
@@ -150,7 +156,10 @@ def as_labels(y: Table, owner: object) -> Array:
 def column_names(data: Table) -> list[str] | None:
     """Those of a data frame, if they all are texts."""
     names = list(getattr(data, "column_names", None) or getattr(data, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    texts = [isinstance(name, str) for name in names]
+    if any(texts) and not all(texts):
+        raise TypeError("Only some columns of X have texts for names, so their order cannot be checked. Name them all.")
+    return names if any(texts) else None
 
 
 def check_names(fitted: list[str] | None, given: list[str] | None) -> None:

@@ -52,15 +52,20 @@ class Pipeline(Parameters):
         return self
 
     def fit(self, X: Table, y: Table = None) -> Self:
-        """Fits each step on what the one before it gives."""
+        """Fits each step on what `fit_transform` of the one before it gives."""
+        self._fit_steps(X, y, "fit")
+        return self
+
+    def _fit_steps(self, X: Table, y: Table, last: str) -> Any:
         if not self.steps or len(self.named_steps) < len(self.steps):
             raise InvalidArgumentError("A pipeline needs at least one step, and a name of its own for each.")
         steps = [(name, copy.copy(step)) for name, step in self.steps]
         for _, step in steps[:-1]:
-            X = step.fit(X, y).transform(X)
-        steps[-1][1].fit(X, y)
+            # An encoder of targets keeps a row's own target out of it only in `fit_transform`.
+            X = step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+        result = getattr(steps[-1][1], last)(X, y)
         self.steps = steps
-        return self
+        return result
 
     def _prepared(self, X: Table) -> Table:
         for _, step in self.steps[:-1]:
@@ -81,8 +86,8 @@ class Pipeline(Parameters):
             return self._through(name)
         if name in _ATTRIBUTES:
             return getattr(self.steps[_ATTRIBUTES[name]][1], name)
-        if name == "fit_transform" and hasattr(self, "transform"):
-            return lambda X, y=None: self.fit(X, y).transform(X)
+        if name in ("fit_transform", "fit_predict") and hasattr(self.steps[-1][1], name):
+            return lambda X, y=None: self._fit_steps(X, y, name)
         raise AttributeError(f"A pipeline has no attribute {name!r}.")
 
     def __sklearn_is_fitted__(self) -> bool:

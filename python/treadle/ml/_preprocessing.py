@@ -126,6 +126,9 @@ class OneHotEncoder(Transformer):
     handle_unknown: str = "error"
     sparse_output: bool = False
 
+    def _matrix(self, X: Table) -> Array:
+        return _inputs.as_categories(X)
+
     def _settings(self, classes: Array | None) -> dict[str, Any]:
         settings = super()._settings(classes)
         if settings.pop("sparse_output"):

@@ -24,6 +24,10 @@ class Fit:
     names: list[str] | None
     arrays: dict[str, Array]  # such as the classes, which the library knows only by their places
 
+    def __post_init__(self) -> None:
+        for array in self.arrays.values():
+            array.flags.writeable = False
+
     def __reduce__(self) -> tuple[Any, ...]:
         with tempfile.TemporaryDirectory() as folder:
             path = pathlib.Path(folder, "pickled.apr")

@@ -2,7 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from treadle.errors import UnsupportedError
 from treadle.ml._base import ClassWeight, Importances, ProbabilisticClassifier, Regressor, Seed
+from treadle.ml._inputs import Array, Table
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -77,6 +79,15 @@ class _Boosting(Importances):
     tol: float = 1e-7
     random_state: Seed = None
     n_jobs: int | None = None
+
+    def _matrix(self, X: Table) -> Array:
+        # scikit-learn splits such a column by sets of categories, and gives quite another model.
+        dtypes = getattr(X, "dtypes", ()) if getattr(X, "ndim", 0) == 2 else ()
+        if any(getattr(dtype, "ordered", None) is False for dtype in dtypes):
+            raise UnsupportedError(
+                "X has a column of unordered categories. Put a OneHotEncoder before it, or make it a column of numbers."
+            )
+        return super()._matrix(X)
 
     @property
     def n_iter_(self) -> int:

@@ -38,7 +38,7 @@ class KMeans(Transformer):
 
     def fit_predict(self, X: Table, y: Table = None) -> Array:
         """`fit`, and then `labels_`."""
-        return self.fit(X).labels_
+        return self.fit(X).labels_.copy()
 
     def score(self, X: Table, y: Table = None) -> float:
         """Minus the sum of the squared distances to the nearest centers."""
