@@ -66,3 +66,6 @@ else:
         if name in _LAZY:
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY} - {"TYPE_CHECKING", "importlib"})

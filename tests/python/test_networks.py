@@ -167,3 +167,31 @@ def changing_betas():
 def test_a_mistake_is_explained(call, words):
     with pytest.raises(treadle.Error, match=words):
         call()
+
+
+def test_no_parameter_is_lost_in_silence():
+    layer = nn.Linear(2, 2)
+    with pytest.raises(TypeError, match="Assign an nn.Parameter"):
+        layer.weight = layer.weight * 2
+    with treadle.no_grad():
+        layer.weight *= 2
+    layer.bias = None
+    layer.register_buffer("later", None)
+    assert list(layer.state_dict()) == ["weight"]
+    layer.blocks = [{"inner": nn.Linear(2, 2)}]
+    with pytest.raises(treadle.InvalidArgumentError, match="ModuleList"):
+        list(layer.parameters())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: nn.Conv2d(1, 1, (3, 1, 2)),
+        lambda: nn.Conv1d(1, 1, (3, 2)),
+        lambda: nn.Conv2d(1, 1, 3, padding="same")(treadle.ones((1, 1, 4, 4))),
+        lambda: functional.max_pool1d(treadle.ones((1, 1, 4)), (1, 2)),
+    ],
+)
+def test_a_window_has_a_size_for_each_dimension(call):
+    with pytest.raises(treadle.InvalidArgumentError, match="one for each"):
+        call()

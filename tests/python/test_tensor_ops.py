@@ -197,6 +197,38 @@ def test_an_operator_in_place_changes_the_memory():
     agree(whole, WHOLE)
 
 
+@pytest.mark.parametrize("name", ["iand", "ior", "ixor", "imatmul"])
+def test_the_other_operators_in_place_change_it_too(name):
+    values, other = (SQUARE, POSITIVE) if name == "imatmul" else (A > 0.5, B > 0.5)
+    ours, theirs = values.copy(), values.copy()
+    getattr(operator, name)(treadle.from_dlpack(ours), treadle.tensor(other))
+    getattr(operator, name)(theirs, other)
+    np.testing.assert_allclose(ours, theirs)
+
+
+def test_an_array_stays_itself_in_place_and_otherwise_gives_way():
+    total = before = A.copy()
+    total += treadle.tensor(B)
+    assert total is before
+    agree(total, A + B)
+    w = treadle.tensor(B, requires_grad=True)
+    with pytest.raises(BufferError, match="detach"):
+        total += w
+    (A / w).sum().backward()
+    agree(w.grad, -A / B**2)
+    for name in ("add", "sub", "mul", "floordiv", "mod", "pow", "lt", "le", "gt", "ge", "eq", "ne"):
+        function = getattr(operator, name)
+        for left in (WHOLE, np.int64(3)):
+            assert function(left, treadle.tensor(WHOLE[0])).tolist() == function(left, WHOLE[0]).tolist()
+
+
+def test_an_array_may_stand_for_a_list_of_numbers():
+    x = treadle.tensor(A)
+    assert x.reshape(np.array([6, 2])).shape == (6, 2)
+    assert [part.shape for part in treadle.split(x, np.array([1, 3]), 1)] == [(3, 1), (3, 2), (3, 1)]
+    agree(treadle.quantile(x, np.array([0.1, 0.9])), np.quantile(A, [0.1, 0.9]))
+
+
 def test_dtypes_follow_the_data():
     made = [treadle.tensor(x).dtype.name for x in ([1.5], [1], [True], [1j], A, [A[0]], np.float16(1))]
     assert made == ["float32", "int64", "bool", "complex64", "float64", "float64", "float16"]

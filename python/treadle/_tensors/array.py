@@ -6,10 +6,10 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard, cast
 
 from treadle import _core
-from treadle._tensors import exchange
+from treadle._tensors import exchange, interplay
 from treadle._tensors.dtypes import BY_CODE, COMPLEX, INTEGERS, DType, DTypeLike, as_dtype
 from treadle.errors import InvalidArgumentError
 
@@ -65,9 +65,14 @@ def binary(name: str, a: TensorLike, b: TensorLike) -> Tensor:
     return wrap(_core.binary(name, operand(a, b), operand(b, a)))
 
 
+def is_several(given: object) -> TypeGuard[Sequence[Any]]:
+    """Whether it is a list, a tuple or an array, and so not one number."""
+    return isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0
+
+
 def sizes(shape: Shape) -> list[int]:
     """One whole number or several, as a list."""
-    return [operator.index(size) for size in (shape if isinstance(shape, Sequence) else [shape])]
+    return [operator.index(size) for size in (shape if is_several(shape) else [cast(int, shape)])]
 
 
 def axes_of(axis: Axes) -> list[int] | None:
@@ -102,8 +107,12 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
     )
 
 
-def _logical_operator(name: str) -> _Operator:
-    return lambda x, y: x._logical(name, y)
+def _logical_operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
+    return (
+        lambda x, y: x._logical(name, y),
+        lambda x, y: x._logical(name, y),
+        lambda x, y: x._update(x._logical(name, y)),
+    )
 
 
 class Tensor:
@@ -113,7 +122,6 @@ class Tensor:
     """
 
     __slots__ = ("__weakref__", "_handle")
-    __array_priority__ = 1000  # so that `array + tensor` is a tensor
     _handle: _core.TensorHandle
 
     def __init__(
@@ -245,8 +253,10 @@ class Tensor:
         return numpy.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: object, arguments: Any, options: dict[str, Any]) -> Any:
-        # Or else `numpy.sum(x)` would call `x.sum` with options that only NumPy has.
-        return function(*_as_arrays(arguments), **{name: _as_arrays(value) for name, value in options.items()})
+        return interplay.with_arrays(function, arguments, options)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **options: Any) -> Any:
+        return interplay.apply_ufunc(self, ufunc, method, arguments, options)
 
     def _values(self) -> NDArray[Any]:
         plain = self.detach().to("cpu")
@@ -458,6 +468,9 @@ class Tensor:
     def __rmatmul__(self, other: TensorLike) -> Tensor:
         return wrap(_core.pairwise("matmul", handle_of(other, self), self._handle))
 
+    def __imatmul__(self, other: TensorLike) -> Tensor:
+        return self._update(self @ other)
+
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")
@@ -469,15 +482,9 @@ class Tensor:
     __le__ = _operators("less_equal")[0]
     __gt__ = _operators("greater")[0]
     __ge__ = _operators("greater_equal")[0]
-    __and__ = __rand__ = _logical_operator("logical_and")
-    __or__ = __ror__ = _logical_operator("logical_or")
-    __xor__ = __rxor__ = _logical_operator("logical_xor")
-
-
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_as_arrays, value))
-    return value.numpy() if isinstance(value, Tensor) else value
+    __and__, __rand__, __iand__ = _logical_operators("logical_and")
+    __or__, __ror__, __ior__ = _logical_operators("logical_or")
+    __xor__, __rxor__, __ixor__ = _logical_operators("logical_xor")
 
 
 def _is_numeric(value: object) -> bool:

@@ -1,10 +1,10 @@
 """Sums, statistics, running results and sorting."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from treadle import _core
-from treadle._tensors.array import Axes, Tensor, TensorLike, axes_of, handle_of, wrap
+from treadle._tensors.array import Axes, Tensor, TensorLike, axes_of, handle_of, is_several, wrap
 from treadle._tensors.elementwise import named
 
 __all__ = [
@@ -92,9 +92,9 @@ def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
 
 def quantile(x: TensorLike, q: float | Sequence[float], axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The value below which the fraction q lies, interpolated linearly. Several add a first dimension."""
-    fractions = list(q) if isinstance(q, Sequence) else [q]
+    fractions = [float(each) for each in (q if is_several(q) else [cast(float, q)])]
     found = wrap(_core.quantiles(handle_of(x), fractions, axes_of(axis), keepdims))
-    return found if isinstance(q, Sequence) else found[0]
+    return found if is_several(q) else found[0]
 
 
 def _by_columns(x: TensorLike, rowvar: bool) -> _core.TensorHandle:

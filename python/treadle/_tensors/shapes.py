@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from treadle import _core
-from treadle._tensors.array import Axes, Shape, Tensor, TensorLike, axes_of, handle_of, operand, sizes, wrap
+from treadle._tensors.array import Axes, Shape, Tensor, TensorLike, axes_of, handle_of, is_several, operand, sizes, wrap
 from treadle._tensors.elementwise import of_one
 from treadle.errors import InvalidArgumentError
 
@@ -90,11 +90,13 @@ def stack(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
 def split(x: TensorLike, sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     """Views of so many equal parts, or of the parts between these indices."""
     lines = swapaxes(x, axis, 0)
-    if not isinstance(sections, Sequence):
-        if sections < 1 or len(lines) % sections != 0:
-            raise InvalidArgumentError(f"split: {len(lines)} values make no {sections} equal parts.")
-        sections = [part * len(lines) // sections for part in range(1, sections)]
-    return [lines[begin:end].swapaxes(axis, 0) for begin, end in itertools.pairwise([0, *sections, len(lines)])]
+    cuts = sizes(sections)
+    if not is_several(sections):
+        (count,) = cuts
+        if count < 1 or len(lines) % count != 0:
+            raise InvalidArgumentError(f"split: {len(lines)} values make no {count} equal parts.")
+        cuts = [part * len(lines) // count for part in range(1, count)]
+    return [lines[begin:end].swapaxes(axis, 0) for begin, end in itertools.pairwise([0, *cuts, len(lines)])]
 
 
 def flip(x: TensorLike, axis: Axes = None) -> Tensor:

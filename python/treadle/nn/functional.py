@@ -4,7 +4,7 @@ import math
 from typing import Protocol, TypeAlias
 
 from treadle import _core, random
-from treadle._tensors.array import Tensor, TensorLike, handle_of, wrap
+from treadle._tensors.array import Tensor, TensorLike, handle_of, sizes, wrap
 from treadle._tensors.creation import arange, ones
 from treadle._tensors.dtypes import INTEGERS, DType
 from treadle._tensors.elementwise import named, tanh, where
@@ -48,9 +48,11 @@ __all__ = [
 Size: TypeAlias = int | tuple[int, int]
 
 
-def pair(size: Size) -> tuple[int, int]:
+def _pair(size: Size, dimensions: int) -> tuple[int, int]:
     """(height, width), where one number stands for both."""
-    return (size[0], size[-1]) if isinstance(size, tuple | list) else (size, size)
+    if isinstance(size, str) or len(given := sizes(size)) not in (1, dimensions):
+        raise InvalidArgumentError(f"Give a whole number, or one for each of {dimensions} dimensions, not {size!r}.")
+    return given[0], given[-1]
 
 
 def _optional(x: Tensor | None) -> _core.TensorHandle | None:
@@ -186,7 +188,8 @@ def _convolution(dimensions: int) -> _Convolution:
         groups: int = 1,
     ) -> Tensor:
         inputs = handle_of(x, weight), handle_of(weight), _optional(bias)
-        return wrap(_core.convolve(dimensions, *inputs, pair(stride), pair(padding), pair(dilation), groups))
+        steps, margins, gaps = (_pair(size, dimensions) for size in (stride, padding, dilation))
+        return wrap(_core.convolve(dimensions, *inputs, steps, margins, gaps, groups))
 
     doc = f"Correlates {_LAYOUTS[dimensions]} with weight [out, channels / groups, ...], padding with zeros."
     return named(convolve, f"conv{dimensions}d", doc, __name__)
@@ -194,8 +197,9 @@ def _convolution(dimensions: int) -> _Convolution:
 
 def _pooling(dimensions: int, greatest: bool) -> _Pooling:
     def pool(x: TensorLike, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> Tensor:
-        steps = pair(kernel_size if stride is None else stride)
-        return wrap(_core.pool(dimensions, greatest, handle_of(x), pair(kernel_size), steps, pair(padding)))
+        given = kernel_size, kernel_size if stride is None else stride, padding
+        window, steps, margins = (_pair(size, dimensions) for size in given)
+        return wrap(_core.pool(dimensions, greatest, handle_of(x), window, steps, margins))
 
     name, what = ("max", "greatest value") if greatest else ("avg", "mean")
     return named(pool, f"{name}_pool{dimensions}d", f"The {what} of each window of {_LAYOUTS[dimensions]}.", __name__)

@@ -49,9 +49,8 @@ class _Convolution(_Weighted):
     ) -> None:
         if groups < 1 or in_channels % groups != 0 or out_channels % groups != 0:
             raise InvalidArgumentError(f"{groups} groups do not divide {in_channels} and {out_channels} channels.")
-        super().__init__(
-            (out_channels, in_channels // groups, *functional.pair(kernel_size)[-self._dimensions :]), bias
-        )
+        window = functional._pair(kernel_size, self._dimensions)[-self._dimensions :]
+        super().__init__((out_channels, in_channels // groups, *window), bias)
         self.stride, self.padding, self.dilation, self.groups = stride, padding, dilation, groups
 
     def forward(self, x: TensorLike) -> Tensor:
@@ -86,9 +85,9 @@ class Embedding(Module):
 class LayerNorm(Module):
     """Standardizes along the last dimension, and then scales and shifts."""
 
-    def __init__(self, width: int, eps: float = 1e-5, *, bias: bool = True) -> None:
-        self.weight = Parameter(ones(width))
-        self.bias = Parameter(zeros(width)) if bias else None
+    def __init__(self, normalized_shape: int, eps: float = 1e-5, *, bias: bool = True) -> None:
+        self.weight = Parameter(ones(normalized_shape))
+        self.bias = Parameter(zeros(normalized_shape)) if bias else None
         self.eps = eps
 
     def forward(self, x: TensorLike) -> Tensor:
@@ -99,8 +98,8 @@ class LayerNorm(Module):
 class RMSNorm(Module):
     """Divides by the root of the mean square along the last dimension, and then scales."""
 
-    def __init__(self, width: int, eps: float = 1e-6) -> None:
-        self.weight = Parameter(ones(width))
+    def __init__(self, normalized_shape: int, eps: float = 1e-6) -> None:
+        self.weight = Parameter(ones(normalized_shape))
         self.eps = eps
 
     def forward(self, x: TensorLike) -> Tensor:

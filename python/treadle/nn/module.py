@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from treadle._tensors.array import Tensor, TensorLike
 from treadle.errors import InvalidArgumentError, InvalidDataError
@@ -33,6 +33,14 @@ def restore(state: Mapping[str, Tensor], saved: Mapping[str, TensorLike]) -> Non
         state[name].detach()[...] = x
 
 
+def _hides_parameters(value: object, depth: int = 4) -> bool:
+    """Whether it is a plain container with a module or a parameter in it. The depth ends one that holds itself."""
+    if depth == 0 or not isinstance(value, dict | list | tuple | set):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return any(isinstance(item, Module | Parameter) or _hides_parameters(item, depth - 1) for item in items)
+
+
 class Module:
     """A part of a network. A subclass assigns parameters and modules to attributes, and defines `forward`."""
 
@@ -46,16 +54,25 @@ class Module:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.forward(*arguments, **options)
 
-    def register_buffer(self, name: str, values: Tensor) -> None:
-        """Adds a tensor that is saved and moved with the module, but not trained."""
+    if not TYPE_CHECKING:  # which would then allow any attribute
+
+        def __setattr__(self, name, value):
+            if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+                raise TypeError(
+                    f"{type(self).__name__}.{name} is a parameter, but a {type(value).__name__} would be neither "
+                    f"trained nor saved. Assign an nn.Parameter, or under no_grad write {name}[...] = values."
+                )
+            super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, values: Tensor | None) -> None:
+        """Adds a tensor that is saved and moved with the module, but not trained. None keeps a place for one."""
         self._buffers |= {name}
         setattr(self, name, values)
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The modules among its own attributes."""
         for name, value in list(vars(self).items()):
-            items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-            if any(isinstance(item, Module | Parameter) for item in items):
+            if _hides_parameters(value):
                 raise InvalidArgumentError(
                     f"{type(self).__name__}.{name} is a {type(value).__name__}, whose parameters would be neither "
                     "trained nor saved. Use nn.ModuleList, or an attribute for each."
@@ -76,7 +93,7 @@ class Module:
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
         for path, module in self.named_modules():
             for name, value in list(vars(module).items()):
-                if isinstance(value, Parameter) or name in module._buffers:
+                if isinstance(value, Parameter) or (name in module._buffers and value is not None):
                     yield f"{path}.{name}" if path else name, value
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:

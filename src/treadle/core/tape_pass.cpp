@@ -122,7 +122,8 @@ class Walk {
       if (std::ranges::count(visit.needed, true) == 0) return;
       if (!node.entry->rule) {
         fail(ErrorKind::invalid_argument,
-             "{}: an earlier backward pass let go of what it saved. Compute it again, or give that pass `keep_tape`.",
+             "{}: an earlier backward pass let go of what it saved. Compute it again, or give that pass `keep_tape` "
+             "(in Python, `retain_graph`).",
              node.entry->name);
       }
       visits_.push_back(std::move(visit));
