@@ -17,14 +17,6 @@ std::string parse_device(const std::string& value) {
   return device;
 }
 
-/// Only the CPU gives a token the same bits in every batch.
-std::string deterministic_device(const std::string& device) {
-  if (device == "auto") console_reporter().note("Using the cpu, because of --deterministic.");
-  if (device == "auto" || device == "cpu") return "cpu";
-  fail(ErrorKind::unsupported,
-       "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu.", device);
-}
-
 }  // namespace
 
 void ModelFlags::declare(Flags& flags) {
@@ -67,7 +59,7 @@ void ModelFlags::declare_loading(Flags& flags) {
 }
 
 LoadOptions ModelFlags::options() const {
-  return {.device = {.device = deterministic ? deterministic_device(device) : device,
+  return {.device = {.device = deterministic ? deterministic_device(device, console_reporter()) : device,
                      .threads = threads,
                      .gpu_memory = gpu_memory},
           .context = context,

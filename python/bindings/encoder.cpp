@@ -63,7 +63,7 @@ bool names_encoder(const Dict& keywords, nb::handle report) {
   const Json given = to_json(keywords);
   chat::Fields options(given);
   const std::string name = required_name(options, "model");
-  const Reporter reporter = read_load_options(options, report).reporter;
+  const Reporter reporter = reporter_of(report);
   return long_call([&] { return is_encoder(name, reporter); });
 }
 

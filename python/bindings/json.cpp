@@ -43,7 +43,7 @@ Json convert(nb::handle value, int depth) {
   if (PyLong_Check(object)) return integer_of(value);
   if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
   if (PyUnicode_Check(object)) return text_of(value);
-  if (PyList_Check(object) || PyTuple_Check(object)) {
+  if (PyList_Check(object) || PyTuple_Check(object) || PyRange_Check(object)) {
     Json::Array items;
     for (const nb::handle item : value) items.push_back(convert(item, depth + 1));
     return items;

@@ -12,7 +12,8 @@ _LARGE_BYTES = 32 << 20
 
 def print_note(text: str) -> None:
     """Writes a line to standard error, as the command does."""
-    print(text, file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # or else it would go to standard output
+        print(text, file=sys.stderr, flush=True)
 
 
 class Report:

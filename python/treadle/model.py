@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack, overload
 
 from treadle import _core
 from treadle._report import Name, OnNote, Report, print_note
-from treadle.errors import UnsupportedError
+from treadle.errors import InvalidArgumentError, UnsupportedError
 from treadle.options import ChatOptions, GenerateOptions, ModelOptions
 from treadle.results import Result, Stream
 from treadle.tokenizer import Tokenizer
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-Prompt = str | Sequence[int]
+Prompt: TypeAlias = "str | Sequence[int] | NDArray[np.integer]"
 Messages = str | Sequence[Mapping[str, Any]]
 _Item = TypeVar("_Item")
 
@@ -28,6 +28,15 @@ def _listed(items: Iterable[_Item], what: str) -> list[_Item]:
     return list(items)
 
 
+def _as_function(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A tool in OpenAI's form. Under another key, its parameters would be lost."""
+    if not isinstance(tool, Mapping) or "function" in tool:
+        return tool
+    if unknown := [key for key in tool if key not in ("type", "name", "description", "parameters", "strict")]:
+        raise InvalidArgumentError(f'A tool has "name", "description" and "parameters", but no {unknown[0]!r}.')
+    return {"function": tool}
+
+
 def _finish(answers: Iterable[Stream]) -> list[Result]:
     """A traceback may keep the answers alive, so they are closed, or later calls would go on computing them."""
     with ExitStack() as stack:
@@ -36,7 +45,7 @@ def _finish(answers: Iterable[Stream]) -> list[Result]:
 
 
 class Model:
-    """A .gguf file, a Hugging Face folder or a hub name such as "owner/repo", loaded and ready.
+    """A .gguf or .apr file, a Hugging Face folder or a hub name such as "owner/repo", loaded and ready.
 
     The options are those of `treadle.options.ModelOptions`. What the command would tell on standard error goes to
     `on_note`. Threads may share a model, and their requests are then batched together.
@@ -81,6 +90,8 @@ class Model:
     ) -> Result: ...
     @overload
     def generate(self, prompt: Prompt, *, stream: Literal[True], **options: Unpack[GenerateOptions]) -> Stream: ...
+    @overload
+    def generate(self, prompt: Prompt, *, stream: bool, **options: Unpack[GenerateOptions]) -> Result | Stream: ...
     def generate(self, prompt: Prompt, *, stream: bool = False, **options: Unpack[GenerateOptions]) -> Result | Stream:
         """Continues a text, or a list of token ids, with no chat template. `stream=True` gives an iterator."""
         answer = self._start(dict(prompt=prompt, **options))
@@ -90,6 +101,8 @@ class Model:
     def chat(self, messages: Messages, *, stream: Literal[False] = False, **options: Unpack[ChatOptions]) -> Result: ...
     @overload
     def chat(self, messages: Messages, *, stream: Literal[True], **options: Unpack[ChatOptions]) -> Stream: ...
+    @overload
+    def chat(self, messages: Messages, *, stream: bool, **options: Unpack[ChatOptions]) -> Result | Stream: ...
     def chat(self, messages: Messages, *, stream: bool = False, **options: Unpack[ChatOptions]) -> Result | Stream:
         """Replies to a question, or to messages as OpenAI's API has them. `stream=True` gives an iterator."""
         answer = self._start_chat(messages, options)
@@ -105,7 +118,7 @@ class Model:
 
     def embed(self, texts: str | Iterable[str], *, truncate: bool = False) -> NDArray[np.float32]:
         """A row for each text, or a vector for one. A text longer than the context is an error unless `truncate`."""
-        rows = self._encoder().embed([texts] if isinstance(texts, str) else list(texts), truncate)
+        rows = self._encoder().embed([texts] if isinstance(texts, str) else _listed(texts, "texts"), truncate)
         return rows.reshape(-1) if isinstance(texts, str) else rows
 
     def classify(self, texts: Iterable[str], *, truncate: bool = False) -> NDArray[np.float32]:
@@ -133,8 +146,8 @@ class Model:
 
     def _start_chat(self, messages: Messages, options: ChatOptions) -> Stream:
         turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else _listed(messages, "messages")
-        tools = [
-            {"function": tool} if isinstance(tool, Mapping) and "function" not in tool else tool
-            for tool in _listed(options.get("tools") or (), "tools")
-        ]
+        for place, turn in enumerate(turns):
+            if isinstance(turn, Mapping) and turn.get("role") != "assistant" and "content" not in turn:
+                raise InvalidArgumentError(f'messages[{place}] has no "content". Its keys are {list(turn)}.')
+        tools = [_as_function(tool) for tool in _listed(options.get("tools") or (), "tools")]
         return self._start(dict(messages=turns, **options) | {"tools": tools})

@@ -23,6 +23,7 @@ class LoadOptions(TypedDict, total=False):
     kv_type: str | None
     gpu_memory: int | None  # bytes
     adapter: Name | Sequence[Name] | None  # LoRA folders in PEFT's layout
+    deterministic: bool | None  # the same logits however tokens are batched, which only the CPU gives
 
 
 class ModelOptions(LoadOptions, total=False):

@@ -63,11 +63,16 @@ class Result:
 
     def json(self) -> Any:
         """The text as a value, for an answer under a schema."""
+        advice = {"length": "It was cut off: raise max_tokens.", "cancelled": "It was cancelled."}.get(
+            self.finish_reason
+        )
         try:
-            return json.loads(self.text)
+            value = json.loads(self.text)
         except ValueError as error:
-            advice = "It was cut off: raise max_tokens." if self.finish_reason == "length" else "Pass a schema."
-            raise InvalidDataError(f"The answer is not JSON: {error}. {advice}") from None
+            raise InvalidDataError(f"The answer is not JSON: {error}. {advice or 'Pass a schema.'}") from None
+        if advice and self.text[-1].isdigit():
+            raise InvalidDataError(f"The answer, {value}, may lack digits. {advice}")
+        return value
 
     @property
     def message(self) -> dict[str, Any]:

@@ -196,3 +196,20 @@ def test_a_tokenizer_loads_alone():
     ids = described["model"]["vocab"] | {token["content"]: token["id"] for token in described["added_tokens"]}
     assert len(tokenizer) == max(ids.values()) + 1
     assert tokenizer.eos == ids[json.loads((CHAT / "tokenizer_config.json").read_text())["eos_token"]]
+
+
+def test_deterministic_takes_the_cpu_and_says_so_once():
+    notes = []
+    assert treadle.Model(CHAT, deterministic=True, on_note=notes.append).device.startswith("cpu")
+    assert sum("deterministic" in note for note in notes) == 1
+
+
+def test_a_range_is_a_list_of_ids(model):
+    assert model.generate(range(5, 8), max_tokens=1).prompt_tokens == [5, 6, 7]
+
+
+def test_a_number_that_was_cut_off_is_no_value(model):
+    answer = model.chat("?", schema={"enum": [10**15]}, max_tokens=2, temperature=0)
+    assert answer.text.strip().isdigit()
+    with pytest.raises(treadle.InvalidDataError, match="lack digits"):
+        answer.json()
