@@ -29,10 +29,10 @@ class Workload:
     sequences: int
 
 
-def time_treadle(binary: Path, work: Workload) -> Speeds:
+def time_treadle(binary: Path, model: Path, work: Workload) -> Speeds:
     lengths = ["--prompt-tokens", work.prompt, "--decode-tokens", work.decode, "--depth", work.depth]
     options = ["--device", "cpu", "--threads", work.threads, "--sequences", work.sequences, "--repeat", 1]
-    result = json_of(binary, "bench", work.model, *lengths, *options, "--json")
+    result = json_of(binary, "bench", model, *lengths, *options, "--json")
     return {phase: result[f"{phase}_tokens_per_s"] for phase in ("prompt", "decode") if getattr(work, phase) > 0}
 
 
@@ -59,7 +59,8 @@ def time_ik(folder: Path, repack: str, work: Workload) -> Speeds:
 
 
 def engines_of(arguments: argparse.Namespace) -> dict[str, Callable[[Workload], Speeds]]:
-    engines: dict[str, Callable[[Workload], Speeds]] = {"treadle": partial(time_treadle, arguments.treadle)}
+    own = partial(time_treadle, arguments.treadle, arguments.own_model or arguments.model)
+    engines: dict[str, Callable[[Workload], Speeds]] = {"treadle": own}
     if arguments.llama:
         for mode in arguments.llama_attention.split(","):
             engines[f"llama.cpp -fa {mode}"] = partial(time_llama, arguments.llama, mode)
@@ -88,6 +89,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("--treadle", type=Path, default=BUILD / "treadle")
+    parser.add_argument("--own-model", type=Path, help="for Treadle, where the peers cannot read its format")
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's llama-bench and llama-batched-bench")
     parser.add_argument("--llama-attention", default="on,off", help="the values of its -fa to try")
     parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench")

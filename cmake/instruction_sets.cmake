@@ -3,7 +3,7 @@ function(treadle_instruction_set name)
   string(TOUPPER ${name} macro)
   set(simd ${PROJECT_SOURCE_DIR}/src/treadle/backends/cpu/simd)
   add_library(treadle_${name} OBJECT ${simd}/routines.cpp ${simd}/training_routines.cpp ${simd}/doubles.cpp
-              ${simd}/word_routines.cpp)
+              ${simd}/word_routines.cpp ${simd}/checkpoint_routines.cpp)
   target_include_directories(treadle_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(treadle_${name} PRIVATE TREADLE_${macro})
   target_compile_options(treadle_${name} PRIVATE ${ARGN})

@@ -5,23 +5,10 @@
 #include "treadle/io/safetensors.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/expert_tensors.h"
+#include "treadle/models/packed/packed_tensors.h"
 #include "treadle/models/side_files.h"
 
 namespace treadle {
-namespace {
-
-void refuse_foreign_quantization(const ModelConfig& config, const std::string& own) {
-  for (const char* key : {"quantization_config", "quantization"}) {
-    if (!config.has(key)) continue;
-    constexpr std::string_view advice = "Use the unquantized checkpoint with --quantize, or a GGUF file.";
-    const Json* method = config.fields().at(key).find("quant_method");
-    if (method != nullptr && !own.empty() && *method == own) continue;
-    if (method != nullptr) config.section(key).refuse("quant_method", advice);
-    config.refuse(key, advice);
-  }
-}
-
-}  // namespace
 
 std::string without_prefixes(std::string_view name) {
   for (const std::string_view prefix : {"model.", "language_model.", "text_model.", "model.", "transformer."}) {
@@ -60,13 +47,16 @@ Checkpoint hugging_face_checkpoint(const SideFiles& files, const std::function<T
   const ModelConfig whole(files.json("config.json"), files.label("config.json"));
   ModelConfig config = text_model_config(whole);
   const Architecture& architecture = find_architecture(config);
-  refuse_foreign_quantization(config, architecture.quantization);
   config.add_defaults(architecture.defaults);
 
   const TensorFile file = open_tensors();
   Checkpoint checkpoint = {.source = file.path().string(), .config = std::move(config)};
   checkpoint.multimodal = whole.has("text_config");
-  for (const TensorEntry& entry : file.tensors()) checkpoint.add(without_prefixes(entry.name), entry);
+  for (StoredTensor& stored : gather_packed_tensors(file, checkpoint.config, architecture.quantization)) {
+    const std::string name = without_prefixes(stored.entry.name);
+    checkpoint.add(name, stored.entry);
+    checkpoint.tensors.at(name) = std::move(stored);
+  }
   if (architecture.adapt_safetensors) architecture.adapt_safetensors(checkpoint);
   stack_experts(checkpoint);
   return checkpoint;

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "treadle/io/tensor_file.h"
@@ -11,12 +12,16 @@
 namespace treadle {
 
 class GgufFile;
+struct PackedMatrix;
 
 struct StoredTensor {
   TensorEntry entry;
   bool transposed = false;  // a matrix that is stored as [in, out]
   /// Undoes what a converter did to the values. It returns a host copy of the same shape.
   std::function<Tensor(const Tensor&)> restore;
+  /// Set where a quantized checkpoint spreads it over several tensors; see packed/packed_matrix.h.
+  std::shared_ptr<const PackedMatrix> packed;
+  bool is_spare = false;  // leaving it unused changes nothing
 };
 
 struct Checkpoint {

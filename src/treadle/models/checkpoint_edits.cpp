@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/models/packed/packed_matrix.h"
 
 namespace treadle {
 namespace {
@@ -23,16 +24,24 @@ std::string replaced(std::string name, std::string_view part, std::string_view r
   return name.replace(name.find(part), part.size(), replacement);
 }
 
-TensorEntry half_of(TensorEntry entry, int64_t half) {
+StoredTensor half_of(StoredTensor stored, int64_t half) {
+  TensorEntry& entry = stored.entry;
   if (entry.shape.size() != 2 || entry.shape[0] % 2 != 0) {
     fail(ErrorKind::invalid_data, "{}: tensor {} is {}, but must hold two matrices of one shape, one above the other.",
          entry.file.string(), entry.name, to_string(entry.shape));
   }
-  entry.shape[0] /= 2;
-  entry.data = entry.tensor().slice(0, half * entry.shape[0], (half + 1) * entry.shape[0]);
-  entry.bytes /= 2;
   entry.name += half == 0 ? " (its upper half)" : " (its lower half)";
-  return entry;
+  const int64_t rows = entry.shape[0] / 2;
+  if (stored.packed) return packed_rows(stored, {{half * rows, (half + 1) * rows}});
+  entry.shape[0] = rows;
+  entry.data = entry.tensor().slice(0, half * rows, (half + 1) * rows);
+  entry.bytes /= 2;
+  return stored;
+}
+
+void put(Checkpoint& checkpoint, const std::string& name, StoredTensor stored) {
+  checkpoint.add(name, stored.entry);
+  checkpoint.tensors.at(name) = std::move(stored);
 }
 
 }  // namespace
@@ -43,16 +52,14 @@ bool has_tensor_ending(const Checkpoint& checkpoint, std::string_view ending) {
 
 void rename_tensors(Checkpoint& checkpoint, std::string_view part, std::string_view replacement) {
   for (auto& [old, stored] : extract(checkpoint, part)) {
-    const std::string name = replaced(old, part, replacement);
-    checkpoint.add(name, stored.entry);
-    checkpoint.tensors.at(name) = std::move(stored);
+    put(checkpoint, replaced(old, part, replacement), std::move(stored));
   }
 }
 
 void split_tensors(Checkpoint& checkpoint, std::string_view part, std::string_view upper, std::string_view lower) {
   for (const auto& [name, stored] : extract(checkpoint, part)) {
-    checkpoint.add(replaced(name, part, upper), half_of(stored.entry, 0));
-    checkpoint.add(replaced(name, part, lower), half_of(stored.entry, 1));
+    put(checkpoint, replaced(name, part, upper), half_of(stored, 0));
+    put(checkpoint, replaced(name, part, lower), half_of(stored, 1));
   }
 }
 

@@ -3,6 +3,8 @@
 #include "treadle/base/format.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/matrix_place.h"
+#include "treadle/models/packed/packed_matrix.h"
+#include "treadle/quant/checkpoint_blocks.h"
 
 namespace treadle {
 namespace {
@@ -20,8 +22,21 @@ std::string counted(const std::set<std::string>& names, std::string_view noun = 
   return formatted("{} {}{} ({})", names.size(), noun, names.size() == 1 ? "" : "s", examples);
 }
 
+RowRange rows_of(const WeightRequest& request) { return request.rows.value_or(RowRange{0, request.shape[0]}); }
+
+/// Names the tensor in whatever `work` throws.
+template <class Work>
+auto about(const StoredTensor& stored, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail(error.kind(), "{}: tensor {}: {}", stored.entry.file.string(), stored.entry.name, error.what());
+  }
+}
+
 /// The contiguous host data that a request asks for. Where that is a copy, the file's pages are let go.
 Tensor arrange(const StoredTensor& stored, const WeightRequest& request) {
+  if (stored.packed && stored.packed->columns.empty() && request.rows) return stored.packed->blocks(*request.rows);
   const Tensor& original = stored.entry.tensor();
   Tensor data = stored.restore ? stored.restore(original) : original;
   if (stored.transposed) data = data.transpose(0, 1);
@@ -81,14 +96,31 @@ Tensor CheckpointWeights::load(const WeightRequest& request) {
   const DType dtype = stored.entry.tensor().dtype();
   const DType loaded = loaded_format(request, dtype);
   if (request.use == WeightUse::matrix && loaded != dtype) options.quantize = loaded;
-  try {
-    return (split_.has_moved(request) ? *overflow_ : backend_).load_weight(arrange(stored, request), options);
-  } catch (const Error& error) {
-    fail(error.kind(), "{}: tensor {}: {}", stored.entry.file.string(), stored.entry.name, error.what());
-  }
+  Backend& backend = split_.has_moved(request) ? *overflow_ : backend_;
+  return about(stored, [&] { return backend.load_weight(arrange(stored, request), options); });
 }
 
-Tensor CheckpointWeights::read(const WeightRequest& request) const { return arrange(find(request), request); }
+const PackedMatrix* CheckpointWeights::reordered(const WeightRequest& request) const {
+  const PackedMatrix* packed = find(request).packed.get();
+  if (packed == nullptr || packed->columns.empty()) return nullptr;
+  const int64_t in_own_order = byte_size(loaded_format(request, DType::f32), packed->width);
+  return in_own_order < byte_size(packed->dtype, packed->held_width()) ? nullptr : packed;
+}
+
+OrderedMatrix CheckpointWeights::load_ordered(const WeightRequest& request) {
+  const PackedMatrix* packed = reordered(request);
+  if (packed == nullptr) return {.weight = load(request)};
+  Backend& backend = split_.has_moved(request) ? *overflow_ : backend_;
+  return about(find(request), [&] {
+    return OrderedMatrix{.weight = backend.load_weight(packed->blocks(rows_of(request)), {.use = request.use}),
+                         .columns = Tensor::from(packed->columns, {packed->layers, packed->held_width()}, backend)};
+  });
+}
+
+Tensor CheckpointWeights::read(const WeightRequest& request) const {
+  const StoredTensor& stored = find(request);
+  return about(stored, [&] { return arrange(stored, request); });
+}
 
 Tensor CheckpointWeights::constant(const std::vector<float>& values) {
   return Tensor::from(values, {std::ssize(values)}, backend_);
@@ -96,10 +128,8 @@ Tensor CheckpointWeights::constant(const std::vector<float>& values) {
 
 Tensor WeightSurvey::load(const WeightRequest& request) {
   const TensorEntry& entry = find(request).entry;
-  used_.insert(request.name);
   const DType stored = entry.tensor().dtype();
   const DType loaded = loaded_format(request, stored);
-  any_quantized_ = any_quantized_ || is_quantized(loaded);
   if (const auto choice = choose_format(request); choice && loaded != choice->wanted) {
     const DType wanted = choice->wanted;
     const std::string action = loaded == stored ? "Keeping the format of" : formatted("Using {} for", name(loaded));
@@ -108,15 +138,36 @@ Tensor WeightSurvey::load(const WeightRequest& request) {
                                                           : formatted("{} is no smaller", name(wanted));
     exceptions_[{action, reason}].insert(entry.name);
   }
+  const PackedMatrix* packed = find(request).packed.get();
+  if (packed != nullptr && packed->dtype == DType::f32 && loaded == DType::f32) {
+    exceptions_[{"Using f32 for", formatted("{} needs rows that are a multiple of 64", entry.format)}].insert(
+        entry.name);
+  }
+  count(request, loaded, request.shape);
+  return {};
+}
 
-  Shape shape = request.shape;
+OrderedMatrix WeightSurvey::load_ordered(const WeightRequest& request) {
+  const PackedMatrix* packed = reordered(request);
+  if (packed == nullptr) return {.weight = load(request)};
+  if (const auto choice = choose_format(request)) {
+    exceptions_[{"Keeping the format of", formatted("{} is no smaller", name(choice->dtype))}].insert(
+        find(request).entry.name);
+  }
+  count(request, packed->dtype, {packed->rows, packed->held_width()});
+  return {};
+}
+
+void WeightSurvey::count(const WeightRequest& request, DType loaded, Shape shape) {
+  used_.insert(request.name);
+  any_quantized_ = any_quantized_ || is_quantized(loaded);
+  if (quant::is_checkpoint_format(loaded)) cpu_only_format_ = loaded;
   if (request.rows) shape[0] = request.rows->end - request.rows->begin;
   // The CPU reads a table's rows straight from the mapped file, whose pages the system can always take back.
   const bool mapped = request.use == WeightUse::table && backend_.name() == "cpu";
   const uint64_t bytes = mapped ? 0 : byte_size(loaded, element_count(shape));
   bytes_ += bytes;
   split_.add(request, bytes);
-  return {};
 }
 
 void WeightSurvey::report(const Reporter& reporter) const {
@@ -127,7 +178,7 @@ void WeightSurvey::report(const Reporter& reporter) const {
   std::set<std::string> other_parts;
   for (const auto& [name, stored] : checkpoint_.tensors) {
     // Old checkpoints store RoPE's frequencies, which follow from the configuration.
-    if (used_.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
+    if (used_.contains(name) || stored.is_spare || name.ends_with("rotary_emb.inv_freq")) continue;
     if (checkpoint_.multimodal && !text_parts.contains(part_of(name))) {
       other_parts.insert(part_of(name));
     } else {

@@ -25,6 +25,7 @@ class CheckpointWeights : public WeightSource {
 
   bool has(const std::string& name) const override { return checkpoint_.tensors.contains(name); }
   Tensor load(const WeightRequest& request) override;
+  OrderedMatrix load_ordered(const WeightRequest& request) override;
   Tensor constant(const std::vector<float>& values) override;
 
   /// What a request asks for, as contiguous host data in the format that it is stored in.
@@ -37,6 +38,8 @@ class CheckpointWeights : public WeightSource {
   std::optional<quant::FormatChoice> choose_format(const WeightRequest& request) const;
   /// The format that it has once it is loaded.
   DType loaded_format(const WeightRequest& request, DType stored) const;
+  /// The blocks that `load_ordered` takes in their own order. Null where it is as `load`.
+  const PackedMatrix* reordered(const WeightRequest& request) const;
 
   const Checkpoint& checkpoint_;
   Backend& backend_;
@@ -51,18 +54,24 @@ class WeightSurvey : public CheckpointWeights {
   using CheckpointWeights::CheckpointWeights;
 
   Tensor load(const WeightRequest& request) override;
+  OrderedMatrix load_ordered(const WeightRequest& request) override;
   Tensor constant(const std::vector<float>& /*values*/) override { return {}; }
 
   /// The device's memory that the weights would take.
   uint64_t bytes() const { return bytes_; }
   const Split& parts() const { return split_; }
   bool any_quantized() const { return any_quantized_; }
+  /// A format among the weights that only the CPU has kernels for.
+  std::optional<DType> cpu_only_format() const { return cpu_only_format_; }
   /// Notes the tensors that nothing asked for, and the matrices that do not get the format that `quantize` names.
   void report(const Reporter& reporter) const;
 
  private:
+  void count(const WeightRequest& request, DType loaded, Shape shape);
+
   uint64_t bytes_ = 0;
   bool any_quantized_ = false;
+  std::optional<DType> cpu_only_format_;
   std::set<std::string> used_;
   /// The tensors of each note about formats, by the text before and after their names.
   std::map<std::pair<std::string, std::string>, std::set<std::string>> exceptions_;

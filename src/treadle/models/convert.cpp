@@ -8,6 +8,7 @@
 #include "treadle/models/adapters/gguf_adapter.h"
 #include "treadle/models/apr_model.h"
 #include "treadle/models/architecture.h"
+#include "treadle/models/packed/packed_tensors.h"
 #include "treadle/models/saving/apr_plan.h"
 #include "treadle/models/saving/encoder_files.h"
 #include "treadle/models/saving/gguf_encoding.h"
@@ -61,6 +62,13 @@ void check_source(const OpenedModel& model, const Location& location, const fs::
   if (fs::equivalent(model.checkpoint.source, output, absent) || std::ranges::any_of(model.checkpoint.tensors, holds)) {
     fail(ErrorKind::invalid_argument, "{} is the model's own file. Name another.", output.string());
   }
+}
+
+/// Whether the stored tensors go to a folder as they are. NF4's codes in a float's bytes would not pass as finite.
+bool is_copy(const Checkpoint& checkpoint, const fs::path& output, const ConvertOptions& options) {
+  const ModelConfig packing = checkpoint.config.section("quantization_config");
+  return !is_gguf(output) && !is_apr(output) && options.adapter.empty() && !checkpoint.multimodal &&
+         (!packing.has("bnb_4bit_quant_storage") || packing.text("bnb_4bit_quant_storage") == "uint8");
 }
 
 /// A checked model, and what each kind of output needs of it.
@@ -180,6 +188,9 @@ ConvertResult convert_model(const std::string& name, const fs::path& output, con
   const StoredModel stored(location, HubFiles::all, options.reporter);
   const OpenedModel model = OpenedModel::open(name, stored, options.reporter);
   check_source(model, location, output);
+  if (!options.format && !options.revise && !options.adapter_only && !is_copy(model.checkpoint, output, options)) {
+    refuse_packed_tensors(model.checkpoint, is_gguf(output));
+  }
   for (const char* file : {"model.safetensors", "config.json", "tokenizer.json"}) {
     if (options.replace || is_gguf(output) || !is_there(output / file)) continue;
     fail(ErrorKind::invalid_argument, "{} already has {}. Name a new folder, or pass --replace.", output.string(),

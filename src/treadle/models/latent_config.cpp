@@ -20,12 +20,17 @@ double score_magnitude(const ModelConfig& config, const RopeOptions& rope) {
                         fields.positive("mscale_all_dim"));
 }
 
+Tensor values_of(const StoredTensor& stored) {
+  return stored.restore ? stored.restore(stored.entry.tensor()) : stored.entry.tensor();
+}
+
 /// The transposes of the heads' key matrices. Blocks cannot be transposed, so a quantized source becomes f32.
-StoredTensor key_stack(const TensorEntry& entry, const LatentAttentionOptions& options) {
-  const Tensor& whole = entry.tensor();
-  const DType dtype = is_quantized(whole.dtype()) ? DType::f32 : whole.dtype();
+StoredTensor key_stack(const StoredTensor& stored, const LatentAttentionOptions& options) {
+  const DType source = stored.entry.tensor().dtype();
+  const DType dtype = is_quantized(source) ? DType::f32 : source;
   const TensorSpec spec = {{options.heads * options.latent_width, options.plain_width}, dtype};
-  return assembled_tensor(entry, spec, [=](std::byte* target) {
+  return assembled_tensor(stored.entry, spec, [=](std::byte* target) {
+    const Tensor whole = values_of(stored);
     for (int64_t head = 0; head < options.heads; ++head) {
       const int64_t first = head * (options.plain_width + options.value_width);
       Tensor rows = whole.slice(0, first, first + options.plain_width);
@@ -36,10 +41,10 @@ StoredTensor key_stack(const TensorEntry& entry, const LatentAttentionOptions& o
   });
 }
 
-StoredTensor value_stack(const TensorEntry& entry, const LatentAttentionOptions& options) {
-  const Tensor& whole = entry.tensor();
-  const TensorSpec spec = {{options.heads * options.value_width, options.latent_width}, whole.dtype()};
-  return assembled_tensor(entry, spec, [=](std::byte* target) {
+StoredTensor value_stack(const StoredTensor& stored, const LatentAttentionOptions& options) {
+  const TensorSpec spec = {{options.heads * options.value_width, options.latent_width}, stored.entry.tensor().dtype()};
+  return assembled_tensor(stored.entry, spec, [=](std::byte* target) {
+    const Tensor whole = values_of(stored);
     for (int64_t head = 0; head < options.heads; ++head) {
       const int64_t end = (head + 1) * (options.plain_width + options.value_width);
       const Tensor rows = whole.slice(0, end - options.value_width, end);
@@ -58,8 +63,8 @@ void split_projection(Checkpoint& checkpoint, const std::string& prefix, const L
     fail(ErrorKind::invalid_data, "{}: tensor {} is {}, but the configuration in {} calls for {}.", entry.file.string(),
          entry.name, to_string(entry.shape), checkpoint.config.source(), to_string(expected));
   }
-  checkpoint.tensors.insert_or_assign(prefix + "k_b_proj.weight", key_stack(entry, options));
-  checkpoint.tensors.insert_or_assign(prefix + "v_b_proj.weight", value_stack(entry, options));
+  checkpoint.tensors.insert_or_assign(prefix + "k_b_proj.weight", key_stack(joined.mapped(), options));
+  checkpoint.tensors.insert_or_assign(prefix + "v_b_proj.weight", value_stack(joined.mapped(), options));
 }
 
 void flatten_heads(Checkpoint& checkpoint, const std::string& name) {

@@ -5,20 +5,37 @@
 #include "treadle/models/adapters/adapted_weights.h"
 #include "treadle/models/apr_model.h"
 #include "treadle/models/opened_model.h"
+#include "treadle/models/packed/packed_tensors.h"
 #include "treadle/models/stored_model.h"
 
 namespace treadle {
 namespace {
 
-ModelSummary summarize(const TensorFile& file, const Json* architecture) {
+ModelSummary summarize(const std::vector<TensorEntry>& tensors, const Json* architecture) {
   ModelSummary summary = {.architecture = architecture != nullptr && architecture->is_string() ? architecture->string()
                                                                                                : "unknown"};
-  for (const TensorEntry& entry : file.tensors()) {
+  for (const TensorEntry& entry : tensors) {
     summary.parameters += element_count(entry.shape);
     summary.bytes += entry.bytes;
     summary.tensors.push_back({.name = entry.name, .shape = entry.shape, .dtype = entry.format});
   }
   return summary;
+}
+
+/// A quantized module is one weight. Where its scheme is refused, its tensors are listed as they are stored.
+std::vector<TensorEntry> listed_tensors(const Location& location, const Json& config, const Reporter& reporter) {
+  const SafetensorsFile file(location.path);
+  if (config.find("quantization_config") == nullptr) return file.tensors();
+  try {
+    std::vector<TensorEntry> tensors;
+    for (StoredTensor& stored : gather_packed_tensors(file, {config, location.config().string()}, "mxfp4")) {
+      tensors.push_back(std::move(stored.entry));
+    }
+    return tensors;
+  } catch (const Error& error) {
+    reporter.note(error.what());
+    return file.tensors();
+  }
 }
 
 }  // namespace
@@ -39,14 +56,14 @@ ModelSummary inspect_model(const std::string& name, const Reporter& reporter) {
   const Location location = locate(name, HubFiles::all, reporter);
   if (is_apr(location.path) && !location.folder) {
     const AprFile file(location.path);
-    return summarize(file, file.metadata().find("architecture"));
+    return summarize(file.tensors(), file.metadata().find("architecture"));
   }
   if (!location.folder) {
     const GgufFile file(location.path);
-    return summarize(file, file.metadata().find("general.architecture"));
+    return summarize(file.tensors(), file.metadata().find("general.architecture"));
   }
   const Json config = is_there(location.config()) ? Json::read(location.config()) : Json();
-  return summarize(SafetensorsFile(location.path), config.find("model_type"));
+  return summarize(listed_tensors(location, config, reporter), config.find("model_type"));
 }
 
 }  // namespace treadle

@@ -66,6 +66,10 @@ Placement place_model(const std::string& name, const Checkpoint& checkpoint, con
 
   WeightSurvey survey(checkpoint, *device.backend, options.quantize);
   MemoryPlan plan = plan_memory(name, checkpoint, *device.backend, survey, options);
+  if (const std::optional<DType> format = survey.cpu_only_format(); format && is_free_choice) {
+    const std::string reason = formatted("{} has no kernels for {}", device.backend->name(), treadle::name(*format));
+    return place_model(name, checkpoint, {.backend = cpu(), .reason = reason}, options, adapter_bytes);
+  }
   plan.overhead_bytes += adapter_bytes;
   Placement placement = {.backend = device.backend,
                          .overflow = !options.overflow && is_free_choice ? cpu() : options.overflow,

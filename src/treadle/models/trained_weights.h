@@ -17,6 +17,7 @@ class TrainedWeights : public CheckpointWeights {
   TrainedWeights(const Checkpoint& checkpoint, Backend& backend) : CheckpointWeights(checkpoint, backend, {}) {}
 
   Tensor load(const WeightRequest& request) override;
+  OrderedMatrix load_ordered(const WeightRequest& request) override { return {.weight = load(request)}; }
 
   std::vector<ModelParameter> parameters() const;
   /// It reads the values when they are written, and may outlive this.

@@ -96,7 +96,8 @@ ModelLoss Decoder::loss(const Batch& batch, const Tensor& targets, const LossOpt
   const Tensor& weight = parts_.tokens.head.weight();
   ModelLoss loss = {.cross_entropy = beside(weight, head_input(stream.x, batch), [&](const Tensor& x) {
                       return linear_cross_entropy(
-                          x, weight, &x.backend() == &targets.backend() ? targets : transfer(targets, x.backend()),
+                          parts_.tokens.head.ordered(x), weight,
+                          &x.backend() == &targets.backend() ? targets : transfer(targets, x.backend()),
                           {.scale = parts_.scales.logits, .cap = parts_.scales.logit_cap});
                     })};
   for (const Tensor& balance : stream.balance) loss.balance = loss.balance.defined() ? loss.balance + balance : balance;

@@ -1,12 +1,15 @@
 #include "treadle/nn/experts.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "treadle/nn/balance.h"
 #include "treadle/nn/beside.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
+#include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/linear.h"
+#include "treadle/ops/reduce/reduce.h"
 
 namespace treadle {
 namespace {
@@ -21,10 +24,14 @@ Tensor load_choice_bias(const Weights& weights, const MixtureOptions& options) {
       {.name = options.choice_bias, .shape = {options.experts}, .initial = Initial::zeros, .learned = false});
 }
 
-StackedLinear load_stack(const Weights& weights, const MixtureOptions& options, int64_t in, int64_t out) {
+StackedLinear load_stack(const Weights& weights, const MixtureOptions& options, int64_t in, int64_t out,
+                         Tensor& columns) {
   const int64_t rows = options.experts * out;
-  return {.weight = weights.load(
-              {.name = "weight", .shape = {rows, in}, .use = WeightUse::matrix, .mobility = Mobility::experts}),
+  const WeightRequest request = {
+      .name = "weight", .shape = {rows, in}, .use = WeightUse::matrix, .mobility = Mobility::experts};
+  const OrderedMatrix matrix = options.clamp ? OrderedMatrix{weights.load(request)} : weights.load_ordered(request);
+  columns = matrix.columns;
+  return {.weight = matrix.weight,
           .bias = options.bias ? load_bias(weights, "bias", rows, Mobility::experts) : Tensor()};
 }
 
@@ -47,14 +54,35 @@ Routes Router::operator()(const Tensor& x) const {
   return routes;
 }
 
-Experts::Experts(const Weights& weights, const MixtureOptions& options)
-    : layers_{.gate = load_stack(weights / "gate_proj", options, options.hidden, options.intermediate),
-              .up = load_stack(weights / "up_proj", options, options.hidden, options.intermediate),
-              .down = load_stack(weights / "down_proj", options, options.intermediate, options.hidden),
-              .attributes = {.count = options.experts, .activation = options.activation, .clamp = options.clamp}} {}
+Experts::Experts(const Weights& weights, const MixtureOptions& options) {
+  layers_ = {.gate = load_stack(weights / "gate_proj", options, options.hidden, options.intermediate, columns_[0]),
+             .up = load_stack(weights / "up_proj", options, options.hidden, options.intermediate, columns_[1]),
+             .down = load_stack(weights / "down_proj", options, options.intermediate, options.hidden, columns_[2]),
+             .attributes = {.count = options.experts, .activation = options.activation, .clamp = options.clamp}};
+}
+
+Tensor Experts::with_ordered_inputs(const Tensor& x, const Routes& routes) const {
+  const int64_t tokens = x.size(0);
+  const int64_t chosen = routes.experts.size(1);
+  const Tensor choices = contiguous(routes.experts).reshape({tokens * chosen});
+  const auto through = [&](const Tensor& rows, const StackedLinear& stack, const Tensor& columns) {
+    const Tensor ordered = columns.defined() ? take_along(rows, take(columns, choices)) : rows;
+    return grouped_linear(ordered, choices, stack, layers_.attributes.count);
+  };
+  const Tensor copies =
+      contiguous(x.unsqueeze(1).broadcast_to({tokens, chosen, x.size(1)})).reshape({tokens * chosen, x.size(1)});
+  const Tensor gate = through(copies, layers_.gate, columns_[0]);
+  const Tensor up = through(copies, layers_.up, columns_[1]);
+  const Tensor each = through(activate(gate, layers_.attributes.activation, up), layers_.down, columns_[2]);
+  return sum(each.reshape({tokens, chosen, x.size(1)}) * routes.weights.unsqueeze(2), 1).reshape(x.shape());
+}
 
 Tensor Experts::operator()(const Tensor& x, const Routes& routes, const Tensor& residual) const {
   Backend& home = layers_.gate.weight.backend();
+  if (&home == &x.backend() && std::ranges::any_of(columns_, &Tensor::defined)) {
+    const Tensor y = with_ordered_inputs(x, routes);
+    return residual.defined() ? y + residual : y;
+  }
   if (&home == &x.backend()) return expert_mlp({.x = x, .routes = routes, .residual = residual, .layers = layers_});
   const Tensor y = beside(layers_.gate.weight, x, [&](const Tensor& there) {
     return (*this)(there, {transfer(contiguous(routes.experts), home), transfer(contiguous(routes.weights), home)});

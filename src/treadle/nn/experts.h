@@ -1,6 +1,7 @@
 // A mixture of experts: a router sends each token through a few of many gated MLPs.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -49,7 +50,11 @@ class Experts {
   Tensor operator()(const Tensor& x, const Routes& routes, const Tensor& residual = {}) const;
 
  private:
+  /// Where an expert takes its input in an order of its own, which the fused op does not.
+  Tensor with_ordered_inputs(const Tensor& x, const Routes& routes) const;
+
   ExpertLayers layers_;
+  std::array<Tensor, 3> columns_;  // of gate, up and down, as in OrderedMatrix
 };
 
 /// A router, `experts`, and perhaps a shared MLP beside them.

@@ -28,9 +28,12 @@ class Linear {
   Tensor operator()(const Tensor& x) const;
 
   const Tensor& weight() const { return weight_; }
+  /// x, on the weight's device, with the columns that `weight()` takes. Those of a layer that is not adaptable are x's.
+  Tensor ordered(const Tensor& x) const;
 
  private:
   Tensor weight_;
+  Tensor columns_;  // as in OrderedMatrix
   Tensor bias_;
   std::vector<LowRank> adapters_;
 };

@@ -14,6 +14,11 @@ Tensor Weights::load(WeightRequest request) const {
   return source_->load(request);
 }
 
+OrderedMatrix Weights::load_ordered(WeightRequest request) const {
+  request.name = (*this / request.name).path_;
+  return source_->load_ordered(request);
+}
+
 std::vector<LowRank> Weights::adapt(WeightRequest request, const Tensor& weight) const {
   request.name = (*this / request.name).path_;
   return source_->adapt(request, weight);

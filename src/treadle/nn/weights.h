@@ -34,6 +34,14 @@ struct WeightRequest {
   bool learned = true;  // false where no gradient reaches it, so that training leaves it as it is
 };
 
+/// A matrix whose columns may be in another order than its input's, as GPTQ's activation order needs.
+struct OrderedMatrix {
+  Tensor weight;
+  /// i32 [layers, the weight's width]: the input that each column multiplies, for each layer of a stack. An input may
+  /// come twice. Undefined for the input's own order.
+  Tensor columns;
+};
+
 /// A checkpoint in any format, or an initializer. A source that only checks and measures a model returns undefined
 /// tensors, so a constructor keeps what it gets and never reads it.
 class WeightSource {
@@ -43,6 +51,8 @@ class WeightSource {
   /// Whether a weight that a model can do without is there.
   virtual bool has(const std::string& name) const = 0;
   virtual Tensor load(const WeightRequest& request) = 0;
+  /// `load`, for a layer that can reorder its input. Such a matrix may be far smaller than in its own order.
+  virtual OrderedMatrix load_ordered(const WeightRequest& request) { return {.weight = load(request)}; }
   /// Values that follow from the configuration, as f32 [count].
   virtual Tensor constant(const std::vector<float>& values) = 0;
   /// What each adapter adds to the linear layer whose `weight` that request gave. Empty where none adds anything.
@@ -61,6 +71,7 @@ class Weights {
   bool has(std::string_view name) const { return source_->has((*this / name).path_); }
   /// The request's name is relative to this module.
   Tensor load(WeightRequest request) const;
+  OrderedMatrix load_ordered(WeightRequest request) const;
   Tensor constant(const std::vector<float>& values) const { return source_->constant(values); }
   std::vector<LowRank> adapt(WeightRequest request, const Tensor& weight) const;
 

@@ -7,6 +7,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/quant/block_format.h"
+#include "treadle/quant/checkpoint_blocks.h"
 #include "treadle/quant/scale_search.h"
 
 namespace treadle::quant {
@@ -118,6 +119,8 @@ void decode(DType dtype, const std::byte* bytes, std::span<float> values) {
     decode_halves<widen_f16>(bytes, values);
   } else if (dtype == DType::bf16) {
     decode_halves<widen_bf16>(bytes, values);
+  } else if (is_checkpoint_format(dtype)) {
+    decode_checkpoint_blocks(dtype, bytes, values);
   } else if (is_quantized(dtype)) {
     const BlockFormat& format = whole_blocks(dtype, values.size());
     for (size_t i = 0; i < values.size(); i += format.values, bytes += format.bytes) {
@@ -131,7 +134,8 @@ void decode(DType dtype, const std::byte* bytes, std::span<float> values) {
 }
 
 bool can_encode(DType dtype) {
-  return is_float(dtype) || (is_quantized(dtype) && block_format(dtype).quantize != nullptr);
+  return is_float(dtype) ||
+         (is_quantized(dtype) && !is_checkpoint_format(dtype) && block_format(dtype).quantize != nullptr);
 }
 
 void encode(DType dtype, std::span<const float> values, std::byte* bytes) {

@@ -22,7 +22,7 @@ constexpr auto rows = std::to_array<Row>({
     {"c128", 1, 16},      {"q2_k", 256, 84},   {"q3_k", 256, 110},   {"iq4_nl", 32, 18},  {"iq4_xs", 256, 136},
     {"iq1_s", 256, 50},   {"iq1_m", 256, 56},  {"iq2_xxs", 256, 66}, {"iq2_xs", 256, 74}, {"iq2_s", 256, 82},
     {"iq3_xxs", 256, 98}, {"iq3_s", 256, 110}, {"tq1_0", 256, 54},   {"tq2_0", 256, 66},  {"f8_e4m3", 1, 1},
-    {"int4", 32, 19},     {"nf4", 64, 36},     {"fp8", 32, 36},
+    {"int4", 64, 37},     {"nf4", 64, 36},     {"fp8", 64, 68},
 });
 
 const Row& row(DType dtype) { return rows[static_cast<size_t>(dtype)]; }

@@ -82,7 +82,7 @@ void adapt_safetensors(Checkpoint& checkpoint) {
     return tensor.first.ends_with(".attn.bias") || tensor.first.ends_with(".attn.masked_bias");
   });
   for (auto& [name, tensor] : checkpoint.tensors)
-    tensor.transposed = name.starts_with("h.") && tensor.entry.shape.size() == 2;
+    tensor.transposed = name.starts_with("h.") && tensor.entry.shape.size() == 2 && !tensor.packed;
 }
 
 void publish(const ModelConfig& /*config*/, TensorPlan& plan) {

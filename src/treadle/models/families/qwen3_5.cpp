@@ -221,6 +221,10 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
     // `out_proj` has the heads along its rows, so each head's part of a row moves as a row would.
     const bool across = tensor.name.ends_with(".out_proj.weight");
     const int64_t step = across ? sizes.value_width : 1;
+    if (across && step % block_values(tensor.dtype) != 0) {  // a block would hold parts of two heads
+      tensor.change(as_floats);
+      tensor.dtype = DType::f32;
+    }
     const int64_t length = tensor.shape[across ? 1 : 0];
     std::vector<int64_t> order;
     for (int64_t index = 0; index < (across ? element_count(tensor.shape) : length); index += step) {

@@ -10,6 +10,7 @@
 #include "treadle/models/host_copy.h"
 #include "treadle/models/saving/gguf_places.h"
 #include "treadle/models/weight_list.h"
+#include "treadle/quant/checkpoint_blocks.h"
 
 namespace treadle {
 namespace {
@@ -142,6 +143,9 @@ GgufPlan plan_from_folder(const Checkpoint& checkpoint, const CheckpointWeights&
     }
   }
   layout.arrange(plan.tensors);
+  for (SourceTensor& tensor : plan.tensors) {
+    if (quant::is_checkpoint_format(tensor.dtype)) tensor.dtype = DType::f32;  // GGUF has none of them
+  }
   plan.metadata.set("general.architecture", layout.form.name);
   plan.metadata.set("general.type", "model");
   state_fields(plan, layout.form, layout.fields);

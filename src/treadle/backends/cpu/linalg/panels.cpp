@@ -4,9 +4,11 @@
 #include <array>
 #include <cstring>
 
+#include "treadle/backends/cpu/linalg/checkpoint_panels.h"
 #include "treadle/backends/cpu/linalg/word_panels.h"
 #include "treadle/backends/cpu/routines.h"
 #include "treadle/base/format.h"
+#include "treadle/quant/checkpoint_blocks.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle::cpu {
@@ -175,7 +177,7 @@ void pack_floats(const std::byte* row, int64_t begin, int64_t end, int panel_row
 
 Panels::Panels(DType dtype, int64_t width, int panel_rows)
     : dtype_(dtype),
-      format_(is_quantized(dtype) ? &quant::block_format(dtype) : nullptr),
+      format_(is_quantized(dtype) && !quant::is_checkpoint_format(dtype) ? &quant::block_format(dtype) : nullptr),
       width_(width),
       row_bytes_(byte_size(dtype, width)),
       panel_rows_(panel_rows) {
@@ -186,6 +188,8 @@ Panels::Panels(DType dtype, int64_t width, int panel_rows)
 }
 
 void Panels::pack(const std::byte* source, int rows, std::byte* panel) const {
+  if (quant::is_checkpoint_format(dtype_))
+    return CheckpointPanel{dtype_, width_, panel_rows_}.pack(source, rows, panel);
   const int lanes = panel_rows_ / 2;
   const auto row_at = [&](int row) { return source + std::min(row, rows - 1) * row_bytes_; };
   if (format_ == nullptr) {
@@ -220,6 +224,9 @@ void Panels::pack(const std::byte* source, int rows, std::byte* panel) const {
 void Panels::decode_row(const std::byte* matrix, int64_t row, float* values) const {
   const std::byte* panel = matrix + row / panel_rows_ * bytes();
   const int within = static_cast<int>(row % panel_rows_);
+  if (quant::is_checkpoint_format(dtype_)) {
+    return CheckpointPanel{dtype_, width_, panel_rows_}.decode_row(panel, within, values);
+  }
   if (format_ == nullptr) {
     const int64_t size = block_bytes(dtype_);
     const std::byte* first = panel + float_place(dtype_, panel_rows_ / 2, within) * size;

@@ -1,6 +1,7 @@
 // A panel of any format (linalg/panels.h) as floats, for the products that round nothing.
 #pragma once
 
+#include "treadle/backends/cpu/simd/checkpoint_routines.h"
 #include "treadle/backends/cpu/simd/float_weights.h"
 #include "treadle/backends/cpu/simd/word_routines.h"
 #include "treadle/backends/cpu/training_routines.h"
@@ -74,6 +75,7 @@ inline void expand_panel(const PackedPanel& panel, int64_t first, int64_t count,
   if (panel.dtype == DType::f32) return expand_floats<DType::f32>(panel.data, first, count, out);
   if (panel.dtype == DType::f16) return expand_floats<DType::f16>(panel.data, first, count, out);
   if (panel.dtype == DType::bf16) return expand_floats<DType::bf16>(panel.data, first, count, out);
+  if (panel.format == nullptr) return expand_checkpoint_panel(panel, first, count, out);
   const quant::BlockFormat& format = *panel.format;
   if (has_word_panels(format)) return expand_word_panel(panel, first, count, out);
   auto* expand = expand_group<8>;

@@ -2,6 +2,7 @@
 // token whatever the tile's size and wherever its weights come from, so a result does not depend on the batch.
 #pragma once
 
+#include "treadle/backends/cpu/simd/checkpoint_routines.h"
 #include "treadle/backends/cpu/simd/chunks.h"
 #include "treadle/backends/cpu/simd/float_weights.h"
 #include "treadle/backends/cpu/simd/small_blocks.h"
@@ -155,7 +156,7 @@ inline Multiplier multiplier(DType dtype, const quant::BlockFormat* format) {
   if (dtype == DType::f32) return multiplier_of<FloatWeights<DType::f32>>(float_form);
   if (dtype == DType::f16) return multiplier_of<FloatWeights<DType::f16>>(float_form);
   if (dtype == DType::bf16) return multiplier_of<FloatWeights<DType::bf16>>(float_form);
-  return {};
+  return checkpoint_multiplier(dtype);
 }
 
 }  // namespace treadle::cpu::TREADLE_SET

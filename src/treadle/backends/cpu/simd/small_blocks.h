@@ -47,6 +47,9 @@ struct SmallBlocks {
     }
   }
 
+  /// For a family with another header, which sets the scales and offsets itself.
+  TREADLE_INLINE SmallBlocks(int count, const std::byte* codes) : blocks(count) { packed.codes = codes; }
+
   TREADLE_INLINE Expanded expand() const { return {packed, blocks}; }
 
   TREADLE_INLINE int steps() const { return blocks; }

@@ -1,0 +1,32 @@
+// The weights of AWQ and GPTQ, scale * (code - zero) for groups of columns, on their way into blocks.
+#pragma once
+
+#include <vector>
+
+#include "treadle/models/packed/packed_matrix.h"
+
+namespace treadle {
+
+/// A block format takes columns in runs of this many, each within one group.
+inline constexpr int run_columns = 32;
+
+/// A word is 32 bits of fields, the first in its lowest bits. The shapes have been checked.
+struct IntegerMatrix {
+  /// AWQ's codes are [in, out / 8], and its words hold the outputs 0, 2, 4, 6, 1, 3, 5 and 7. GPTQ's are [in / fields,
+  /// out].
+  bool is_awq = false;
+  int bits = 4;
+  int64_t rows = 0;
+  Tensor codes;
+  Tensor zeros;                  // [groups, out / fields]
+  uint32_t zero_offset = 0;      // added to each word of them
+  TensorEntry scales;            // [groups, out]
+  std::vector<int32_t> columns;  // sorted by group
+  std::vector<int32_t> groups;   // of each run of those
+};
+
+/// Where it `may_be_symmetric` and every zero is the middle code, this is q4_0 or q8_0. Otherwise it is int4, in which
+/// an 8-bit code takes two columns: one for each nibble.
+PackedMatrix pack_integers(IntegerMatrix matrix, bool may_be_symmetric);
+
+}  // namespace treadle
