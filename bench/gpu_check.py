@@ -1,6 +1,7 @@
 """Check and time the CUDA backend on this machine's GPU. It needs numpy, and compute-sanitizer for that part.
 
     gpu_check.py                    everything
+    gpu_check.py --device webgpu    the tests and the timings of that backend instead
     gpu_check.py speed --only 8b    the timings of the files whose names begin so
 
 The status is 1 if a test, a sanitizer or a benchmark failed, or found no device. No speed fails it.
@@ -20,7 +21,10 @@ import shape_model
 from programs import BUILD, json_of
 
 PARTS = ("tests", "sanitizers", "speed")
-TESTS = {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"}
+TESTS = {
+    "cuda": {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"},
+    "webgpu": {"ops_test": "WebGpu*", "backends_webgpu_test": "*", "families_test": "*WebGpu*"},
+}
 
 
 class Timing(NamedTuple):
@@ -39,11 +43,13 @@ TIMINGS = [
     Timing("30b-a3b", flags="--gpu-memory 8G --prompt-tokens 0 --decode-tokens 64"),
     Timing("30b-a3b", flags="--device cpu --prompt-tokens 0 --decode-tokens 64"),
 ]
+WEBGPU_TIMINGS = [Timing(shape, flags="--device webgpu") for shape in ("1b", "7b", "8b", "13b")]
 
 
-def run_tests(build: Path, program: str, checker: list[str], shards: int = 1) -> bool:
+def run_tests(build: Path, program: str, checker: list[str], shards: int = 1, device: str = "cuda") -> bool:
     """Prints the output of a shard that fails. Processes take slow turns on a GPU, so shards seldom help."""
-    environment = os.environ | {"TREADLE_SOURCE_DIR": str(BUILD.parent), "GTEST_FILTER": TESTS[program]}
+    environment = os.environ | {"TREADLE_SOURCE_DIR": str(BUILD.parent), "GTEST_FILTER": TESTS[device][program]}
+    environment["TREADLE_TEST_WEBGPU"] = "1"
     if (build / "cut-model").is_dir():
         environment["TREADLE_CUT_MODEL"] = str(build / "cut-model")
     if checker:
@@ -95,20 +101,25 @@ def time_models(build: Path, folder: Path, timings: list[Timing]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
+    parser.add_argument("--device", choices=TESTS, default="cuda")
     parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX", help="as in 8b-q4_k_m")
     parser.add_argument("--build", type=Path, default=BUILD, help="the folder of treadle and tests/")
     parser.add_argument("--folder", type=Path, help="for one model at a time, up to 19 GB (default: a temporary one)")
     arguments = parser.parse_args()
     parts = arguments.parts or PARTS
-    timings = [timing for timing in TIMINGS if f"{timing.shape}-{timing.mix}".startswith(tuple(arguments.only))]
+    device = arguments.device
+    known = TIMINGS if device == "cuda" else WEBGPU_TIMINGS
+    timings = [timing for timing in known if f"{timing.shape}-{timing.mix}".startswith(tuple(arguments.only))]
     if not set(parts) <= set(PARTS) or not timings:
         parser.error(f"the parts are {', '.join(PARTS)}, and --only must match a file that is timed")
+    if "sanitizers" in arguments.parts and device != "cuda":
+        parser.error("only cuda has sanitizers")
 
     model = BUILD.parent / "tests" / "fixtures" / "models" / "llama"
     lengths = ["--prompt-tokens", 8, "--decode-tokens", 8]
-    print(json_of(arguments.build / "treadle", "bench", model, "--device", "cuda", *lengths, "--json")["device"])
-    results = [run_tests(arguments.build, program, []) for program in TESTS if "tests" in parts]
-    if "sanitizers" in parts:
+    print(json_of(arguments.build / "treadle", "bench", model, "--device", device, *lengths, "--json")["device"])
+    results = [run_tests(arguments.build, program, [], device=device) for program in TESTS[device] if "tests" in parts]
+    if "sanitizers" in parts and device == "cuda":
         results.append(run_sanitizers(arguments.build))
     if "speed" in parts:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:

@@ -3,7 +3,8 @@ if(NOT TARGET treadle_python)
   return()
 endif()
 get_target_property(python treadle_python INTERPRETER)
-set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python TREADLE_BINARY=$<TARGET_FILE:treadle_cli> CUDA_VISIBLE_DEVICES=)
+set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python TREADLE_BINARY=$<TARGET_FILE:treadle_cli> CUDA_VISIBLE_DEVICES=
+    TREADLE_WEBGPU=off)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script IN LISTS scripts)

@@ -4,6 +4,7 @@
 
 #include "support/errors.h"
 #include "support/webgpu.h"
+#include "treadle/base/error.h"
 #include "treadle/core/program.h"
 #include "treadle/devices/devices.h"
 #include "treadle/ops/attention/paged_attention.h"
@@ -12,6 +13,7 @@
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/take.h"
 #include "treadle/ops/inference/sample.h"
+#include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
@@ -111,6 +113,19 @@ TEST_F(WebGpuBackend, ThrowsAShadersComplaintOnceAndWritesNothing) {
   EXPECT_ERROR(remainder(9, table).read<int32_t>(), "9 is divided by zero");
   EXPECT_ERROR(cast(indices, DType::u8).read<uint8_t>(), "index 1 does not fit in u8");
   EXPECT_EQ(table.read<int32_t>(), (Integers{0, 1, 2, 3}));
+}
+
+TEST_F(WebGpuBackend, FinishesALongLoopOrSaysThatItDidNot) {
+  const auto length_of = [](int64_t count) {
+    const Tensor ones = full({{count}}, 1, device());
+    return matmul(ones, ones).read<float>()[0];
+  };
+  EXPECT_EQ(length_of(60'000), 60'000);
+  try {
+    EXPECT_EQ(length_of(70'000), 70'000);
+  } catch (const Error& error) {
+    EXPECT_NE(std::string(error.what()).find("software adapter"), std::string::npos) << error.what();
+  }
 }
 
 TEST_F(WebGpuBackend, NamesWhatLiesOutsideACache) {

@@ -120,7 +120,11 @@ void Kernel::add(const Dispatch& dispatch) {
          dispatch.shader_, readable_bytes(binding.bytes), to_string(binding.tensor),
          readable_bytes(properties_.binding_bytes));
   }
-  dispatches_.push_back(dispatch);
+  Dispatch& added = dispatches_.emplace_back(dispatch).constant("CUTS_LOOPS", properties_.cuts_loops);
+  if (!properties_.cuts_loops) return;
+  added.fault("cut_short", formatted("webgpu: the shader {} has more work for one thread than this software adapter "
+                                     "does. Use --device cpu.",
+                                     dispatch.shader_));
 }
 
 Tensor Kernel::add_workspace(TensorSpec spec) {

@@ -16,6 +16,7 @@ struct Properties {
   bool f16 = false;
   bool subgroups = false;  // of 8 lanes or more. Products with packed int8 need them too
   bool timestamps = false;
+  bool cuts_loops = false;  // lavapipe ends a thread's loops, unannounced, after 65,535 turns in all
 
   /// How many of a tensor's rows one binding holds. If not all, a power of two, so that pieces of two tensors line up.
   int64_t rows_per_binding(int64_t rows, int64_t row_bytes) const {

@@ -48,7 +48,8 @@ Context::Context(const Adapter& adapter, const Options& options) {
                      std::min(limits_.maxComputeInvocationsPerWorkgroup, limits_.maxComputeWorkgroupSizeX)),
                  .f16 = offers(WGPUFeatureName_ShaderF16),
                  .subgroups = offers(WGPUNativeFeature_Subgroup) && facts.subgroup_size >= 8,
-                 .timestamps = offers(WGPUFeatureName_TimestampQuery)};
+                 .timestamps = offers(WGPUFeatureName_TimestampQuery),
+                 .cuts_loops = adapter.type == WGPUAdapterType_CPU};
   open(adapter);
   queue_ = {api().DeviceGetQueue(device()), api().QueueRelease};
   faults_ = create_buffer(vector_bytes, tensor_usage);

@@ -4,7 +4,17 @@
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let group = id.y * p.groups_across + id.x;
   if group < p.groups { run(group, thread); }
+#if CUTS_LOOPS
+  // Once a thread has used up its turns, every loop ends after one.
+  var turns = 0u;
+  while turns <= min(p.groups, 1u) { turns++; }
+  if turns < 2u { report(p.cut_short, 0, 0u); }
+#end
 }
+
+#if CUTS_LOOPS
+#include fault
+#end
 
 const INFINITY_BITS = 0x7f800000u;
 const NAN_BITS = 0x7fc00000u;
