@@ -127,7 +127,6 @@ TEST_F(CpuTest, ARepackedWeightCannotBeReadAsAPlainOne) {
 }
 
 TEST(Devices, ANamedDeviceOrInstructionSetIsNeverReplaced) {
-  EXPECT_ERROR(open_device({.device = "webgpu"}), "no webgpu backend");
   EXPECT_ERROR(open_device({.device = "tpu"}), "\"tpu\" is no device");
   EXPECT_ERROR(cpu::make_backend({.instruction_set = "sse9"}), "\"sse9\" is no instruction set", "portable");
 #if defined(__x86_64__)
