@@ -6,7 +6,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/compress/calibrator.h"
-#include "treadle/compress/scratch_folder.h"
+#include "treadle/compress/scratch_path.h"
 #include "treadle/compress/sensitivity.h"
 #include "treadle/devices/devices.h"
 #include "treadle/models/architecture.h"
@@ -122,13 +122,13 @@ class Compression {
     if (fs::path(source.checkpoint.source).extension() == ".gguf" && options_.convert.adapter.empty()) {
       require_finite_weights(file_.emplace(source.checkpoint.source), pool);
     } else {
-      const ScratchFolder scratch(folder_);
-      AtomicFile copy(scratch.path() / "source.gguf");
+      const ScratchPath scratch(folder_);
+      AtomicFile copy(scratch.path());
       write_encoded(copy, plan, pool, {.on_progress = [this](const Progress& progress) {
                       reporter().progress({"Reading", progress.done, progress.total});
                     }});
       copy.commit();
-      file_.emplace(scratch.path() / "source.gguf");
+      file_.emplace(scratch.path());
     }
     checkpoint_ = gguf_checkpoint(*file_);
     model_.emplace(*file_, *checkpoint_, *backend_);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
-#include "treadle/compress/scratch_folder.h"
+#include "treadle/compress/scratch_path.h"
 #include "treadle/train/data/prepare.h"
 
 namespace treadle::compress {
@@ -34,7 +34,7 @@ train::Corpus tokenize(const CompressOptions& options, const OpenedModel& model,
                        const std::filesystem::path& scratch, int threads) {
   if (!model.text.tokenizer) fail(ErrorKind::unsupported, "{} has no tokenizer, which calibration needs.", model.name);
   const int64_t context = trained_length > 0 ? std::min(trained_length, most_chat_tokens) : most_chat_tokens;
-  const ScratchFolder folder(scratch);
+  const ScratchPath folder(scratch);
   return train::prepare_corpus(options.calibration, model.text, folder.path(),
                                {.context = context,
                                 .window = std::min(context, window_tokens),
