@@ -246,7 +246,7 @@ TEST(ErrorFeedback, LowersTheOutputErrorBeyondImportance) {
   ThreadPool threads(2);
   const ErrorFeedback feedback(hessian, width, threads);
   for (const DType dtype : {DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q4_k, DType::q5_k, DType::q6_k,
-                            DType::q2_k, DType::q3_k, DType::iq4_nl, DType::iq4_xs}) {
+                            DType::q2_k, DType::q3_k, DType::iq4_nl, DType::iq4_xs, DType::q8_0}) {
     const Values result = fed_back(dtype, values, feedback);
     // On an endless grid, the ratio would be 1 - 0.8².
     EXPECT_LT(output_error(result, values, hessian),
@@ -254,6 +254,47 @@ TEST(ErrorFeedback, LowersTheOutputErrorBeyondImportance) {
         << name(dtype);
     EXPECT_TRUE(fed_back(dtype, values, feedback, 3) == result) << name(dtype);
   }
+}
+
+TEST(ErrorFeedback, FactorsGiveTheHessianBack) {
+  const Values hessian = correlated_hessian();
+  ThreadPool threads(2);
+  for (const int64_t size : {1, 16, 53}) {
+    const HessianFactors factors =
+        factor_hessian([&](int64_t j, int64_t i) { return hessian[j * width + i]; }, size, threads);
+    const auto f = [&](int64_t j, int64_t i) { return i == j ? 1.0 : factors.bands[j / tile_size][i][j % tile_size]; };
+    for (int64_t j = 0; j < size; ++j) {
+      for (int64_t i = 0; i <= j; ++i) {
+        double sum = 0;
+        for (int64_t m = j; m < size; ++m) sum += factors.diagonal[m] * f(m, j) * f(m, i);
+        ASSERT_NEAR(sum, hessian[j * width + i], 1e-5) << size << ": " << j << ", " << i;
+      }
+    }
+  }
+}
+
+TEST(ErrorFeedback, TheLargerOfTwoColumnsGoesFirstAndTheOtherMakesUpForIt) {
+  ThreadPool threads(1);
+  const ErrorFeedback feedback(Values{2, NAN, 3, 9}, 2, threads, 0);
+  EXPECT_EQ(feedback.importance(), (Values{2, 9 - 3 * 3 / 2.0F}));
+}
+
+TEST(ErrorFeedback, ScaledColumnsAreFedBackAsTheScaledHessianAsks) {
+  Values hessian = correlated_hessian();
+  ThreadPool threads(1);
+  ErrorFeedback feedback(hessian, width, threads);
+  Values scales = normal_values(width, 7);
+  for (float& scale : scales) scale = std::exp(0.3F * scale);
+  for (int i = 0; i < width * width; ++i) hessian[i] /= scales[i / width] * scales[i % width];
+  const Values values = normal_values(size_t{19} * width, 6);
+  const auto error_with = [&](const ErrorFeedback& own) {
+    return output_error(fed_back(DType::q4_k, values, own), values, hessian);
+  };
+  const double unscaled = error_with(feedback);
+  feedback.scale_columns(scales);
+  EXPECT_LT(error_with(feedback), 0.8 * unscaled);
+  EXPECT_LT(error_with(feedback), 1.15 * error_with(ErrorFeedback(hessian, width, threads)));
+  EXPECT_ERROR(feedback.scale_columns(Values(width, 0)), "positive");
 }
 
 TEST(ErrorFeedback, AHessianOfZerosGivesPlainRounding) {

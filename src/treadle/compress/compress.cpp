@@ -12,6 +12,7 @@
 #include "treadle/models/architecture.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/saving/gguf_encoding.h"
+#include "treadle/models/saving/head_importance.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle {
@@ -85,6 +86,7 @@ class Compression {
       for (SourceTensor& tensor : plan.tensors) {
         if (formats.contains(tensor.name)) tensor.dtype = formats.at(tensor.name);
       }
+      weigh_head(plan.tensors);
     }
     if (model_) calibrate(plan, pool);
   }
@@ -117,8 +119,11 @@ class Compression {
   void open(GgufPlan& plan, const OpenedModel& source, ThreadPool& pool) {
     backend_ = open_device({.device = "cpu", .threads = pool.workers()}).backend;
     WeightSurvey survey(source.checkpoint, *backend_, std::nullopt);
-    const int64_t trained_length = build_model(source.checkpoint.config, survey)->trained_length();
-    packs_ = read_samples(options_, source, trained_length, folder_, pool.workers());
+    const std::unique_ptr<Model> outline = build_model(source.checkpoint.config, survey);
+    if (!outline->generates()) {
+      fail(ErrorKind::unsupported, "{} is an encoder, but calibration is for models that generate text.", source.name);
+    }
+    packs_ = read_samples(options_, source, outline->trained_length(), folder_, pool.workers());
     if (fs::path(source.checkpoint.source).extension() == ".gguf" && options_.convert.adapter.empty()) {
       require_finite_weights(file_.emplace(source.checkpoint.source), pool);
     } else {

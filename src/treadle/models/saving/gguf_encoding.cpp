@@ -10,7 +10,9 @@
 #include "treadle/models/gguf_names.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/matrix_place.h"
+#include "treadle/models/saving/head_importance.h"
 #include "treadle/quant/codec.h"
+#include "treadle/quant/importance.h"
 
 namespace treadle {
 namespace {
@@ -37,13 +39,18 @@ std::string kinds_of(const std::vector<std::string>& names) {
   return formatted("{} tensor{} ({})", names.size(), names.size() == 1 ? "" : "s", text);
 }
 
-void encode_run(const SourceTensor& tensor, std::span<const float> values, std::byte* bytes) {
+void encode_run(const SourceTensor& tensor, std::span<const float> values, int64_t first, std::byte* bytes) {
   constexpr float past_f16 = 65520;
   if (tensor.dtype == DType::f16 && std::ranges::any_of(values, [](float x) { return std::abs(x) >= past_f16; })) {
     fail(ErrorKind::numeric, "Tensor {} has a value that is too large for f16. Use --quantize bf16.", tensor.name);
   }
   try {
-    quant::encode(tensor.dtype, values, bytes);
+    if (tensor.importance.empty()) return quant::encode(tensor.dtype, values, bytes);
+    std::vector<float> importance;  // a run need not be whole rows
+    for (size_t column = first % tensor.importance.size(); importance.size() < values.size(); column = 0) {
+      importance.insert(importance.end(), tensor.importance.begin() + column, tensor.importance.end());
+    }
+    quant::encode_weighted(tensor.dtype, values, std::span(importance).first(values.size()), bytes);
   } catch (const Error& error) {
     fail(error.kind(), "Tensor {}: {}", tensor.name, error.what());
   }
@@ -59,7 +66,7 @@ Tensor encoded(const SourceTensor& tensor, const Tensor& source, ThreadPool& poo
     std::vector<float> values(std::min(run_values, source.count() - first));
     quant::decode(from, source.host_data() + byte_size(from, first), values);
     require_finite(tensor.name, values, first);
-    if (!is_kept) encode_run(tensor, values, target.host_data() + byte_size(tensor.dtype, first));
+    if (!is_kept) encode_run(tensor, values, first, target.host_data() + byte_size(tensor.dtype, first));
   });
   return target;
 }
@@ -98,6 +105,7 @@ void choose_formats(SourceTensors& tensors, const Checkpoint& checkpoint, quant:
     }
     tensor.dtype = choice.dtype;
   }
+  weigh_head(tensors);
   for (const auto& [text, names] : notes) reporter.note(formatted("{} {}.", text, kinds_of(names)));
 }
 

@@ -16,6 +16,7 @@ struct SourceTensor {
   DType dtype = DType::f32;  // that it is written in, unless a format is asked for
   /// Contiguous host data in any format, with as many values as `shape` has.
   std::function<Tensor()> read;
+  std::vector<float> importance;  // of each column, for the search of a block format; empty where they count alike
 
   /// Passes what is read through a function.
   void change(const std::function<Tensor(const Tensor&)>& function);
