@@ -1,6 +1,7 @@
 // The choices that need no model: formats for a size, scales for channels, and the head's importance.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
@@ -63,7 +64,7 @@ TEST(Allocation, OffersOnlyBlocksThatTheRowsFillAndNothingLargerThanTheSource) {
 TEST(ChannelScaling, EnlargesTheColumnsThatMatterAndLeavesEqualOnes) {
   std::mt19937 random(2);
   std::normal_distribution<float> normal;
-  RowSample sample = {.dtype = DType::q4_0, .values = std::vector<float>(size_t{96} * 64)};
+  RowSample sample = {.dtype = DType::q4_0, .values = std::vector<float>(size_t{192} * 64)};
   for (float& value : sample.values) value = normal(random);
   ThreadPool pool(1);
   std::vector<float> importance(64, 1);

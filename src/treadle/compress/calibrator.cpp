@@ -114,7 +114,7 @@ void Calibrator::quantize_input(const Matrix& leader, Input& input) {
 }
 
 std::vector<float> Calibrator::fold_scales(const Fold& fold, const Input& input, std::span<const float> importance) {
-  constexpr int64_t sampled_rows = 96;
+  constexpr int64_t sampled_rows = 192;
   if (fold.rows != nullptr && !is_rounded(*fold.rows)) return {};
   std::vector<RowSample> samples;
   for (const Matrix* matrix : input.matrices) {

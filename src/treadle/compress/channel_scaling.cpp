@@ -13,6 +13,19 @@ constexpr float exponents[] = {0, 0.1F, 0.18F, 0.25F, 0.33F};
 /// Keeps the neighbour's values, and the activations, far from the ends of f16.
 constexpr float most_scale = 16;
 
+/// The even or the odd rows. Scales are made from the one half and tried on the other, or they would fit its noise.
+std::vector<RowSample> half_of(std::span<const RowSample> matrices, size_t width, size_t parity) {
+  std::vector<RowSample> halves;
+  for (const RowSample& matrix : matrices) {
+    std::vector<float>& values = halves.emplace_back(RowSample{.dtype = matrix.dtype}).values;
+    const size_t first = matrix.values.size() > width ? parity * width : 0;
+    for (size_t at = first; at < matrix.values.size(); at += 2 * width) {
+      values.insert(values.end(), matrix.values.data() + at, matrix.values.data() + at + width);
+    }
+  }
+  return halves;
+}
+
 /// The logarithm of each column's importance over its mean square, less the mean of those.
 std::vector<float> claims_of(std::span<const RowSample> matrices, std::span<const float> importance) {
   const size_t width = importance.size();
@@ -47,11 +60,12 @@ double scaled_error(RowSample matrix, std::span<const float> importance, const s
 
 std::vector<float> choose_scales(std::span<const RowSample> matrices, std::span<const float> importance,
                                  ThreadPool& pool) {
-  const std::vector<float> claims = claims_of(matrices, importance);
+  const std::vector<float> claims = claims_of(half_of(matrices, importance.size(), 0), importance);
+  const std::vector<RowSample> tried = half_of(matrices, importance.size(), 1);
   const int64_t count = std::ssize(matrices);
   std::vector<double> errors(std::size(exponents) * count);  // [exponents, matrices]
   pool.for_each(std::ssize(errors), [&](int64_t i) {
-    errors[i] = scaled_error(matrices[i % count], importance, scales_for(claims, exponents[i / count]));
+    errors[i] = scaled_error(tried[i % count], importance, scales_for(claims, exponents[i / count]));
   });
   int64_t best = 0;
   double least = 0.99 * static_cast<double>(count);
