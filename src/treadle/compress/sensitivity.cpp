@@ -10,8 +10,10 @@
 #include "treadle/compress/rounding_error.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/saving/gguf_encoding.h"
+#include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/quantization/channel_scores.h"
 #include "treadle/ops/quantization/fisher_information.h"
+#include "treadle/ops/reduce/reduce.h"
 
 namespace treadle::compress {
 namespace {
@@ -23,7 +25,21 @@ constexpr std::string_view label = "Measuring";
 struct Information {
   std::vector<double> rows;
   std::vector<double> columns;
+  std::map<int64_t, double> input_noise;  // by the length of a block
 };
+
+/// A kernel rounds its input to 8 bits in blocks as long as the weight's, so a huge channel coarsens all beside it.
+/// This is the sum over tokens of that squared error times the squared gradient.
+void add_input_noise(Information& sums, const Tensor& x, const Tensor& gradient) {
+  const Tensor squares = x * x;
+  const Tensor of_tokens = sum(gradient * gradient);
+  for (const int64_t block : {32, 256}) {
+    if (x.size(1) % block != 0) continue;
+    const Tensor largest = sum(max(squares.reshape({-1, block})).reshape({x.size(0), -1}));
+    const double total = sum(largest * of_tokens, 0).read<float>()[0];
+    sums.input_noise[block] += total * static_cast<double>(block) / (127 * 127 * 12);
+  }
+}
 
 void add_to(std::vector<double>& sums, const Tensor& values) {
   sums.resize(values.count());
@@ -52,6 +68,7 @@ class Survey {
       const FisherInformation sums = fisher_information(x, gradient);
       add_to(shares[layer].rows, sums.rows);
       add_to(shares[layer].columns, sums.columns);
+      add_input_noise(shares[layer], x, gradient);
     });
   }
 
@@ -105,7 +122,14 @@ class Survey {
     for (size_t i = 0; i < importance.size(); ++i) {
       importance[i] = static_cast<float>(sums.columns[i] / total) * (left.empty() ? 1 : left[i]);
     }
-    add_losses(choices_.at(matrix.tensor), rows, importance, total, pool_);
+    std::vector<Option>& options = choices_.at(matrix.tensor);
+    add_losses(options, rows, importance, total, pool_);
+    const double mean_square =
+        std::inner_product(rows.begin(), rows.end(), rows.begin(), 0.0) / static_cast<double>(rows.size());
+    for (Option& option : options) {
+      const auto noise = sums.input_noise.find(block_values(option.dtype));
+      if (noise != sums.input_noise.end()) option.loss += noise->second * mean_square;
+    }
     release_pages(values);
   }
 

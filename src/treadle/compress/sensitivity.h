@@ -8,7 +8,8 @@
 namespace treadle::compress {
 
 /// Adds to each option's loss its rounding error, weighted by the Fisher information of the packs and less what error
-/// feedback would make up for. A tensor that is in none of the model's products keeps a loss of 0.
+/// feedback would make up for, and that of its rounded inputs. A tensor that is in none of the model's products keeps a
+/// loss of 0.
 void measure_sensitivity(const LazyModel& model, const Packs& packs, Choices& choices, ThreadPool& pool,
                          const Reporter& reporter);
 
