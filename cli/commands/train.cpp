@@ -89,6 +89,8 @@ class Train : public Command {
                   "Tokens computed at once, which sets the memory (default: 512)");
     flags.choice("--recompute", recompute_, {"auto", "on", "off"},
                  "Compute activations twice, to save memory (default: auto)");
+    flags.choice("--precision", precision_, {"bf16", "f32"},
+                 "Of the products; weights stay f32 (default: bf16 on CUDA, else f32)");
     flags.choice("--optimizer", options_.optimizer, {"adamw", "sgd", "adagrad", "lamb", "muon"},
                  "The method (default: adamw)");
     flags.real("--learning-rate", options_.learning_rate, {0, largest_real},
@@ -111,6 +113,7 @@ class Train : public Command {
     options_.token_cache = token_cache_;
     options_.trainable.load = model_.options();
     if (!overlong_.empty()) options_.overlong = overlong_ == "drop" ? train::Overlong::drop : train::Overlong::truncate;
+    if (!precision_.empty()) options_.precision = precision_ == "bf16" ? DType::bf16 : DType::f32;
     if (recompute_ != "auto")
       options_.recompute = recompute_ == "on" ? train::Recompute::always : train::Recompute::never;
   }
@@ -128,6 +131,7 @@ class Train : public Command {
   std::string token_cache_;
   std::string overlong_;
   std::string recompute_ = "auto";
+  std::string precision_;
   bool json_ = false;
 };
 

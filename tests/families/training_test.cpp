@@ -12,10 +12,12 @@
 #include "support/forward.h"
 #include "support/webgpu.h"
 #include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/core/autograd.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/trainable.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/training/bf16_compute.h"
 
 namespace treadle::testing {
 namespace {
@@ -225,6 +227,23 @@ TEST_P(FamilyTraining, GivesTheSameGradientsOnWebGpu) {
   const Outcome outcome = run(load({.load = {.backend = shared_webgpu()}}), pass);
   EXPECT_NEAR(outcome.loss / expected.loss, 1, 1e-4);
   EXPECT_LT(distance(outcome.gradients, expected.gradients), 1e-3);
+}
+
+TEST_P(FamilyTraining, GivesTheCpusGradientsOnCuda) {
+  if (const auto reason = cuda::why_unusable()) GTEST_SKIP() << *reason;
+  Pass pass = {.samples = {part(0, 5), part(40, 51)}, .balances = true, .captured = true};
+  const Outcome expected = run(load(), pass);
+  const TrainableModel model = load({.load = {.backend = cuda::make_backend({.threads = 1})}});
+  for (const bool rounds : {false, true}) {
+    const Bf16Compute rounding(rounds);
+    pass.options.recompute = rounds;
+    const Outcome outcome = run(model, pass);
+    const double error = distance(outcome.gradients, expected.gradients);
+    RecordProperty(rounds ? "error_in_bf16" : "error_in_f32", std::to_string(error));
+    EXPECT_NEAR(outcome.loss / expected.loss, 1, rounds ? 0.01 : 1e-4);
+    // Rounding may send a token to another expert.
+    EXPECT_LT(error, !rounds ? 1e-3 : outcome.balance ? 0.25 : 0.1);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, FamilyTraining, ::testing::ValuesIn(FamilyCase::names()),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/bf16_rows.h"
 #include "ops/harness.h"
 #include "ops/reference.h"
 #include "treadle/base/format.h"
@@ -193,6 +194,18 @@ OP_TABLE(PackedAttention) {
        .slopes = true},
   };
   for (const AttentionCase& own : cases) add_attention_rows(rows, random, own);
+  repeat_in_bf16(rows, 0.015);
+}
+
+// A GPU has kernels for three widths, and skips the mask where a whole tile is seen.
+OP_TABLE(PackedAttentionInTiles) {
+  const AttentionCase cases[] = {
+      {.label = "long", .starts = {0, 3, 200}, .heads = {1, 1}, .widths = {16, 8}, .attributes = {.scale = 0.3f}},
+      {.label = "width 128", .starts = {0, 35, 70}, .widths = {128, 72}, .attributes = {.scale = 0.1f}},
+      {.label = "width 256", .starts = {0, 2, 37}, .widths = {136, 256}, .attributes = {.scale = 0.1f}},
+  };
+  for (const AttentionCase& own : cases) add_attention_rows(rows, random, own);
+  repeat_in_bf16(rows, 0.015);
 }
 
 /// The sum, and its gradients in x and in the weight.
@@ -247,6 +260,8 @@ OP_TABLE(LinearCrossEntropy) {
   add(5, random.weight({45, 300}, DType::bf16).placed(Placement::matrix), {.scale = 0.5f}, 2);
   for (const DType dtype : {DType::q8_0, DType::q6_k})
     add(4, random.weight({41, 512}, dtype).placed(Placement::matrix), {.scale = 0.25f, .cap = 30}, 3);
+  add(3, random.weight({1100, 8}, DType::f32), {.scale = 9}, 0);
+  repeat_in_bf16(rows, 0.05);
 }
 
 OP_TABLE(LinearInputGradient) {
@@ -329,7 +344,7 @@ OP_TABLE(LinearWithChangingWeights) {
 }
 
 OP_TABLE(NormGradient) {
-  for (const Shape& shape : {Shape{2, 3, 37}, Shape{35, 6}, Shape{0, 8}}) {
+  for (const Shape& shape : {Shape{2, 3, 37}, Shape{35, 6}, Shape{150, 3}, Shape{0, 8}}) {
     for (const int variant : {0, 1, 2, 3}) {
       const NormGradientAttributes attributes = {{.epsilon = 0.01f, .centered = variant >= 2}, variant % 2 == 1};
       const auto expected = [=](const Arrays& in) {

@@ -88,6 +88,12 @@ TEST_F(Training, EveryOptimizerLearnsAndResumesToTheSameBits) {
   }
 }
 
+TEST_F(Training, RefusesAPrecisionThatTheDeviceLacks) {
+  TrainOptions run = options("out");
+  run.precision = DType::bf16;
+  EXPECT_ERROR(Trainer(run), "cpu", "--precision bf16");
+}
+
 TEST_F(Training, ResumingRefusesAnotherRunAndADamagedCheckpoint) {
   TrainOptions run = options("out");
   stop_after(run, 1);

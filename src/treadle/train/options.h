@@ -32,6 +32,8 @@ struct TrainOptions {
   int64_t batch_tokens = 1024;  // in a step, for each rank
   int64_t pass_tokens = 512;    // in one forward and backward pass, which sets the memory needed
   Recompute recompute = Recompute::where_needed;
+  /// What products round their factors to: bf16, which is for CUDA and its default, or f32. Weights are always f32.
+  std::optional<DType> precision;
 
   std::string optimizer = "adamw";  // or sgd, adagrad, lamb, muon
   std::string schedule = "cosine";  // as `optim::parse_decay` takes it

@@ -5,15 +5,17 @@
 #include "treadle/base/format.h"
 #include "treadle/core/autograd.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/training/bf16_compute.h"
 
 namespace treadle::train {
 
-Passes::Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter)
+Passes::Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter, DType precision)
     : model_(std::move(model)),
       may_start_recomputing_(recompute == Recompute::where_needed),
       recomputes_(recompute == Recompute::always),
       balance_weight_(balance_weight),
-      reporter_(std::move(reporter)) {}
+      reporter_(std::move(reporter)),
+      precision_(precision) {}
 
 double Passes::run(const Pack& pack, bool learns) {
   const std::vector<size_t> shapes = {learns, pack.tokens.size(), pack.sequence_starts.size(), pack.targets.size()};
@@ -81,6 +83,7 @@ void Passes::record_in_own_memory(bool learns) {
 
 void Passes::record(bool learns) {
   program_.reset();
+  const Bf16Compute rounding(precision_ == DType::bf16);
   const auto body = [&]() -> std::vector<Tensor> {
     std::optional<NoGradient> untaped;
     if (!learns) untaped.emplace();

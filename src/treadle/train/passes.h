@@ -13,7 +13,8 @@ namespace treadle::train {
 /// when the shapes change, which costs less than padding would.
 class Passes {
  public:
-  Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter = {});
+  Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter = {},
+         DType precision = DType::f32);
 
   /// The cross-entropy, summed over the pack's targets.
   double measure(const Pack& pack) { return run(pack, false); }
@@ -33,6 +34,7 @@ class Passes {
   bool recomputes_;
   double balance_weight_;
   Reporter reporter_;
+  DType precision_;
 
   Arena arena_;
   std::optional<Program> program_;

@@ -61,6 +61,16 @@ TrainOptions options_of_rank(TrainOptions options, const Group& group) {
   return options;
 }
 
+DType precision_on(const Backend& backend, const TrainOptions& options) {
+  const DType usual = backend.name() == "cuda" ? DType::bf16 : DType::f32;
+  const DType precision = options.precision.value_or(usual);
+  if (precision != usual && precision != DType::f32) {
+    fail(ErrorKind::unsupported, "Training on {} has no --precision {}. Use {}.", backend.name(), name(precision),
+         name(usual));
+  }
+  return precision;
+}
+
 TrainableModel load_trainable(const TrainOptions& options) {
   TrainableOptions trainable = options.trainable;
   const std::filesystem::path beside = std::filesystem::path(options.model).parent_path() / "tokenizer.json";

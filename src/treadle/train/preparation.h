@@ -6,8 +6,11 @@
 
 namespace treadle::train {
 
-/// The options as this rank uses them: on the CPU, with its share of the cores, and silent unless it leads.
+/// The options as this rank uses them: with its device and its share of the cores, and silent unless it leads.
 TrainOptions options_of_rank(TrainOptions options, const Group& group);
+
+/// The options' precision, or the backend's default.
+DType precision_on(const Backend& backend, const TrainOptions& options);
 
 /// A configuration that has no tokenizer beside it, and is given none, gets one of bytes.
 TrainableModel load_trainable(const TrainOptions& options);

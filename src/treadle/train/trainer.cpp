@@ -46,7 +46,7 @@ class Trainer::Run {
         plan_(options_, model_, corpus_, group_->size()),
         order_(corpus_, plan_.split.training, plan_.step_rows, options_.trainable.seed),
         optimizer_(make_optimizer(options_.optimizer, model_, plan_.weight_decay)),
-        passes_(model_.loaded(), options_.recompute, plan_.balance_weight, reporter()),
+        passes_(model_.loaded(), options_.recompute, plan_.balance_weight, reporter(), precision()),
         state_{.settings = plan_.settings, .arithmetic = arithmetic()} {
     const uint64_t digest = Digest().add(plan_.settings.dump()).add(plan_.evaluate_every).value();
     if (leader_value(digest, *group_) != digest) {
@@ -83,11 +83,14 @@ class Trainer::Run {
   const Reporter& reporter() const { return options_.trainable.load.reporter; }
   int64_t done() const { return std::ssize(state_.history.steps); }
 
+  DType precision() const { return precision_on(*model_.loaded().backend, options_); }
+
   /// What changes a run's rounding, and nothing else.
   Json arithmetic() const {
     Json::Object parts = {{"ranks", group_->size()}, {"pass_tokens", options_.pass_tokens}};
     if (const std::string device(model_.loaded().backend->name()); device != "cpu")
       parts.emplace_back("device", device);
+    if (precision() != DType::f32) parts.emplace_back("precision", std::string(name(precision())));
     return parts;
   }
 
@@ -102,10 +105,10 @@ class Trainer::Run {
     int64_t values = 0;
     for (const ModelParameter& parameter : model_.parameters()) values += parameter.tensor.count();
     const char* kind = starts_from_random(options_) ? "all weights from random values" : "all weights";
-    reporter().note(formatted("Training {} ({} values) for {} step{} of up to {} tokens, on {}{}.",
+    reporter().note(formatted("Training {} ({} values) for {} step{} of up to {} tokens, on {}{}{}.",
                               model_.is_adapter() ? "a LoRA" : kind, with_commas(values), with_commas(plan_.steps),
                               plan_.steps == 1 ? "" : "s", with_commas(plan_.step_rows),
-                              model_.loaded().backend->description(),
+                              model_.loaded().backend->description(), precision() == DType::bf16 ? ", in bf16" : "",
                               group_->size() > 1 ? formatted(", in each of {} ranks", group_->size()) : ""));
     if (const size_t samples = StepOrder(order_).next().size(); std::cmp_less(samples, group_->size())) {
       reporter().note(
@@ -124,7 +127,7 @@ class Trainer::Run {
       state_.history = std::move(saved.history);
       reporter().note(
           formatted("Resuming after step {}{}.", with_commas(done()),
-                    exact ? "" : ", with other ranks, --pass-tokens or device, and so with other rounding"));
+                    exact ? "" : ", with other ranks, --pass-tokens, device or precision, and so with other rounding"));
     }
     if (group_->size() > 1) share_checkpoint();
     saved_step_ = done();

@@ -14,6 +14,11 @@ Factory rope_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attentio
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel, mixture_kernel;
 Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory adjust_logits_kernel, mask_logits_kernel, philox_kernel, sample_kernel, token_probabilities_kernel;
+// These are in training/.
+Factory round_rows_kernel, bf16_product_kernel, packed_attention_kernel, packed_attention_gradient_kernel;
+Factory linear_cross_entropy_kernel, norm_gradient_kernel, activation_gradient_kernel, sum_by_index_kernel;
+Factory grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
+Factory accumulate_kernel, sum_of_squares_kernel, adamw_step_kernel;
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -66,6 +71,20 @@ void register_built_in_kernels() {
   register_kernel("sample", sample_kernel);
   register_kernel("mask_logits", mask_logits_kernel);
   register_kernel("token_probabilities", token_probabilities_kernel);
+
+  register_kernel("round_rows", round_rows_kernel);
+  register_kernel("bf16_product", bf16_product_kernel);
+  register_kernel("packed_attention", packed_attention_kernel);
+  register_kernel("packed_attention_gradient", packed_attention_gradient_kernel);
+  register_kernel("linear_cross_entropy", linear_cross_entropy_kernel);
+  register_kernel("norm_gradient", norm_gradient_kernel);
+  register_kernel("activation_gradient", activation_gradient_kernel);
+  register_kernel("sum_by_index", sum_by_index_kernel);
+  register_kernel("grouped_input_gradient", grouped_input_gradient_kernel);
+  register_kernel("grouped_weight_gradient", grouped_weight_gradient_kernel);
+  register_kernel("accumulate", accumulate_kernel);
+  register_kernel("sum_of_squares", sum_of_squares_kernel);
+  register_kernel("adamw_step", adamw_step_kernel);
 }
 
 }  // namespace treadle::cuda

@@ -11,6 +11,7 @@
 #include "treadle/base/system.h"
 #include "treadle/core/weight_source.h"
 #include "treadle/ops/attention_fusion.h"
+#include "treadle/ops/bf16_fusion.h"
 #include "treadle/ops/fusion.h"
 #include "treadle/ops/mixture_fusion.h"
 #include "treadle/quant/codec.h"
@@ -116,6 +117,7 @@ class CudaBackend final : public Device {
   std::unique_ptr<treadle::Kernel> prepare(const Node& node) override { return find_kernel(node, *this); }
 
   void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
+    fuse_bf16_products(steps, kept, *this);
     fuse_mixtures(steps, kept, *this);
     fuse_projections(steps, kept, *this);
     fuse_attention(steps, kept, *this);

@@ -10,6 +10,8 @@
 #include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
+#include "treadle/ops/training/bf16_compute.h"
+#include "treadle/ops/training/bf16_product.h"
 
 namespace treadle {
 namespace {
@@ -18,6 +20,7 @@ std::vector<TensorSpec> infer(const Node& node) { return {infer_linear(node, 1)}
 
 std::vector<Tensor> expand(const Node& node) {
   if (auto outputs = retry_contiguous(node)) return *outputs;
+  if (Bf16Compute::is_on()) return {bf16_product({node.inputs[0]}, {node.inputs[1], true}, node.inputs[2])};
   const Tensor y = matmul(node.inputs[0], cast(node.inputs[1], DType::f32).transpose(0, 1));
   const Tensor& bias = node.inputs[2];
   return {bias.defined() ? y + bias : y};
@@ -27,10 +30,14 @@ std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
   const Tensor& x = node.inputs[0];
   const Tensor& weight = node.inputs[1];
   const auto column_sums = [&] {
-    return matmul(full({{1, x.size(0)}}, 1, x.backend()), dy[0]).reshape({weight.size(0)});
+    const Tensor ones = full({{1, x.size(0)}}, 1, x.backend());
+    return (Bf16Compute::is_on() ? bf16_product({ones}, {dy[0]}) : matmul(ones, dy[0])).reshape({weight.size(0)});
   };
-  return {if_needed(x, [&] { return linear_input_gradient(dy[0], weight); }),
-          if_needed(weight, [&] { return matmul(dy[0].transpose(0, 1), x); }), if_needed(node.inputs[2], column_sums)};
+  const auto of_weight = [&] {
+    return Bf16Compute::is_on() ? bf16_product({dy[0], true}, {x}) : matmul(dy[0].transpose(0, 1), x);
+  };
+  return {if_needed(x, [&] { return linear_input_gradient(dy[0], weight); }), if_needed(weight, of_weight),
+          if_needed(node.inputs[2], column_sums)};
 }
 
 Cost cost(const Node& node) {

@@ -7,6 +7,8 @@
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/retry_contiguous.h"
 #include "treadle/ops/shape/constant.h"
+#include "treadle/ops/training/bf16_compute.h"
+#include "treadle/ops/training/bf16_product.h"
 
 namespace treadle {
 namespace {
@@ -24,6 +26,7 @@ std::vector<TensorSpec> infer(const Node& node) {
 std::vector<Tensor> expand(const Node& node) {
   if (auto outputs = retry_contiguous(node)) return *outputs;
   const Tensor& weight = node.inputs[1];
+  if (Bf16Compute::is_on()) return {bf16_product({node.inputs[0]}, {weight}, {}, node.inputs[2])};
   const bool ready = weight.dtype() == DType::f32 && weight.layout() == Layout::plain;
   const Tensor product =
       matmul(node.inputs[0], ready ? weight : embedding(weight, arange(weight.size(0), weight.backend())));

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "treadle/backends/cuda/linalg/weights.h"
+#include "treadle/ops/training/bf16_compute.h"
 
 namespace treadle::cuda {
 namespace {
@@ -85,6 +86,7 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
   Operands operands = {.parts = Projection::of(node), .outputs = node.outputs};
   const Projection& parts = operands.parts;
   if (!is_supported(parts)) return false;
+  if (Bf16Compute::is_on() && is_float(parts.matrices[0].weight.dtype())) return false;  // for "bf16_product"
   const int64_t tokens = parts.x.size(0);
   if (tokens == 0) return true;
   kernel.arithmetic = is_float(parts.matrices[0].weight.dtype()) ? "f16" : "int8";

@@ -1,0 +1,110 @@
+// The ops "packed_attention" and "packed_attention_gradient", under `Bf16Compute`.
+#include "treadle/ops/attention/packed_attention.h"
+
+#include <algorithm>
+
+#include "treadle/backends/cuda/training/attention_problem.h"
+#include "treadle/ops/training/bf16_compute.h"
+
+namespace treadle::cuda {
+namespace {
+
+/// A tensor of heads, and a kernel's rounded copy of it.
+class Rounded {
+ public:
+  Rounded(const Tensor& x, Kernel& kernel)
+      : heads_(static_cast<int>(x.size(1))),
+        width_(static_cast<int>(x.size(2))),
+        values_(add_rounded(x.reshape({x.size(0) * x.size(1), x.size(2)}), kernel)) {}
+
+  RoundedHeads placed() const { return {data<Bf16>(values_), heads_, width_}; }
+
+ private:
+  int heads_;
+  int width_;
+  Tensor values_;
+};
+
+/// The kernels' width for this node, or 0 if they do not take it.
+int width_for(const Node& node, const Kernel& kernel, bool backward) {
+  if (!Bf16Compute::is_on() || !std::ranges::all_of(node.inputs, is_dense)) return 0;
+  for (const int width : {64, 128, 256}) {
+    if (std::max(node.inputs[0].size(2), node.inputs[2].size(2)) > width) continue;
+    return packed_shared_bytes(width, backward) <= kernel.properties().shared_bytes_per_block ? width : 0;
+  }
+  return 0;
+}
+
+class Operands {
+ public:
+  Operands(const Node& node, Kernel& kernel)
+      : parts_(PackedAttention::of(node)),
+        query_(parts_.query, kernel),
+        key_(parts_.key, kernel),
+        value_(parts_.value, kernel),
+        bad_starts_(kernel.fault(std::string(node.op->name) + ": starts must rise from 0 to the {1} tokens.")) {
+    kernel.arithmetic = "f16";
+  }
+
+  PackedProblem problem(const Tensor& result, const Tensor& log_totals) const {
+    const AttentionAttributes& attributes = parts_.attributes;
+    const int64_t tokens = parts_.query.size(0);
+    return {.query = query_.placed(),
+            .key = key_.placed(),
+            .value = value_.placed(),
+            .tokens = static_cast<int>(tokens),
+            .starts = data<int32_t>(parts_.starts),
+            .sequences = static_cast<int>(parts_.starts.count() - 1),
+            .window = static_cast<int>(attributes.window > 0 ? std::min(attributes.window, tokens) : tokens),
+            .causal = attributes.causal,
+            .scale = attributes.scale,
+            .cap = attributes.soft_cap,
+            .sinks = data<float>(parts_.terms.sinks),
+            .slopes = data<float>(parts_.terms.slopes),
+            .result = data<float>(result),
+            .log_totals = data<float>(log_totals),
+            .bad_starts = bad_starts_};
+  }
+
+ private:
+  PackedAttention parts_;
+  Rounded query_;
+  Rounded key_;
+  Rounded value_;
+  Fault bad_starts_;
+};
+
+}  // namespace
+
+bool packed_attention_kernel(const Node& node, Kernel& kernel) {
+  const int width = width_for(node, kernel, false);
+  if (width == 0) return false;
+  const Operands operands(node, kernel);
+  kernel.add_launch([=, out = node.outputs](const Stream& stream) {
+    attend_packed(operands.problem(out[0], out[1]), width, stream);
+  });
+  return true;
+}
+
+bool packed_attention_gradient_kernel(const Node& node, Kernel& kernel) {
+  const int width = width_for(node, kernel, true);
+  if (width == 0) return false;
+  const Operands operands(node, kernel);
+  const Tensor& given = node.inputs[8];
+  const Rounded rounded(given, kernel);
+  const int64_t padded_tokens = divide_up<int64_t>(given.size(0), own_tokens) * own_tokens;
+  const Tensor statistics = kernel.add_workspace(given.size(1) * padded_tokens * 2 * int64_t{sizeof(float)});
+  kernel.add_launch([=](const Stream& stream) {
+    differentiate_packed(operands.problem(node.inputs[6], node.inputs[7]),
+                         {.given = data<float>(given),
+                          .rounded = rounded.placed(),
+                          .statistics = data<float>(statistics),
+                          .of_query = data<float>(node.outputs[0]),
+                          .of_key = data<float>(node.outputs[1]),
+                          .of_value = data<float>(node.outputs[2])},
+                         width, stream);
+  });
+  return true;
+}
+
+}  // namespace treadle::cuda

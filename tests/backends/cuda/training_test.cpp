@@ -1,0 +1,141 @@
+// Whole runs of the trainer against the CPU's. The family suite checks every architecture's gradients on the device
+// too.
+#include <map>
+
+#include "backends/cuda/on_device.h"
+#include "support/errors.h"
+#include "support/files.h"
+#include "treadle/core/autograd.h"
+#include "treadle/core/program.h"
+#include "treadle/ops/training/bf16_compute.h"
+#include "treadle/train/trainer.h"
+
+namespace treadle::testing {
+namespace {
+
+using train::History;
+using train::Trainer;
+using train::TrainOptions;
+
+class CudaTraining : public OnDevice {
+ protected:
+  TrainOptions on_cpu(const std::filesystem::path& model) {
+    return {.model = model,
+            .data = fixture("train/chats.jsonl"),
+            .output = folder.path() / std::to_string(++runs),
+            .trainable = {.load = {.device = {.device = "cpu", .threads = 1}}, .seed = 5},
+            .held_out = 0,
+            .steps = 4,
+            .batch_tokens = 100,
+            .pass_tokens = 100,
+            .learning_rate = 2e-3};
+  }
+
+  TrainOptions on_device(TrainOptions options, std::optional<DType> precision = {}) {
+    options.output = folder.path() / std::to_string(++runs);
+    options.trainable.load.device.device = "cuda";
+    options.precision = precision;
+    return options;
+  }
+
+  static void expect_near(const History& actual, const History& expected, double tolerance) {
+    ASSERT_EQ(actual.steps.size(), expected.steps.size());
+    for (size_t i = 0; i < actual.steps.size(); ++i) {
+      EXPECT_NEAR(actual.steps[i].loss, expected.steps[i].loss, tolerance) << "step " << i + 1;
+      EXPECT_NEAR(actual.steps[i].gradient_norm / expected.steps[i].gradient_norm, 1, 10 * tolerance)
+          << "step " << i + 1;
+    }
+  }
+
+  TemporaryFolder folder;
+  int runs = 0;
+};
+
+TEST_F(CudaTraining, PretrainsAsTheCpuDoes) {
+  const TrainOptions options = on_cpu(fixture("models/chat/config.json"));
+  const History expected = Trainer(options).run();
+  ASSERT_LT(expected.steps.back().loss, expected.steps.front().loss - 0.1);
+  expect_near(Trainer(on_device(options, DType::f32)).run(), expected, 1e-4);
+  expect_near(Trainer(on_device(options)).run(), expected, 2e-3);
+}
+
+TEST_F(CudaTraining, APassInBf16TakesTheFusedKernelsAndRoundsEachMatrixOnce) {
+  const TrainableModel model(fixture("models/chat"), {.load = {.backend = device}});
+  const auto zeros = [&](int64_t count) { return Tensor::zeros({{count}, DType::i32}, *device); };
+  const Batch batch = {.tokens = zeros(40), .positions = zeros(40), .sequence_starts = zeros(2)};
+  const Tensor targets = zeros(40);
+  const Bf16Compute rounding;
+  const Program program = Program::capture(*device, [&] {
+    backward(model.loaded().model->loss(batch, targets).cross_entropy);
+    return std::vector<Tensor>();
+  });
+  std::map<std::string_view, int> counts;
+  for (const Step& step : program.steps()) ++counts[step.node.op->name];
+  // Each of two blocks has seven linear layers with four inputs. Weights, inputs and the results' gradients are
+  // rounded.
+  EXPECT_EQ(counts["bf16_product"], 2 * 3 * 7);
+  EXPECT_EQ(counts["round_rows"], 2 * (7 + 4 + 7));
+  EXPECT_EQ(counts["matmul"] + counts["linear"] + counts["exp"], 0);
+  for (const char* op : {"packed_attention", "packed_attention_gradient", "activation_gradient"})
+    EXPECT_EQ(counts[op], 2) << op;
+}
+
+TEST_F(CudaTraining, RefusesATargetOutsideTheVocabularyAndStartsThatMissTheTokens) {
+  const TrainableModel model(fixture("models/chat"), {.load = {.backend = device}});
+  const Bf16Compute rounding;
+  const auto loss_of = [&](const std::vector<int32_t>& starts, int32_t target) {
+    const auto upload = [&](const std::vector<int32_t>& list) {
+      return Tensor::from(list, {std::ssize(list)}, *device);
+    };
+    const Batch batch = {
+        .tokens = upload({1, 2, 3}), .positions = upload({0, 1, 0}), .sequence_starts = upload(starts)};
+    return model.loaded().model->loss(batch, upload({1, target, 2})).cross_entropy.read<float>();
+  };
+  for (const int32_t target : {-1, 320}) EXPECT_ERROR(loss_of({0, 2, 3}, target), "target " + std::to_string(target));
+  for (const std::vector<int32_t>& starts : {std::vector{0, 1, 2}, {1, 2, 3}, {0, 400, 3}, {0, -400, 3}})
+    EXPECT_ERROR(loss_of(starts, 1), "starts must rise");
+}
+
+TEST_F(CudaTraining, TunesALoraOnQuantizedWeightsAsTheCpuDoes) {
+  TrainOptions options = on_cpu(fixture("models/chat"));
+  options.trainable.lora_rank = 4;
+  options.trainable.load.quantize = DType::q8_0;
+  options.learning_rate = 2e-2;
+  const History expected = Trainer(options).run();
+  ASSERT_LT(expected.steps.back().loss, expected.steps.front().loss - 0.5);
+  // Each device rounds a quantized layer's input to 8 bits, which amplifies any earlier difference.
+  for (const DType precision : {DType::f32, DType::bf16}) {
+    const TrainOptions run = on_device(options, precision);
+    expect_near(Trainer(run).run(), expected, precision == DType::f32 ? 0.005 : 0.03);
+    EXPECT_TRUE(std::filesystem::exists(run.output / "adapter_model.safetensors"));
+  }
+}
+
+TEST_F(CudaTraining, EveryOptimizerFollowsTheCpu) {
+  for (const std::string name : {"sgd", "adagrad", "lamb", "muon"}) {
+    SCOPED_TRACE(name);
+    TrainOptions options = on_cpu(fixture("models/chat"));
+    options.optimizer = name;
+    options.steps = 2;
+    expect_near(Trainer(on_device(options, DType::f32)).run(), Trainer(options).run(), 1e-3);
+  }
+}
+
+TEST_F(CudaTraining, ResumesToTheSameBitsAndOnTheCpu) {
+  const TrainOptions whole = on_device(on_cpu(fixture("models/chat")));
+  const History expected = Trainer(whole).run();
+  TrainOptions stopped = on_device(whole);
+  size_t done = 0;
+  Trainer(stopped).run({.on_step = [&](const History& so_far) { done = so_far.steps.size(); },
+                        .should_stop = [&] { return done == 2; }});
+  TrainOptions moved = on_cpu(whole.model);
+  std::filesystem::copy(stopped.output, moved.output, std::filesystem::copy_options::recursive);
+
+  stopped.resume = moved.resume = true;
+  Trainer(stopped).run();
+  EXPECT_TRUE(read_file(stopped.output / "model.safetensors") == read_file(whole.output / "model.safetensors"));
+  expect_near(Trainer(moved).run(), expected, 0.01);
+}
+
+}  // namespace
+}  // namespace treadle::testing
