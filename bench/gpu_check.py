@@ -17,10 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import gpu_training
 import shape_model
 from programs import BUILD, json_of
 
-PARTS = ("tests", "sanitizers", "speed")
+PARTS = ("tests", "sanitizers", "speed", "train")
 TESTS = {
     "cuda": {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"},
     "webgpu": {"ops_test": "WebGpu*", "backends_webgpu_test": "*", "families_test": "*WebGpu*"},
@@ -124,6 +125,10 @@ def main() -> int:
     if "speed" in parts:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             time_models(arguments.build, Path(folder), timings)
+    if "train" in parts:
+        with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+            results.append(gpu_training.compare_losses(arguments.build, Path(folder)))
+            results.append(gpu_training.time_pretraining(arguments.build, Path(folder)))
     return 0 if all(results) else 1
 
 

@@ -31,6 +31,7 @@ if [[ -f $wgpu ]]; then # each program looks beside itself
 fi
 model=$(build-gpu/treadle pull HuggingFaceTB/SmolLM2-135M-Instruct)
 python3 scripts/gpu/cut_model.py "$model" "$pack/build/cut-model"
+cp -L "$(build-gpu/treadle pull openai-community/gpt2)/tokenizer.json" "$pack/build/gpt2-tokenizer.json"
 
 tar -czf "$staging/archive" -C "$staging" treadle-gpu
 mv "$staging/archive" "$archive"

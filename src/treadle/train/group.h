@@ -18,6 +18,8 @@ class Group {
   virtual int size() const { return 1; }
   /// How many of them share this machine.
   virtual int neighbours() const { return 1; }
+  /// This one's place among those, from 0.
+  virtual int local_rank() const { return 0; }
 
   /// Gives every rank the sums, bit for bit the same. The tensors are contiguous and f32.
   virtual void sum(std::span<const Tensor> /*tensors*/) {}

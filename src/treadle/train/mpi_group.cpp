@@ -31,6 +31,7 @@ class MpiGroup final : public Group {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   int neighbours() const override { return count_in("OMPI_COMM_WORLD_LOCAL_SIZE"); }
+  int local_rank() const override { return std::atoi(environment("OMPI_COMM_WORLD_LOCAL_RANK").value_or("0").c_str()); }
 
   void sum(std::span<const Tensor> tensors) override {
     std::vector<Tensor> pieces;

@@ -54,6 +54,7 @@ TrainOptions options_of_rank(TrainOptions options, const Group& group) {
     load.reporter.note("Using the cpu, since a GPU trains only where --device names it.");
     load.device.device = "cpu";
   }
+  if (load.device.device == "cuda") load.device.device = formatted("cuda:{}", group.local_rank());
   if (load.device.threads == 0) {
     const int share = static_cast<int>(std::thread::hardware_concurrency()) / group.neighbours();
     load.device.threads = std::clamp(share, 1, available_cores());

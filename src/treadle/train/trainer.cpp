@@ -10,6 +10,7 @@
 #include "treadle/core/autograd.h"
 #include "treadle/optim/gradients.h"
 #include "treadle/train/checkpoint.h"
+#include "treadle/train/device_group.h"
 #include "treadle/train/output_folder.h"
 #include "treadle/train/passes.h"
 #include "treadle/train/plan.h"
@@ -53,6 +54,7 @@ class Trainer::Run {
       fail(ErrorKind::invalid_argument, "Rank {} has another model, other data or other settings than rank 0.",
            group_->rank());
     }
+    group_ = on_devices(group_, *model_.loaded().backend);
     if (folder_) model_.check_output(options_.output);
     describe();
     if (options_.resume) resume();

@@ -7,6 +7,7 @@
 #include "treadle/backends/cuda/limits.h"
 #include "treadle/backends/cuda/linalg/weights.h"
 #include "treadle/backends/cuda/memory.h"
+#include "treadle/backends/cuda/training/nccl.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/weight_source.h"
@@ -51,7 +52,7 @@ std::byte* address(const Buffer& buffer, size_t offset) {
   return static_cast<const DeviceBuffer&>(buffer).data() + offset;
 }
 
-class CudaBackend final : public Device {
+class CudaBackend final : public Device, public HasPeers {
  public:
   CudaBackend(const cudaDeviceProp& card, const Options& options)
       : properties_(properties_of(card, options)),
@@ -131,6 +132,8 @@ class CudaBackend final : public Device {
     }
     return make_executor(steps, *this);
   }
+
+  std::unique_ptr<Peers> join_peers(const PeerOptions& options) override { return join_nccl(*this, options); }
 
  private:
   Properties properties_;
