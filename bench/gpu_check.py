@@ -113,8 +113,8 @@ def main() -> int:
     timings = [timing for timing in known if f"{timing.shape}-{timing.mix}".startswith(tuple(arguments.only))]
     if not set(parts) <= set(PARTS) or not timings:
         parser.error(f"the parts are {', '.join(PARTS)}, and --only must match a file that is timed")
-    if "sanitizers" in arguments.parts and device != "cuda":
-        parser.error("only cuda has sanitizers")
+    if {"sanitizers", "train"} & set(arguments.parts) and device != "cuda":
+        parser.error("only cuda has the parts sanitizers and train")
 
     model = BUILD.parent / "tests" / "fixtures" / "models" / "llama"
     lengths = ["--prompt-tokens", 8, "--decode-tokens", 8]
@@ -125,7 +125,7 @@ def main() -> int:
     if "speed" in parts:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             time_models(arguments.build, Path(folder), timings)
-    if "train" in parts:
+    if "train" in parts and device == "cuda":
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             results.append(gpu_training.compare_losses(arguments.build, Path(folder)))
             results.append(gpu_training.time_pretraining(arguments.build, Path(folder)))

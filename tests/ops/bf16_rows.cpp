@@ -57,7 +57,7 @@ OP_TABLE(RoundRows) {
   add(random.uniform({11, 3}), true);
   for (const DType dtype : weight_formats) {
     const int64_t width = block_values(dtype) == 256 ? 512 : block_values(dtype) == 32 ? 288 : 77;
-    if (!is_cpu_format(dtype)) add(random.weight({19, width}, dtype).placed(Placement::matrix), false);
+    add(random.weight({19, width}, dtype).placed(Placement::matrix), false);
   }
 }
 

@@ -51,7 +51,10 @@ struct RoundUnits {
 }  // namespace
 
 bool can_round(const Tensor& matrix) {
-  return matrix.layout() == Layout::matrix || (matrix.layout() == Layout::plain && matrix.dtype() == DType::f32);
+  if (matrix.layout() != Layout::matrix) return matrix.layout() == Layout::plain && matrix.dtype() == DType::f32;
+  bool is_known = false;
+  with_unit(matrix.dtype(), [&](auto /*unit*/) { is_known = true; });
+  return is_known;
 }
 
 void write_rounded(const Tensor& matrix, Bf16* out, const Stream& stream) {
