@@ -286,7 +286,7 @@ TEST(TrainableModel, RefusesWhatItCouldNotTrainOrSave) {
   EXPECT_ERROR(TrainableModel(llama / "model.gguf", {.load = on_cpu()}), "--lora");
   EXPECT_ERROR(TrainableModel(llama / "config.json", {.load = on_cpu(), .lora_rank = 2}), "random weights");
   EXPECT_ERROR(TrainableModel(llama, {.load = on_cpu(), .lora_rank = -1}), "rank");
-  EXPECT_ERROR(TrainableModel(fixture("encoders/bert"), {.load = on_cpu()}), "encoder");
+  EXPECT_ERROR(TrainableModel(fixture("encoders/bert/config.json"), {.load = on_cpu()}), "encoder");
   const TemporaryFolder folder;
   folder.write("chat_template.jinja", "");
   EXPECT_ERROR(TrainableModel(llama, {.load = on_cpu()}).save(folder.path()), "chat_template.jinja", "another model");

@@ -17,6 +17,7 @@
 #include "treadle/io/safetensors.h"
 #include "treadle/models/trainable.h"
 #include "treadle/ops/elementwise/binary.h"
+#include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/training/bf16_compute.h"
 
 namespace treadle::testing {
@@ -94,6 +95,21 @@ double distance(const std::vector<Values>& actual, const std::vector<Values>& ex
   return worst_error(joined[0], joined[1], joined[0].size());
 }
 
+std::array<double, 3> length_and_projections(const Values& values) {
+  std::array<double, 3> sums = {};
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto square = static_cast<double>((i + 1) * (i + 1));
+    sums = {sums[0] + double{values[i]} * values[i], sums[1] + values[i] * std::cos(square),
+            sums[2] + values[i] * std::sin(square)};
+  }
+  return {std::sqrt(sums[0]), sums[1], sums[2]};
+}
+
+const Json& recorded(const std::string& row) {
+  static const Json cases = Json::read(fixture("gradients/expected.json"));
+  return cases.at(row);
+}
+
 class FamilyTraining : public ::testing::TestWithParam<std::string> {
  protected:
   FamilyTraining() {
@@ -127,24 +143,33 @@ class FamilyTraining : public ::testing::TestWithParam<std::string> {
     return stored;
   }
 
+  void expect_recorded(const TrainableModel& model, const std::vector<Values>& gradients) const {
+    const Json& expected = recorded(GetParam()).at("gradients");
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      const double length = length_and_projections(gradients[i])[0];
+      EXPECT_TRUE(std::isfinite(length) && length > 0) << model.parameters()[i].name << " has " << length;
+    }
+
+    const std::map<std::string, Values> stored = as_stored(model, gradients);
+    double largest = 0;
+    for (const auto& [name, numbers] : expected.object()) largest = std::max(largest, numbers.array()[0].number());
+    ASSERT_GT(largest, 0);
+    for (const auto& [name, numbers] : expected.object()) {
+      ASSERT_TRUE(stored.contains(name)) << name;
+      const std::array<double, 3> actual = length_and_projections(stored.at(name));
+      // A gradient that is zero by symmetry, like a key's bias without RoPE, is nothing but the others' rounding.
+      const double tolerance = 1e-3 * numbers.array()[0].number() + 1e-7 * largest;
+      for (size_t i = 0; i < actual.size(); ++i) EXPECT_NEAR(actual[i], numbers.array()[i].number(), tolerance) << name;
+    }
+  }
+
   FamilyCase family{GetParam()};
   const TemporaryFolder temporary;
   const fs::path base = temporary.path() / "base";
 };
 
-std::array<double, 3> length_and_projections(const Values& values) {
-  std::array<double, 3> sums = {};
-  for (size_t i = 0; i < values.size(); ++i) {
-    const auto square = static_cast<double>((i + 1) * (i + 1));
-    sums = {sums[0] + double{values[i]} * values[i], sums[1] + values[i] * std::cos(square),
-            sums[2] + values[i] * std::sin(square)};
-  }
-  return {std::sqrt(sums[0]), sums[1], sums[2]};
-}
-
 TEST_P(FamilyTraining, GivesEveryParameterTheGradientThatPyTorchDoes) {
-  static const Json cases = Json::read(fixture("gradients/expected.json"));
-  const Json& expected = cases.at(GetParam());
+  const Json& expected = recorded(GetParam());
   const Json* balance = expected.find("balance");
   const TrainableModel model = load();
   const Outcome outcome = run(model, {.samples = {family.tokens, {family.tokens.rbegin(), family.tokens.rend()}},
@@ -153,23 +178,7 @@ TEST_P(FamilyTraining, GivesEveryParameterTheGradientThatPyTorchDoes) {
   if (balance != nullptr) {
     EXPECT_NEAR(outcome.balance.value_or(0), balance->number(), 1e-5);
   }
-  for (size_t i = 0; i < outcome.gradients.size(); ++i) {
-    const double length = length_and_projections(outcome.gradients[i])[0];
-    EXPECT_TRUE(std::isfinite(length) && length > 0) << model.parameters()[i].name << " has " << length;
-  }
-
-  const std::map<std::string, Values> stored = as_stored(model, outcome.gradients);
-  double largest = 0;
-  for (const auto& [name, numbers] : expected.at("gradients").object())
-    largest = std::max(largest, numbers.array()[0].number());
-  ASSERT_GT(largest, 0);
-  for (const auto& [name, numbers] : expected.at("gradients").object()) {
-    ASSERT_TRUE(stored.contains(name)) << name;
-    const std::array<double, 3> actual = length_and_projections(stored.at(name));
-    // A gradient that is zero by symmetry, like a key's bias without RoPE, is nothing but the others' rounding.
-    const double tolerance = 1e-3 * numbers.array()[0].number() + 1e-7 * largest;
-    for (size_t i = 0; i < actual.size(); ++i) EXPECT_NEAR(actual[i], numbers.array()[i].number(), tolerance) << name;
-  }
+  expect_recorded(model, outcome.gradients);
 }
 
 TEST_P(FamilyTraining, GivesEachPackedSampleTheLogitsOfInference) {
@@ -247,6 +256,50 @@ TEST_P(FamilyTraining, GivesTheCpusGradientsOnCuda) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, FamilyTraining, ::testing::ValuesIn(FamilyCase::names()),
+                         [](const auto& row) { return row.param; });
+
+using EncoderTraining = FamilyTraining;
+
+TEST_P(EncoderTraining, GivesEveryParameterTheGradientThatPyTorchDoes) {
+  const TrainableModel model = load();
+  Backend& backend = *model.loaded().backend;
+  Batch batch = pack({family.tokens, {family.tokens.rbegin(), family.tokens.rend() - 3}}, backend).batch;
+  batch.logit_rows = batch.sequence_starts.slice(0, 0, 2);
+  const Tensor distances = model.loaded().model->forward(batch).reshape({-1}) - 1;
+  const Tensor loss = sum(distances * distances, 0);
+  EXPECT_NEAR(loss.read<float>()[0] / recorded(GetParam()).at("loss").number(), 1, 1e-5);
+
+  std::vector<Tensor> parameters;
+  for (const ModelParameter& parameter : model.parameters()) parameters.push_back(parameter.tensor);
+  std::vector<Values> values;
+  for (const Tensor& gradient : gradients(loss, parameters)) values.push_back(gradient.read<float>());
+  expect_recorded(model, values);
+}
+
+TEST_P(EncoderTraining, SavesWhatItHasLearned) {
+  for (const int64_t rank : {0, 4}) {
+    const TrainableModel model(family.folder, {.load = {.backend = cpu::make_backend({})}, .lora_rank = rank});
+    for (const ModelParameter& parameter : model.parameters()) {
+      Values values = parameter.tensor.read<float>();
+      for (size_t i = 0; i < values.size(); ++i) values[i] += 0.05F * std::cos(static_cast<float>(i));
+      parameter.tensor.write(values);
+    }
+    Batch batch = pack({family.tokens}, *model.loaded().backend).batch;
+    batch.logit_rows = batch.sequence_starts.slice(0, 0, 1);
+    const Values learned = model.loaded().model->forward(batch).read<float>();
+    EXPECT_GT(worst_error(learned, family.expected, family.width), 0.001);
+
+    const fs::path saved = temporary.path() / std::to_string(rank);
+    model.save(saved);
+    const LoadedModel again =
+        rank == 0 ? family.load_file(saved) : family.load_file(family.folder, {.adapters = {saved}});
+    EXPECT_LT(worst_error(prompt_logits(again, {family.tokens})[0], learned, family.width), 1e-4);
+    const fs::path pooling = "1_Pooling/config.json";
+    EXPECT_EQ(fs::exists(saved / pooling), rank == 0 && fs::exists(family.folder / pooling));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EncoderTraining, ::testing::Values("bert", "bert_ranker", "xlm", "xlm_labeller"),
                          [](const auto& row) { return row.param; });
 
 TEST(Training, RefusesATargetOutsideTheVocabularyAndStartsThatMissTheTokens) {

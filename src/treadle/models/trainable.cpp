@@ -8,6 +8,7 @@
 #include "treadle/models/architecture.h"
 #include "treadle/models/opened_model.h"
 #include "treadle/models/random_checkpoint.h"
+#include "treadle/models/saving/encoder_files.h"
 #include "treadle/models/saving/folder_writer.h"
 #include "treadle/models/stored_model.h"
 #include "treadle/models/text_files.h"
@@ -111,8 +112,9 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
                                          .text = read_text_config(*location.folder, reporter, is_foreign ? "" : name)}
                            : OpenedModel::open(name, stored, reporter);
   Checkpoint& checkpoint = opened.checkpoint;
-  if (find_architecture(checkpoint.config).encoder) {
-    fail(ErrorKind::unsupported, "{} is an encoder, but Treadle trains only models that generate text.", name);
+  const bool is_encoder = find_architecture(checkpoint.config).encoder;
+  if (is_random && is_encoder) {
+    fail(ErrorKind::unsupported, "{} describes an encoder, which trains only from a checkpoint.", name);
   }
   if (!adapts && stored.gguf() != nullptr) {
     fail(ErrorKind::unsupported,
@@ -132,6 +134,7 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
         is_random ? ModelConfig(Json::read(name), name) : stored.side_files()->settings("config.json"),
         *stored.side_files());
     origin->writer->state_dtype(DType::f32);
+    if (is_encoder) copy_pooling(stored, *origin->writer);
     if (is_foreign) state_special_tokens(*origin->writer, opened.text);
     if (drop_twin_head(checkpoint)) origin->writer->set("tie_word_embeddings", false);
     check_room(opened, *placement.backend);

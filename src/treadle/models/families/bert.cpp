@@ -93,7 +93,10 @@ class Bert : public Model {
   Tensor embed(const Batch& batch) const {
     const Scope scope("embed");
     const Tensor words = tokens_(batch.tokens);
-    return observe(norm_(words + segments_(batch.token_types) + embedding(positions_, batch.positions)));
+    const Tensor types = batch.token_types.defined()
+                             ? batch.token_types
+                             : Tensor::zeros({batch.tokens.shape(), DType::i32}, batch.tokens.backend());
+    return observe(norm_(words + segments_(types) + embedding(positions_, batch.positions)));
   }
 
   int64_t vocabulary_;

@@ -74,4 +74,9 @@ void state_encoder(const EncoderSettings& settings, const ModelConfig& config, F
                                   {"default_prompt_name", "default"}}));
 }
 
+void copy_pooling(const StoredModel& stored, FolderWriter& writer) {
+  const std::string pooling = read_encoder_settings(stored, {}).pooling_file;
+  if (!pooling.empty() && pooling != "config.json") writer.add(pooling, stored.side_files()->read(pooling));
+}
+
 }  // namespace treadle

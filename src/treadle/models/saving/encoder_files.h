@@ -10,4 +10,7 @@ namespace treadle {
 void state_encoder(const EncoderSettings& settings, const ModelConfig& config, GgufMetadata& metadata);
 void state_encoder(const EncoderSettings& settings, const ModelConfig& config, FolderWriter& writer);
 
+/// The file that modules.json names for the pooling, from a model that is not in GGUF.
+void copy_pooling(const StoredModel& stored, FolderWriter& writer);
+
 }  // namespace treadle

@@ -5,9 +5,9 @@
 
 #include "treadle/base/format.h"
 #include "treadle/models/architecture.h"
-#include "treadle/models/encoder_settings.h"
 #include "treadle/models/families/gpt_oss_tensors.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/saving/encoder_files.h"
 #include "treadle/models/saving/gguf_folder.h"
 #include "treadle/models/weight_list.h"
 #include "treadle/quant/codec.h"
@@ -99,9 +99,7 @@ FolderWriter writer_for(const StoredModel& stored, const OpenedModel& model, boo
   for (const char* name : {"config.json", "quantize_config.json", "quant_config.json"}) {
     if (is_copy && files.has(name)) writer.add(name, files.read(name));
   }
-  if (!find_architecture(model.checkpoint.config).encoder) return writer;
-  const std::string pooling = read_encoder_settings(stored, {}).pooling_file;
-  if (!pooling.empty() && pooling != "config.json") writer.add(pooling, files.read(pooling));
+  if (find_architecture(model.checkpoint.config).encoder) copy_pooling(stored, writer);
   return writer;
 }
 
