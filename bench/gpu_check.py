@@ -3,6 +3,7 @@
     gpu_check.py                    everything
     gpu_check.py --device webgpu    the tests and the timings of that backend instead
     gpu_check.py speed --only 8b    the timings of the files whose names begin so
+    gpu_check.py tests formats      checks every weight format, and times those of few bits and of checkpoints
 
 The status is 1 if a test, a sanitizer or a benchmark failed, or found no device. No speed fails it.
 """
@@ -21,7 +22,7 @@ import gpu_training
 import shape_model
 from programs import BUILD, json_of
 
-PARTS = ("tests", "sanitizers", "speed", "train")
+PARTS = ("tests", "sanitizers", "speed", "formats", "train")
 TESTS = {
     "cuda": {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"},
     "webgpu": {"ops_test": "WebGpu*", "backends_webgpu_test": "*", "families_test": "*WebGpu*"},
@@ -99,6 +100,25 @@ def time_models(build: Path, folder: Path, timings: list[Timing]) -> None:
         path.unlink()
 
 
+def time_formats(build: Path, folder: Path) -> None:
+    """Q4_0 comes first, to compare with. The head is Q6_K in a GGUF file, and f16 in a checkpoint."""
+    print("format     prompt    decode  peak GiB")
+    for name in ("q4_0", *shape_model.LOW_BITS, "awq", "nf4", "fp8"):
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            if name in shape_model.MIXES:
+                path = shape_model.model_file(Path(own), "1b", name)
+            else:
+                path = Path(own)
+                subprocess.run(
+                    [sys.executable, Path(__file__).with_name("shape_checkpoint.py"), "1b", name, own], check=True
+                )
+            result = json_of(build / "treadle", "bench", path, "--repeat", 3, "--json", "--device", "cuda")
+        print(
+            f"{name:7}{result['prompt_tokens_per_s']:10.0f}{result['decode_tokens_per_s']:10.1f}"
+            f"{result['peak_memory_bytes'] / 2**30:10.2f}"
+        )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
@@ -122,9 +142,11 @@ def main() -> int:
     results = [run_tests(arguments.build, program, [], device=device) for program in TESTS[device] if "tests" in parts]
     if "sanitizers" in parts and device == "cuda":
         results.append(run_sanitizers(arguments.build))
-    if "speed" in parts:
-        with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+        if "speed" in parts:
             time_models(arguments.build, Path(folder), timings)
+        if "formats" in parts and device == "cuda":
+            time_formats(arguments.build, Path(folder))
     if "train" in parts and device == "cuda":
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             results.append(gpu_training.compare_losses(arguments.build, Path(folder)))

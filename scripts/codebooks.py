@@ -1,6 +1,6 @@
-"""Writes src/treadle/quant/codebooks.cpp from the `gguf` package, which defines the IQ formats. Needs gguf and numpy.
+"""Writes src/treadle/quant/codebook_points.h from the `gguf` package, which defines the IQ formats.
 
-codebooks.h describes an entry.
+codebooks.h describes an entry. This needs gguf and numpy.
 """
 
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from gguf import quants  # type: ignore[import-not-found]
 
-TARGET = Path(__file__).parents[1] / "src/treadle/quant/codebooks.cpp"
+TARGET = Path(__file__).parents[1] / "src/treadle/quant/codebook_points.h"
 BOOKS = {
     "iq1": "IQ1_S",
     "iq2_xxs": "IQ2_XXS",
@@ -20,6 +20,8 @@ BOOKS = {
 HEAD = """\
 // Written by scripts/codebooks.py. The points are those of the `gguf` Python package (MIT License, Copyright (c) 2023
 // Georgi Gerganov), which has them from llama.cpp.
+#pragma once
+
 #include "treadle/quant/codebooks.h"
 
 namespace treadle::quant {
@@ -44,7 +46,9 @@ def entries(name: str) -> list[int]:
 def definition(book: str, values: list[int]) -> str:
     lines = (",".join(f"0x{value:04x}" for value in values[at : at + 16]) for at in range(0, len(values), 16))
     return (
-        f"const Codebook<{len(values)}> {book}_codebook = {{{{\n" + "".join(f"  {line},\n" for line in lines) + "}};\n"
+        f"inline constexpr Codebook<{len(values)}> {book}_points = {{{{\n"
+        + "".join(f"  {line},\n" for line in lines)
+        + "}};\n"
     )
 
 

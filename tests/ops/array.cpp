@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "treadle/quant/block_format.h"
+#include "treadle/quant/checkpoint_blocks.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle::testing {
@@ -26,8 +27,20 @@ std::vector<double> values_of(const std::vector<std::byte>& bytes) {
   return {typed.begin(), typed.end()};
 }
 
+/// Also takes fp8's NaN out of a block.
+void write_checkpoint_scales(DType dtype, double size, double second_size, std::byte* block) {
+  const uint16_t halves[2] = {quant::to_f16(static_cast<float>(size / 15)),
+                              quant::to_f16(static_cast<float>(second_size / 15))};
+  const auto scale = static_cast<float>(dtype == DType::fp8 ? size / 448 : size);
+  for (std::byte& code : std::span(block, block_bytes(dtype))) {
+    if (dtype == DType::fp8 && (code & std::byte{0x7f}) == std::byte{0x7f}) code ^= std::byte{1};
+  }
+  std::memcpy(block, dtype == DType::int4 ? static_cast<const void*>(halves) : &scale, sizeof scale);
+}
+
 /// Sets a block's f16 factors, so that its values stay within about `size`.
 void write_factors(DType dtype, double size, double minimum_size, std::byte* block) {
+  if (quant::is_checkpoint_format(dtype)) return write_checkpoint_scales(dtype, size, minimum_size, block);
   const quant::BlockFormat& format = quant::block_format(dtype);
   if (format.exponent_scale) {
     block[0] = static_cast<std::byte>(128 + std::lround(std::log2(std::abs(size) / format.zero)));

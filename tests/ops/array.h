@@ -47,8 +47,11 @@ inline constexpr DType weight_formats[] = {DType::f32,    DType::f16,     DType:
                                            DType::iq4_xs, DType::iq1_s,   DType::iq1_m, DType::iq2_xxs, DType::iq2_xs,
                                            DType::iq2_s,  DType::iq3_xxs, DType::iq3_s, DType::tq1_0,   DType::tq2_0};
 
-/// Whether it is a block format that CUDA has no kernels for.
-inline bool is_cpu_format(DType dtype) { return is_quantized(dtype) && dtype >= DType::q2_k; }
+/// The formats of quantized Hugging Face checkpoints, which have no descriptor.
+inline constexpr DType checkpoint_formats[] = {DType::int4, DType::nf4, DType::fp8};
+
+/// A GPU's products take NF4's levels as f16 numbers.
+inline constexpr double nf4_gpu_tolerance = 3e-4;
 
 /// Four rows of blocks whose codes are the least and the greatest that the format has, under its greatest scales.
 Array extreme_blocks(int64_t width, DType dtype);

@@ -246,6 +246,17 @@ OP_TABLE(ExpertMlp) {
       {.tokens = 110, .hidden = 64, .intermediate = 32, .formats = {q8_0, q8_0, q4_0}, .attributes = {.count = 2}}));
 }
 
+OP_TABLE(ExpertsInExtraFormats) {
+  const auto add = [&](DType dtype) {
+    for (const int64_t tokens : {1, 3}) {
+      rows.push_back(
+          expert_row(random, {.tokens = tokens, .formats = {dtype, dtype, dtype}, .attributes = {.count = 2}}));
+    }
+  };
+  std::ranges::for_each(std::ranges::find(weight_formats, DType::q2_k), std::end(weight_formats), add);
+  std::ranges::for_each(checkpoint_formats, add);
+}
+
 /// Its inputs are an expert row's with the router's weight and bias for the routes, then a norm's weight and a choice
 /// bias.
 Row mixture_row(Random& random, const ExpertCase& parts, DType router, RoutingAttributes routing, bool normed) {

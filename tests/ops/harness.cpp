@@ -250,7 +250,7 @@ class CudaTableTest : public ::testing::Test {
     if (const auto reason = cuda::why_unusable()) GTEST_SKIP() << *reason;
     const auto backend = cuda::make_backend({.threads = 2, .instruction_set = instruction_set_});
     for (const Row& row : tables()[index_].rows()) {
-      if (row.cpu_only || std::ranges::any_of(row.inputs, is_cpu_format, &Array::dtype)) continue;
+      if (row.cpu_only) continue;
       check_on_gpu(row, row.reference(row.inputs), *backend);
     }
   }

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <algorithm>
+#include <ranges>
 
 #include "ops/harness.h"
 #include "ops/reference.h"
@@ -251,18 +251,18 @@ std::vector<ProjectionCase> projection_combinations() {
 }
 
 OP_TABLE(Projection) {
-  constexpr int64_t float_formats = 3;  // the first of weight_formats, which allow a tight tolerance behind a norm
+  constexpr int64_t float_formats = 3;    // the first of weight_formats, which allow a tight tolerance behind a norm
+  constexpr int64_t common_formats = 12;  // which share their kernels on CUDA
   const int64_t token_counts[] = {1, 2, 5, 9, 13};
   for (ProjectionCase parts : projection_combinations()) {
-    for (const int64_t choices :
-         {float_formats, std::ranges::find_if(weight_formats, is_cpu_format) - weight_formats}) {
+    for (const int64_t choices : {float_formats, common_formats}) {
       parts.tokens = token_counts[rows.size() % std::size(token_counts)];
       for (DType& dtype : parts.formats) dtype = weight_formats[random.below(choices)];
       rows.push_back(projection_row(random, parts));
     }
   }
-  for (const DType dtype : weight_formats) {  // one token reads the two matrices side by side
-    if (!is_cpu_format(dtype)) continue;
+  // One token reads the two matrices side by side.
+  for (const DType dtype : weight_formats | std::views::drop(common_formats)) {
     rows.push_back(projection_row(random, {.tokens = 1, .formats = {dtype, dtype}, .activation = Activation::silu}));
   }
   for (const int64_t tokens : {0, 70}) {
@@ -276,6 +276,24 @@ OP_TABLE(Projection) {
   poisoned.label += ", a NaN";
   poisoned.inputs[0] = poisoned.inputs[0].with(300, NAN);
   rows.push_back(poisoned);
+}
+
+// On CUDA, a matrix of a common format takes another kernel than its neighbours.
+OP_TABLE(ProjectionOfMixedFormats) {
+  using enum DType;
+  for (const int64_t tokens : {1, 5, 13, 70}) {
+    for (const std::vector<DType>& formats :
+         {std::vector{q2_k, q4_k, iq2_xs}, {q8_0, iq4_nl, q3_k}, {int4, nf4, fp8}}) {
+      rows.push_back(projection_row(random, {.tokens = tokens, .formats = formats, .norm = NormAttributes{}}));
+    }
+    for (const DType dtype : {q2_k, iq3_s, int4, fp8}) {
+      rows.push_back(projection_row(random, {.tokens = tokens,
+                                             .formats = {dtype, dtype},
+                                             .biased = true,
+                                             .activation = Activation::silu,
+                                             .residual = true}));
+    }
+  }
 }
 
 }  // namespace

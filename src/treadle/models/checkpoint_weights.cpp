@@ -161,7 +161,7 @@ OrderedMatrix WeightSurvey::load_ordered(const WeightRequest& request) {
 void WeightSurvey::count(const WeightRequest& request, DType loaded, Shape shape) {
   used_.insert(request.name);
   any_quantized_ = any_quantized_ || is_quantized(loaded);
-  if (quant::is_checkpoint_format(loaded)) cpu_only_format_ = loaded;
+  if (quant::is_checkpoint_format(loaded)) checkpoint_format_ = loaded;
   if (request.rows) shape[0] = request.rows->end - request.rows->begin;
   // The CPU reads a table's rows straight from the mapped file, whose pages the system can always take back.
   const bool mapped = request.use == WeightUse::table && backend_.name() == "cpu";

@@ -1,5 +1,6 @@
 // Whole models against the CPU. The family suite holds every architecture to transformers on the device too.
 #include <filesystem>
+#include <random>
 
 #include "backends/cuda/on_device.h"
 #include "support/errors.h"
@@ -7,6 +8,7 @@
 #include "support/forward.h"
 #include "treadle/base/system.h"
 #include "treadle/engine/engine.h"
+#include "treadle/io/safetensors_writer.h"
 #include "treadle/models/load.h"
 
 namespace treadle::testing {
@@ -16,6 +18,7 @@ namespace {
 // its own way.
 constexpr double float_tolerance = 0.001;
 constexpr double quantized_tolerance = 0.04;
+constexpr double half_cache_tolerance = 0.003;  // NF4 and FP8 do not round activations, but have a cache in f16
 
 std::vector<int32_t> some_tokens(const LoadedModel& model) {
   std::vector<int32_t> tokens(60);
@@ -37,22 +40,46 @@ std::vector<float> logits_in_steps(const LoadedModel& model) {
   return logits;
 }
 
+/// A Llama of one layer with random weights, whose rows are whole blocks of 256.
+void write_wide_model(const TemporaryFolder& folder) {
+  folder.write("config.json", R"({"model_type": "llama", "vocab_size": 96, "hidden_size": 256, "intermediate_size": 256,
+    "num_hidden_layers": 1, "num_attention_heads": 4, "max_position_embeddings": 64, "tie_word_embeddings": true})");
+  const auto cpu = open_device({.device = "cpu"}).backend;
+  std::mt19937 engine(1);
+  std::vector<OutgoingTensor> tensors;
+  const auto add = [&](const std::string& name, const Shape& shape, float mean) {
+    std::vector<float> values(element_count(shape));
+    for (float& value : values) value = mean + static_cast<float>(engine()) / 0x1p32F * 0.1F - 0.05F;
+    tensors.push_back(OutgoingTensor::of("model." + name + ".weight", Tensor::from(values, shape, *cpu)));
+  };
+  add("embed_tokens", {96, 256}, 0);
+  for (const char* name : {"norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"})
+    add(name, {256}, 1);
+  for (const std::string name : {"q", "k", "v", "o"}) add("layers.0.self_attn." + name + "_proj", {256, 256}, 0);
+  for (const std::string name : {"gate", "up", "down"}) add("layers.0.mlp." + name + "_proj", {256, 256}, 0);
+  write_safetensors(folder.path() / "model.safetensors", tensors);
+}
+
 class CudaModel : public OnDevice {
  protected:
   void expect_agreement(const std::filesystem::path& path) {
-    for (const std::optional<DType> format : {std::optional<DType>(), {DType::q8_0}, {DType::q4_0}}) {
-      const std::string label = path.filename().string() + "_" + std::string(format ? name(*format) : "float");
-      const LoadedModel on_cpu = load_model(path, {.device = {.device = "cpu"}, .context = 64, .quantize = format});
-      const std::vector<float> expected = logits_in_steps(on_cpu);
-      for (const auto& backend : {device, cuda::make_backend({.threads = 2, .instruction_set = "sm80"})}) {
-        const LoadedModel model =
-            load_model(path, {.backend = backend, .context = 64, .quantize = format, .kv_type = on_cpu.kv_type});
-        const std::vector<float> logits = logits_in_steps(model);
-        const double error = worst_error(logits, expected, model.model->vocabulary());
-        RecordProperty(label + (backend == device ? "" : "_sm80"), std::to_string(error));
-        EXPECT_LT(error, format ? quantized_tolerance : float_tolerance) << label << " on " << backend->description();
-        EXPECT_TRUE(logits_in_steps(model) == logits) << label << " differs when the same steps run again";
-      }
+    expect_agreement(path, std::nullopt, float_tolerance);
+    for (const DType dtype : {DType::q8_0, DType::q4_0, DType::iq4_nl})
+      expect_agreement(path, dtype, quantized_tolerance);
+  }
+
+  void expect_agreement(const std::filesystem::path& path, std::optional<quant::Mix> format, double tolerance) {
+    const std::string label = path.filename().string() + "_" + (format ? quant::mix_name(*format) : "stored");
+    const LoadedModel on_cpu = load_model(path, {.device = {.device = "cpu"}, .context = 64, .quantize = format});
+    const std::vector<float> expected = logits_in_steps(on_cpu);
+    for (const auto& backend : {device, cuda::make_backend({.threads = 2, .instruction_set = "sm80"})}) {
+      const LoadedModel model =
+          load_model(path, {.backend = backend, .context = 64, .quantize = format, .kv_type = on_cpu.kv_type});
+      const std::vector<float> logits = logits_in_steps(model);
+      const double error = worst_error(logits, expected, model.model->vocabulary());
+      RecordProperty(label + (backend == device ? "" : "_sm80"), std::to_string(error));
+      EXPECT_LT(error, tolerance) << label << " on " << backend->description();
+      EXPECT_TRUE(logits_in_steps(model) == logits) << label << " differs when the same steps run again";
     }
   }
 
@@ -61,6 +88,23 @@ class CudaModel : public OnDevice {
 
 TEST_F(CudaModel, AgreesWithTheCpuOnTinyModels) {
   for (const char* name : {"llama", "qwen3", "gpt2"}) expect_agreement(fixture("models") / name);
+}
+
+TEST_F(CudaModel, AgreesWithTheCpuInMixesOfFewBits) {
+  const TemporaryFolder folder;
+  write_wide_model(folder);
+  // The first has only common formats, and shows what rounding alone costs here.
+  for (const char* mix : {"q4_k_m", "q2_k", "q3_k_m", "iq4_xs"})
+    expect_agreement(folder.path(), quant::find_mix(mix), quantized_tolerance);
+}
+
+TEST_F(CudaModel, AgreesWithTheCpuOnQuantizedCheckpoints) {
+  for (const char* name : {"awq", "awq_experts", "gptq4_v2_order", "gptq4_order_experts", "gptq8"}) {
+    expect_agreement(fixture("packed") / name, std::nullopt, quantized_tolerance);
+  }
+  for (const char* name : {"nf4", "fp8_blocks", "fp8_stacks"}) {
+    expect_agreement(fixture("packed") / name, std::nullopt, half_cache_tolerance);
+  }
 }
 
 TEST_F(CudaModel, AgreesWithTheCpuOnARealModelsFirstLayers) {

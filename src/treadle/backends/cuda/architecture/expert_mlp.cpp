@@ -61,7 +61,7 @@ Fault outside_fault(const Node& node, const Kernel& kernel) {
 }
 
 void name_arithmetic(Kernel& kernel, const StackedLinear& stack) {
-  kernel.arithmetic = is_float(stack.weight.dtype()) ? "f16" : "int8";
+  kernel.arithmetic = arithmetic_of(stack.weight.dtype());
 }
 
 /// The experts' two products, and the memory between them.

@@ -5,6 +5,7 @@
 #include "treadle/backends/cuda/architecture/grouped_result.cuh"
 #include "treadle/backends/cuda/architecture/route.cuh"
 #include "treadle/backends/cuda/linalg/few_tokens.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 
 namespace treadle::cuda {
 namespace {
@@ -13,7 +14,7 @@ constexpr int warps = few_token_warps;
 constexpr int threads = warps * warp_size;
 
 /// The grid is (run of tiles, choice, token).
-template <bool bulk>
+template <FormatSet set, bool bulk>
 __global__ void __launch_bounds__(threads, 2)
     multiply_each_choice(const __grid_constant__ GroupedProduct product, const __grid_constant__ RouteSource source) {
   const int tiles = product.rows / tile_rows;
@@ -39,7 +40,7 @@ __global__ void __launch_bounds__(threads, 2)
     const int row = first_tile * tile_rows + place.row;
     const RowResult upper(product, layer, row);
     const RowResult lower(product, layer, row + 8);
-    with_unit(product.dtype, [&](auto unit) { block.template multiply<decltype(unit)>(input, nullptr); });
+    with_unit_in<set>(product.dtype, [&](auto unit) { block.template multiply<decltype(unit)>(input, nullptr); });
     LaneSums sums = {};
     LaneSums up_sums = {};
     block.read_sums(input, sums, up_sums);
@@ -132,7 +133,7 @@ class MixWarp {
 };
 
 /// The grid is (tile, token).
-template <bool bulk>
+template <FormatSet set, bool bulk>
 __global__ void __launch_bounds__(threads, 2)
     mix_tile(const __grid_constant__ GroupedProduct product, const __grid_constant__ RouteSource source) {
   ptx::let_next_kernel_start();
@@ -143,12 +144,22 @@ __global__ void __launch_bounds__(threads, 2)
   ptx::wait_for_previous_kernel();
 
   const float residual = threadIdx.x < tile_rows && product.residual != nullptr ? product.residual[at] : 0;
-  with_unit(product.dtype, [&](auto unit) { warp.template multiply<decltype(unit)>(); });
+  with_unit_in<set>(product.dtype, [&](auto unit) { warp.template multiply<decltype(unit)>(); });
   __syncthreads();
   if (threadIdx.x >= tile_rows) return;
   float total = bias;
   for (const auto& sums : ptx::dynamic_shared<MixMemory>()->sums) total += sums[threadIdx.x];
   product.out[at] = total + residual;
+}
+
+template <FormatSet set>
+auto each_choice_kernel(const Stream& stream) {
+  return stream.properties.hopper ? multiply_each_choice<set, true> : multiply_each_choice<set, false>;
+}
+
+template <FormatSet set>
+auto mix_kernel(const Stream& stream) {
+  return stream.properties.hopper ? mix_tile<set, true> : mix_tile<set, false>;
 }
 
 }  // namespace
@@ -158,7 +169,8 @@ void multiply_choices(const GroupedProduct& product, const RouteSource& source, 
   // One token leaves half of each multiprocessor to the next kernel.
   const int room = stream.properties.multiprocessors * (tokens == 1 ? 1 : 2);
   const int runs = std::clamp(room / (tokens * source.chosen), 1, product.rows / tile_rows);
-  launch(stream.properties.hopper ? multiply_each_choice<true> : multiply_each_choice<false>,
+  launch(kernel_for(product.dtype, each_choice_kernel<FormatSet::common>(stream),
+                    each_choice_kernel<FormatSet::extra>(stream)),
          {.grid = dim3(runs, source.chosen, tokens),
           .block = dim3(threads),
           .shared_bytes = sizeof(FewTokenMemory),
@@ -167,7 +179,7 @@ void multiply_choices(const GroupedProduct& product, const RouteSource& source, 
 }
 
 void mix_choices(const GroupedProduct& product, const RouteSource& source, const Stream& stream) {
-  launch(stream.properties.hopper ? mix_tile<true> : mix_tile<false>,
+  launch(kernel_for(product.dtype, mix_kernel<FormatSet::common>(stream), mix_kernel<FormatSet::extra>(stream)),
          {.grid = dim3(product.rows / tile_rows, product.input.tokens / source.chosen),
           .block = dim3(threads),
           .shared_bytes = sizeof(MixMemory),

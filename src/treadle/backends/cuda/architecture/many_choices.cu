@@ -4,6 +4,7 @@
 #include "treadle/backends/cuda/architecture/grouped_result.cuh"
 #include "treadle/backends/cuda/architecture/route.cuh"
 #include "treadle/backends/cuda/block.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 #include "treadle/backends/cuda/linalg/many_tokens.cuh"
 
 namespace treadle::cuda {
@@ -56,6 +57,7 @@ __global__ void __launch_bounds__(row_threads)
 }
 
 /// The grid is (tiles, group). A warp takes two neighbouring tiles, or one tile of both stacks.
+template <FormatSet set>
 __global__ void __launch_bounds__(tile_threads, 2)
     multiply_groups(const __grid_constant__ GroupedProduct product, const SortedChoices sorted) {
   const bool gated = product.up_units != nullptr;
@@ -73,7 +75,7 @@ __global__ void __launch_bounds__(tile_threads, 2)
                               .column_stride = static_cast<int64_t>(sorted.choices) * chunk_bytes,
                               .tokens = group.rows};
   LaneSums sums[block_octets][2] = {};
-  with_unit(product.dtype, [&](auto unit) { multiply_tiles<decltype(unit)>(work, sums); });
+  with_unit_in<set>(product.dtype, [&](auto unit) { multiply_tiles<decltype(unit)>(work, sums); });
 
   // Through shared memory as [token][row of the two tiles], so that a lane finishes one row of every token.
   constexpr int stride = 2 * tile_rows + 4;  // spreads a warp's writes over all banks
@@ -136,7 +138,7 @@ void multiply_sorted(const GroupedProduct& product, const SortedChoices& sorted,
   launch(write, {.grid = dim3(blocks), .block = dim3(row_threads), .overlap = true}, stream, product.input, sorted,
          product.columns, by_place);
   const int block_rows = many_token_warps * tile_rows * (product.up_units != nullptr ? 1 : 2);
-  launch(multiply_groups,
+  launch(kernel_for(product.dtype, multiply_groups<FormatSet::common>, multiply_groups<FormatSet::extra>),
          {.grid = dim3(divide_up(product.rows, block_rows), most_groups(sorted.choices, sorted.layers)),
           .block = dim3(tile_threads),
           .shared_bytes = many_token_shared_bytes(product.unit_bytes),

@@ -3,6 +3,7 @@
 #include "treadle/backends/cuda/launch.cuh"
 #include "treadle/backends/cuda/linalg/epilogue.cuh"
 #include "treadle/backends/cuda/linalg/few_tokens.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 
 namespace treadle::cuda {
 namespace {
@@ -16,7 +17,7 @@ __device__ __forceinline__ void prefetch_floats(const float* values, int count) 
   for (int at = threadIdx.x * 32; at < count; at += threads * 32) ptx::prefetch(values + at);
 }
 
-template <bool one_row, bool bulk>
+template <FormatSet set, bool one_row, bool bulk>
 __global__ void __launch_bounds__(threads, 2) multiply_few_tokens(const __grid_constant__ Product product) {
   ptx::let_next_kernel_start();
   const ProductMatrix& matrix = matrix_of(product, blockIdx.x);
@@ -37,7 +38,8 @@ __global__ void __launch_bounds__(threads, 2) multiply_few_tokens(const __grid_c
   ptx::wait_for_previous_kernel();
 
   for (; block.has_pass(); block.next_pass()) {
-    with_unit(matrix.dtype, [&](auto unit) { block.template multiply<decltype(unit)>(product.input, matrix.chunks); });
+    with_unit_in<set>(matrix.dtype,
+                      [&](auto unit) { block.template multiply<decltype(unit)>(product.input, matrix.chunks); });
     const auto place = block.place();
     const Epilogue epilogue(product, matrix, place.exists ? first_tile * tile_rows + place.row : matrix.rows,
                             place.token);
@@ -46,6 +48,12 @@ __global__ void __launch_bounds__(threads, 2) multiply_few_tokens(const __grid_c
     block.read_sums(product.input, sums, up_sums);
     epilogue.store(sums, up_sums);
   }
+}
+
+template <FormatSet set>
+auto kernel_of(bool one_row, bool bulk) {
+  if (bulk) return one_row ? multiply_few_tokens<set, true, true> : multiply_few_tokens<set, false, true>;
+  return one_row ? multiply_few_tokens<set, true, false> : multiply_few_tokens<set, false, false>;
 }
 
 /// Gives each further block to the matrix whose blocks have the most bytes to read.
@@ -78,9 +86,9 @@ void multiply_few(Product product, const Stream& stream) {
   const int blocks =
       std::max(stream.properties.multiprocessors, share_blocks(product, stream.properties.multiprocessors));
   const bool one_row = product.matrices[0].chunks == nullptr;
-  const auto kernel = stream.properties.hopper
-                          ? (one_row ? multiply_few_tokens<true, true> : multiply_few_tokens<false, true>)
-                          : (one_row ? multiply_few_tokens<true, false> : multiply_few_tokens<false, false>);
+  const bool bulk = stream.properties.hopper;
+  const auto kernel = kernel_for(product.matrices[0].dtype, kernel_of<FormatSet::common>(one_row, bulk),
+                                 kernel_of<FormatSet::extra>(one_row, bulk));
   // Whatever ran before, no two blocks with over half the shared memory share a multiprocessor, so the kernels after
   // this one are spread evenly again. Two such kernels cannot overlap, but products without a norm are seldom
   // neighbours.

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "treadle/backends/cuda/linalg/chunk.cuh"
+#include "treadle/backends/cuda/linalg/compact_unit.cuh"
 #include "treadle/backends/cuda/ptx.cuh"
 
 namespace treadle::cuda {
@@ -13,6 +14,12 @@ using LaneSums = float[4];
 
 __device__ __forceinline__ uint4 read_plane(const std::byte* unit, int plane) {
   return read<uint4>(unit + plane * plane_bytes + threadIdx.x % warp_size * 16);
+}
+
+/// The first or the second of a lane's rows of a compact unit. All its places are constant distances from one address.
+template <class Format>
+__device__ __forceinline__ UnitRow<Format> lane_row(const std::byte* unit, int half) {
+  return {unit + Format::word_at(threadIdx.x % warp_size / 4, 0), 8 * half};
 }
 
 /// A lane's share of a unit of floats. An f32 weight becomes two bf16 numbers, which hold 16 of its bits.
@@ -63,21 +70,60 @@ class FloatFragments {
   uint32_t words_[splits ? 2 : 1][4][4];
 };
 
+/// A lane's share of a ScaledFloatUnit.
+template <class Format>
+class ScaledFloatFragments {
+ public:
+  __device__ __forceinline__ explicit ScaledFloatFragments(const std::byte* unit) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const UnitRow<Format> row = lane_row<Format>(unit, half);
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const uint2 pairs = Format::pairs(row, part, threadIdx.x % 4);
+        words_[part][half] = pairs.x;
+        words_[part][2 + half] = pairs.y;
+      }
+      factors_[half] = Format::factor(row);
+    }
+  }
+
+  __device__ __forceinline__ void multiply(const Operand<Form::f16>& x, LaneSums& sums) const {
+    LaneSums high = {};
+    LaneSums low = {};
+#pragma unroll
+    for (int part = 0; part < 4; ++part) {
+      ptx::mma_f16(high, words_[part], x.own.pieces[part].x, x.own.pieces[part].y);
+      ptx::mma_f16(low, words_[part], x.own.pieces[part].z, x.own.pieces[part].w);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] = fmaf((high[i] + low[i]) * factors_[i / 2], x.scales[i % 2][0], sums[i]);
+  }
+
+ private:
+  uint32_t words_[4][4];
+  float factors_[2];
+};
+
 /// A lane's share of a unit of a block format.
 template <class Format>
 class BlockFragments {
  public:
   __device__ __forceinline__ explicit BlockFragments(const std::byte* unit) {
-    uint4 planes[Packing::bits];
+    if constexpr (Compact<Format>) {
+      read_rows(unit);
+    } else {
+      uint4 planes[Packing::bits];
 #pragma unroll
-    for (int p = 0; p < Packing::bits; ++p) planes[p] = read_plane(unit, p);
+      for (int p = 0; p < Packing::bits; ++p) planes[p] = read_plane(unit, p);
 #pragma unroll
-    for (int i = 0; i < 32; ++i) {
-      codes_[i / 4][i % 4] = code_word<Format>(i / 4, [&](int p) { return word_of(planes[p], i % 4); });
+      for (int i = 0; i < 32; ++i) {
+        codes_[i / 4][i % 4] = code_word<Format>(i / 4, [&](int p) { return word_of(planes[p], i % 4); });
+      }
+      read_scales(unit);
+      if constexpr (Packing::affine) read_minimums(unit);
+      if constexpr (Format::super) read_factors(unit);
     }
-    read_scales(unit);
-    if constexpr (Packing::affine) read_minimums(unit);
-    if constexpr (Format::super) read_factors(unit);
   }
 
   __device__ __forceinline__ void multiply(const Operand<Format::form>& x, LaneSums& sums) const {
@@ -96,6 +142,20 @@ class BlockFragments {
  private:
   using Packing = typename Format::Packing;
   using Scale = std::conditional_t<Format::super, int, float>;
+
+  __device__ __forceinline__ void read_rows(const std::byte* unit) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const UnitRow<Format> row = lane_row<Format>(unit, half);
+#pragma unroll
+      for (int part = 0; part < 16; ++part) {
+        codes_[part / 2][part % 2 * 2 + half] = Format::quad(row, part, threadIdx.x % 4);
+      }
+#pragma unroll
+      for (int group = 0; group < Format::groups; ++group) scales_[half][group] = Format::scale(row, group);
+      scale_factors_[half] = Format::factor(row);
+    }
+  }
 
   __device__ __forceinline__ void read_scales(const std::byte* unit) {
     constexpr int row_bytes = Format::groups * Format::scale_bytes;
@@ -211,6 +271,24 @@ class BlockFragments {
 };
 
 template <class Format>
-using Fragments = std::conditional_t<holds_floats<Format>, FloatFragments<Format>, BlockFragments<Format>>;
+class TwoTermFragments {
+ public:
+  __device__ __forceinline__ explicit TwoTermFragments(const std::byte* unit) : first_(unit), second_(unit) {}
+
+  __device__ __forceinline__ void multiply(const Operand<Format::form>& x, LaneSums& sums) const {
+    first_.multiply(x, sums);
+    second_.multiply(x, sums);
+  }
+
+ private:
+  BlockFragments<typename Format::First> first_;
+  BlockFragments<typename Format::Second> second_;
+};
+
+template <class Format>
+using Fragments =
+    std::conditional_t<holds_floats<Format>,
+                       std::conditional_t<Compact<Format>, ScaledFloatFragments<Format>, FloatFragments<Format>>,
+                       std::conditional_t<TwoTerms<Format>, TwoTermFragments<Format>, BlockFragments<Format>>>;
 
 }  // namespace treadle::cuda

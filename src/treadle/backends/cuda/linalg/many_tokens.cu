@@ -2,6 +2,7 @@
 
 #include "treadle/backends/cuda/launch.cuh"
 #include "treadle/backends/cuda/linalg/epilogue.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 #include "treadle/backends/cuda/linalg/many_tokens.cuh"
 
 namespace treadle::cuda {
@@ -11,6 +12,7 @@ constexpr int threads = many_token_warps * warp_size;
 
 /// A warp takes two neighbouring tiles, or one tile of both matrices of a gated product. Blocks that run together share
 /// their weights.
+template <FormatSet set>
 __global__ void __launch_bounds__(threads, 2) multiply_many_tokens(const __grid_constant__ Product product) {
   const ProductMatrix& matrix = matrix_of(product, blockIdx.y);
   const bool gated = matrix.up_units != nullptr;
@@ -28,7 +30,7 @@ __global__ void __launch_bounds__(threads, 2) multiply_many_tokens(const __grid_
       .tokens = product.input.tokens - first_token};
   LaneSums sums[block_octets][2] = {};
   ptx::wait_for_previous_kernel();
-  with_unit(matrix.dtype, [&](auto unit) { multiply_tiles<decltype(unit)>(work, sums); });
+  with_unit_in<set>(matrix.dtype, [&](auto unit) { multiply_tiles<decltype(unit)>(work, sums); });
 
   // Through shared memory, so that the code of the epilogue stands once.
   __syncthreads();
@@ -58,7 +60,8 @@ void multiply_many(Product product, const Stream& stream) {
     blocks += divide_up(matrix.rows, many_token_warps * tile_rows * (matrix.up_units != nullptr ? 1 : 2));
     unit_bytes = std::max(unit_bytes, matrix.unit_bytes);
   }
-  launch(multiply_many_tokens,
+  launch(kernel_for(product.matrices[0].dtype, multiply_many_tokens<FormatSet::common>,
+                    multiply_many_tokens<FormatSet::extra>),
          {.grid = dim3(divide_up(product.input.tokens, block_tokens), blocks),
           .block = dim3(threads),
           .shared_bytes = many_token_shared_bytes(unit_bytes),

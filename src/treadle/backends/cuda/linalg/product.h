@@ -31,13 +31,21 @@ constexpr int column_values(Form form) { return form == Form::super_block || for
 /// One column of one token, in any form.
 inline constexpr int chunk_bytes = 320;
 
+/// A product's kernel chooses between the formats of one set as it runs. Its registers are those that the most
+/// demanding needs, so a format that is added to `extra` cannot slow the common ones.
+enum class FormatSet : uint8_t { common, extra };
+
 struct UnitShape {
   Form form;
   int bytes;
+  FormatSet set;
 };
 
 /// Refuses a format that has no units.
 UnitShape unit_shape(DType dtype);
+
+/// The name of the ceiling that a product is measured against.
+inline const char* arithmetic_of(DType dtype) { return column_values(unit_shape(dtype).form) == 64 ? "f16" : "int8"; }
 
 /// Rows of f32, with the norm that comes before a product.
 struct ProductInput {
@@ -91,6 +99,7 @@ constexpr bool makes_own_chunks(int64_t tokens, bool centered, bool norm_bias) {
   return tokens == 1 && !centered && !norm_bias;
 }
 
+/// The matrices must have formats of one set.
 void multiply_few(Product product, const Stream& stream);
 void multiply_many(Product product, const Stream& stream);
 

@@ -1,5 +1,5 @@
 // The ops "projection" and "linear": a kernel that turns the input into chunks, unless there is one token, and one that
-// multiplies.
+// multiplies for each set of formats.
 #include "treadle/ops/linalg/projection.h"
 
 #include <algorithm>
@@ -80,6 +80,20 @@ Product of_tokens(Product product, int64_t begin, int64_t end) {
   return product;
 }
 
+Product of_set(Product product, FormatSet set) {
+  const auto is_outside = [&](const ProductMatrix& matrix) { return unit_shape(matrix.dtype).set != set; };
+  const ProductMatrix* end = std::remove_if(product.matrices, product.matrices + product.matrix_count, is_outside);
+  product.matrix_count = static_cast<int>(end - product.matrices);
+  return product;
+}
+
+void multiply_by_set(const Product& product, const Stream& stream) {
+  for (const FormatSet set : {FormatSet::common, FormatSet::extra}) {
+    const Product part = of_set(product, set);
+    if (part.matrix_count > 0) (part.input.tokens <= few_tokens ? multiply_few : multiply_many)(part, stream);
+  }
+}
+
 }  // namespace
 
 bool projection_kernel(const Node& node, Kernel& kernel) {
@@ -89,7 +103,7 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
   if (Bf16Compute::is_on() && is_float(parts.matrices[0].weight.dtype())) return false;  // for "bf16_product"
   const int64_t tokens = parts.x.size(0);
   if (tokens == 0) return true;
-  kernel.arithmetic = is_float(parts.matrices[0].weight.dtype()) ? "f16" : "int8";
+  kernel.arithmetic = arithmetic_of(parts.matrices[0].weight.dtype());
 
   const bool needs_chunks = !makes_own_chunks(tokens, parts.norm && parts.norm->centered, parts.norm_bias.defined());
   for (const Projection::Matrix& matrix : parts.matrices) {
@@ -105,7 +119,7 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
       const Product product = of_tokens(whole, tokens * pass / passes, tokens * (pass + 1) / passes);
       for (const auto& [form, chunks] : operands.chunks)
         make_chunks(product.input, form, data<std::byte>(chunks), stream);
-      (product.input.tokens <= few_tokens ? multiply_few : multiply_many)(product, stream);
+      multiply_by_set(product, stream);
     }
   });
   return true;

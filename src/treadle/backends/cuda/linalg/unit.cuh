@@ -12,6 +12,7 @@
 namespace treadle::cuda {
 
 inline constexpr int plane_bytes = 512;  // 16 for each lane
+inline constexpr uint32_t each_byte = 0x01010101;
 
 /// A block format. It takes the bits of the file, except that scales of 6 bits become bytes.
 ///
@@ -80,7 +81,7 @@ struct Unit<DType::bf16> : FloatUnit<DType::bf16, __nv_bfloat16> {};
 template <class Format>
 inline constexpr bool holds_floats = column_values(Format::form) == 64;
 
-/// Calls `use(Unit<dtype>())`, on the host or on the device.
+/// Calls `use(Unit<dtype>())` for a format of the common set, on the host or on the device.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif
@@ -138,7 +139,6 @@ __device__ __forceinline__ uint32_t look_up(uint32_t codes) {
 template <class Format, class Plane>
 __device__ __forceinline__ uint32_t code_word(int run, const Plane& plane) {
   using Packing = typename Format::Packing;
-  constexpr uint32_t each_byte = 0x01010101;
   if constexpr (Packing::bits == 8) {
     return plane(run);
   } else if constexpr (Packing::looks_up) {

@@ -1,5 +1,5 @@
 #include "treadle/backends/cuda/launch.cuh"
-#include "treadle/backends/cuda/linalg/unit.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 #include "treadle/backends/cuda/linalg/units.h"
 #include "treadle/backends/cuda/ptx.cuh"
 #include "treadle/base/error.h"
@@ -50,7 +50,12 @@ __device__ __forceinline__ void write_scales(const quant::UnpackedBlock& block, 
 /// One row of one unit, from the `count` values that exist at `source`.
 template <class Format>
 __device__ __forceinline__ void pack_row(const std::byte* source, int count, int row, std::byte* unit) {
-  if constexpr (holds_floats<Format>) {
+  if constexpr (Compact<Format>) {
+    const FileRow<Format> file = {source, count * int64_t{Format::row_bytes} / column_values(Format::form)};
+#pragma unroll 1
+    for (int i = 0; i < Format::row_bytes / 4; ++i) write(unit + Format::word_at(row, i), file.word(i));
+    if (Format::row_bytes % 4 != 0) write(unit + Format::tail_at(row), static_cast<uint16_t>(file.tail()));
+  } else if constexpr (holds_floats<Format>) {
     using Value = typename Format::Value;
     for (int k = 0; k < 64; ++k) {
       write(unit + Format::value_at(row, k), k < count ? read<Value>(source + k * sizeof(Value)) : Value(0.0F));
@@ -101,7 +106,7 @@ __global__ void __launch_bounds__(threads)
   float value = 0;
   if (id >= 0 && id < rows) {
     const int64_t unit = static_cast<int64_t>(id / tile_rows) * divide_up(width, values) + k / values;
-    value = unit_value<Format>(units + unit * Format::bytes, id % tile_rows, k % values);
+    value = any_unit_value<Format>(units + unit * Format::bytes, id % tile_rows, k % values);
   } else if (k == 0) {
     report(outside, id, rows);
   }
@@ -112,7 +117,8 @@ __global__ void __launch_bounds__(threads)
 
 UnitShape unit_shape(DType dtype) {
   UnitShape shape = {};
-  with_unit(dtype, [&](auto unit) { shape = {unit.form, unit.bytes}; });
+  with_unit_in<FormatSet::common>(dtype, [&](auto unit) { shape = {unit.form, unit.bytes, FormatSet::common}; });
+  with_unit_in<FormatSet::extra>(dtype, [&](auto unit) { shape = {unit.form, unit.bytes, FormatSet::extra}; });
   if (shape.bytes == 0) {  // nvcc cannot compile the checked patterns of `fail`
     throw Error(ErrorKind::unsupported,
                 "CUDA has no kernels for weights in " + std::string(name(dtype)) + ". Use --device cpu.");
@@ -121,7 +127,7 @@ UnitShape unit_shape(DType dtype) {
 }
 
 void pack_units(const MatrixShape& shape, const std::byte* rows, std::byte* units, const Stream& stream) {
-  with_unit(shape.dtype, [&](auto unit) {
+  with_any_unit(shape.dtype, [&](auto unit) {
     const int64_t count = shape.bytes() / unit.bytes;
     launch(pack<decltype(unit)>, {.grid = dim3(divide_up<int64_t>(count * tile_rows, threads)), .block = dim3(threads)},
            stream, rows, shape.rows, static_cast<int>(shape.width), byte_size(shape.dtype, shape.width),
@@ -132,7 +138,7 @@ void pack_units(const MatrixShape& shape, const std::byte* rows, std::byte* unit
 void gather_rows(const MatrixShape& shape, const std::byte* units, const int32_t* ids, int64_t count, float* out,
                  const Fault& outside, const Stream& stream) {
   const dim3 grid(count, divide_up<int64_t>(shape.width, threads));
-  with_unit(shape.dtype, [&](auto unit) {
+  with_any_unit(shape.dtype, [&](auto unit) {
     launch(gather<decltype(unit)>, {.grid = grid, .block = dim3(threads), .overlap = true}, stream, units, shape.rows,
            static_cast<int>(shape.width), ids, out, outside);
   });

@@ -1,5 +1,5 @@
 #include "treadle/backends/cuda/launch.cuh"
-#include "treadle/backends/cuda/linalg/unit.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 #include "treadle/backends/cuda/quantization/blocks.h"
 
 namespace treadle::cuda {
@@ -26,6 +26,17 @@ __global__ void __launch_bounds__(threads) decode(const std::byte* blocks, int64
       value -= __half2float(__ushort_as_half(block.minimum_factor)) * block.minimums[group];
     values[index * Packing::values + i] = value;
   }
+}
+
+/// A thread for each value.
+template <class Format>
+__global__ void __launch_bounds__(threads)
+    decode_compact(const std::byte* blocks, int64_t size, int64_t count, float* values) {
+  constexpr int column = column_values(Format::form);
+  const int64_t index = static_cast<int64_t>(blockIdx.x) * threads + threadIdx.x;
+  if (index >= count) return;
+  const int64_t skipped = index / column * Format::row_bytes;
+  values[index] = compact_value<Format>(FileRow<Format>{blocks + skipped, size - skipped}, index % column);
 }
 
 template <DType dtype>
@@ -59,8 +70,11 @@ LaunchShape thread_for_each(int64_t count) {
 }  // namespace
 
 void decode_blocks(DType dtype, const std::byte* blocks, int64_t count, float* values, const Stream& stream) {
-  with_unit(dtype, [&](auto unit) {
-    if constexpr (!holds_floats<decltype(unit)>) {
+  with_any_unit(dtype, [&](auto unit) {
+    if constexpr (Compact<decltype(unit)>) {
+      launch(decode_compact<decltype(unit)>, thread_for_each(count), stream, blocks, byte_size(dtype, count), count,
+             values);
+    } else if constexpr (!holds_floats<decltype(unit)>) {
       using Packing = typename decltype(unit)::Packing;
       launch(decode<Packing>, thread_for_each(count / Packing::values), stream, blocks, count / Packing::values,
              values);

@@ -8,8 +8,7 @@ namespace treadle::cuda {
 
 using Bf16 = uint16_t;
 
-/// Whether `write_rounded` takes this matrix: one of plain f32 with any strides, or a repacked one in a format of
-/// `with_unit`.
+/// Whether `write_rounded` takes this matrix: one of plain f32 with any strides, or a repacked one.
 bool can_round(const Tensor& matrix);
 /// As the op "round_rows".
 void write_rounded(const Tensor& matrix, Bf16* out, const Stream& stream);

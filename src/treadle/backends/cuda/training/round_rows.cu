@@ -1,5 +1,5 @@
 // The op "round_rows". A thread writes eight values.
-#include "treadle/backends/cuda/linalg/unit.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 #include "treadle/backends/cuda/linalg/weights.h"
 #include "treadle/backends/cuda/training/bf16.cuh"
 
@@ -38,7 +38,7 @@ struct RoundUnits {
     const std::byte* unit = units + (row / tile_rows * columns + first / unit_width) * Format::bytes;
     float values[8];  // a unit has zeros after the row's end
 #pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = unit_value<Format>(unit, row % tile_rows, first % unit_width + i);
+    for (int i = 0; i < 8; ++i) values[i] = any_unit_value<Format>(unit, row % tile_rows, first % unit_width + i);
     write_eight(out + piece * 8, values);
   }
 
@@ -51,10 +51,7 @@ struct RoundUnits {
 }  // namespace
 
 bool can_round(const Tensor& matrix) {
-  if (matrix.layout() != Layout::matrix) return matrix.layout() == Layout::plain && matrix.dtype() == DType::f32;
-  bool is_known = false;
-  with_unit(matrix.dtype(), [&](auto /*unit*/) { is_known = true; });
-  return is_known;
+  return matrix.layout() == Layout::matrix || (matrix.layout() == Layout::plain && matrix.dtype() == DType::f32);
 }
 
 void write_rounded(const Tensor& matrix, Bf16* out, const Stream& stream) {
@@ -66,7 +63,7 @@ void write_rounded(const Tensor& matrix, Bf16* out, const Stream& stream) {
                          RoundFloats{data<float>(matrix), steps[0], steps[1], matrix.size(1), pieces, out});
   }
   const int columns = matrix_shape(matrix).columns();
-  with_unit(matrix.dtype(), [&](auto unit) {
+  with_any_unit(matrix.dtype(), [&](auto unit) {
     launch_values(stream, count, RoundUnits<decltype(unit)>{data<std::byte>(matrix), columns, pieces, out});
   });
 }
