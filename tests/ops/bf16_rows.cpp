@@ -59,6 +59,7 @@ OP_TABLE(RoundRows) {
     const int64_t width = block_values(dtype) == 256 ? 512 : block_values(dtype) == 32 ? 288 : 77;
     add(random.weight({19, width}, dtype).placed(Placement::matrix), false);
   }
+  for (const DType dtype : checkpoint_formats) add(random.weight({19, 448}, dtype).placed(Placement::matrix), false);
 }
 
 OP_TABLE(Bf16Product) {
