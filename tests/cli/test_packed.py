@@ -149,7 +149,13 @@ class Refusals(PackedTest):
             ("fp8_blocks", {"weight_block_size": [64, 64]}, "weight_scale_inv is f32"),
             ("fp8_blocks", {"weight_block_size": [1, 32]}, "weight_block_size"),
             ("fp8_blocks", {"weight_block_size": [0, 128]}, "two sizes"),
-            ("fp8_channel", {"format": "pack-quantized"}, '"pack-quantized"'),
+            ("fp8_channel", {"format": "int-quantized"}, '"int-quantized"'),
+            ("fp8_channel", {"format": "pack-quantized"}, 'type is "float"'),
+            ("pack4", group(num_bits=3), "num_bits is 3"),
+            ("pack4", group(num_bits=4, strategy="tensor"), '"tensor"'),
+            ("pack4", group(num_bits=4, group_size=16), "group_size is 16"),
+            ("pack4", group(num_bits=4, group_size=32), "no such groups"),
+            ("pack4", group(num_bits=8, group_size=64), "no such groups"),
             ("fp8_channel", group(type="int"), 'type is "int"'),
             ("fp8_channel", group(strategy="tensor_group"), '"tensor_group"'),
             ("fp8_channel", {"sparsity_config": {"format": "sparse-24-bitmask"}}, "sparse-24-bitmask"),
@@ -172,6 +178,10 @@ class Refusals(PackedTest):
             ("gptq4_old_order", ".g_idx", struct.pack("<i", 3), "names group 3"),
             ("gptq4_old_order", ".g_idx", struct.pack("<i", -1), "names group -1"),
             ("gptq4_old_order", ".g_idx", bytes(80), "no multiple of 32"),
+            ("pack4_zeros", ".weight_zero_point", None, "has no tensor"),
+            ("pack8_zeros_order", ".weight_g_idx", None, "has no tensor"),
+            ("pack4", ".weight_shape", struct.pack("<q", 2**62), "no layer is"),
+            ("pack4", ".weight_scale", b"\x80\x7f", "must be finite"),
             ("nf4_nested", ".weight.nested_absmax", None, "has no tensor"),
             ("nf4_nested", ".weight.quant_map", struct.pack("<f", -2), "NF4's levels"),
             ("nf4_nested", ".weight.quant_state.bitsandbytes__nf4", b"]", "quant_state"),
@@ -190,7 +200,7 @@ class Refusals(PackedTest):
                 self.assert_unloadable(model, DOWN, named)
 
     def test_a_tensor_of_another_shape_is_refused(self):
-        for name in "awq", "gptq4_old_order", "nf4_nested", "fp8_blocks":
+        for name in "awq", "gptq4_old_order", "nf4_nested", "fp8_blocks", "pack8_zeros_order":
             for key, (dtype, shape, values) in read_tensors(PACKED / name).items():
                 if not key.startswith(DOWN) or key.endswith("bias"):
                     continue
@@ -214,8 +224,9 @@ class Commands(PackedTest):
 
     def test_converting_needs_a_format_unless_nothing_changes(self):
         gguf = self.folder / "model.gguf"
-        self.assertIn("q4_0", self.json("convert", self.copy("gptq4"), gguf)["weights"])
-        self.assertLess(self.error("gptq4", gguf), tolerance_of("gptq4"))
+        for name in "gptq4", "pack4":
+            self.assertIn("q4_0", self.json("convert", self.copy(name), gguf)["weights"])
+            self.assertLess(self.error(name, gguf), tolerance_of(name))
         for name in "awq", "gptq4_order_experts", "fp8_blocks":
             self.assert_refused(["convert", self.copy(name), gguf], "cannot hold", "--quantize")
             self.json("convert", self.folder / name, gguf, "--quantize", "f16")
@@ -226,7 +237,7 @@ class Commands(PackedTest):
             self.assertLess(self.error(name, apr), 0.003)
 
     def test_a_folder_without_a_format_is_a_copy(self):
-        for name in "awq", "gptq4_order_experts", "nf4_nested", "fp8_tensor":
+        for name in "awq", "gptq4_order_experts", "nf4_nested", "fp8_tensor", "pack4_zeros":
             self.json("convert", PACKED / name, self.folder / name)
             self.assertEqual(read_tensors(self.folder / name), read_tensors(PACKED / name))
             self.assertLess(self.error(name, self.folder / name), tolerance_of(name))

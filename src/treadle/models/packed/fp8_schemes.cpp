@@ -111,11 +111,12 @@ PackingScheme fp8_scheme(const ModelConfig& settings) {
 }
 
 PackingScheme compressed_tensors_scheme(const ModelConfig& settings) {
-  one_of(settings, "format", {"float-quantized", "naive-quantized"});
+  const std::string format = one_of(settings, "format", {"pack-quantized", "float-quantized", "naive-quantized"});
   one_of(settings.section("sparsity_config"), "format", {"dense"});
   settings.refuse_unless("transform_config", Json::Object{});
-  std::vector<Tile> tiles;
   const ModelConfig groups = settings.section("config_groups");
+  if (format == "pack-quantized") return compressed_integers_scheme(groups);
+  std::vector<Tile> tiles;
   for (const auto& [group, scheme] : groups.fields().object()) {
     if (!scheme.is_object()) continue;  // a preset's name and its targets: the tensors tell the rest
     const ModelConfig weights = groups.section(group).section("weights");

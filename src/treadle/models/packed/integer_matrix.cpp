@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "treadle/base/format.h"
@@ -29,6 +30,7 @@ uint32_t word_at(const Tensor& words, int64_t index) {
 }
 
 bool has_middle_zeros(const IntegerMatrix& matrix) {
+  if (!matrix.zeros.defined()) return true;
   const uint32_t middle = matrix.bits == 4 ? 0x88888888 : 0x80808080;
   const int64_t count = matrix.zeros.count();
   int64_t index = 0;
@@ -61,9 +63,40 @@ class BlockWriter {
         scales_(scales_in_f16(matrix.scales, dtype == DType::int4 && matrix.bits == 8 ? 16 : 1)) {}
 
   void write(RowRange rows, std::byte* target) const {
-    const int64_t blocks = pairs_runs_ ? (runs_ + 1) / 2 : runs_;
+    matrix_.layout == CodeLayout::rows ? write_rows(rows, target) : write_tiles(rows, target);
+    release_pages(matrix_.codes);
+    if (matrix_.zeros.defined()) release_pages(matrix_.zeros);
+  }
+
+ private:
+  int64_t row_blocks() const { return pairs_runs_ ? (runs_ + 1) / 2 : runs_; }
+  int code_bytes() const { return dtype_ == DType::q4_0 ? run_columns / 2 : run_columns; }
+
+  void write_rows(RowRange rows, std::byte* target) const {
+    const int64_t width = std::ssize(matrix_.columns);
     const int64_t bytes = block_bytes(dtype_);
-    const int lines = dtype_ == DType::q4_0 ? run_columns / 2 : run_columns;
+    const int count = code_bytes();
+    const int bits = matrix_.bits;
+    const std::byte flip{static_cast<uint8_t>(dtype_ == DType::q8_0 ? 128 : 0)};
+    std::vector<std::byte> sorted(width + run_columns);  // past the last column, 0
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const std::byte* stored = matrix_.codes.host_data() + row * width * bits / 8;
+      std::ranges::transform(matrix_.columns, sorted.begin(), [=](int32_t column) {
+        return bits == 8 ? stored[column] ^ flip : stored[column >> 1] >> (column & 1) * 4 & std::byte{15};
+      });
+      for (int64_t block = 0; block < row_blocks(); ++block, target += bytes) {
+        write_header(block, row, target);
+        const std::byte* codes = &sorted[block * count * 8 / bits];
+        std::byte* own = target + bytes - count;
+        for (int i = 0; i < count; ++i) own[i] = bits == 8 ? codes[i] : codes[i] | codes[i + count] << 4;
+      }
+    }
+  }
+
+  void write_tiles(RowRange rows, std::byte* target) const {
+    const int64_t blocks = row_blocks();
+    const int64_t bytes = block_bytes(dtype_);
+    const int lines = code_bytes();
     std::array<Line, run_columns> codes;
     for (int64_t top = rows.begin / 8 * 8; top < rows.end; top += tile_rows) {
       for (int64_t block = 0; block < blocks; ++block) {
@@ -78,12 +111,11 @@ class BlockWriter {
         }
       }
     }
-    release_pages(matrix_.codes);
-    release_pages(matrix_.zeros);
   }
 
- private:
-  int64_t field_of(int64_t row) const { return matrix_.is_awq ? (row & ~7) + awq_fields[row & 7] : row; }
+  int64_t field_of(int64_t row) const {
+    return matrix_.layout == CodeLayout::awq ? (row & ~7) + awq_fields[row & 7] : row;
+  }
 
   /// The codes of the `index`-th sorted column. Past the last they are 0.
   Line read_column(int64_t index, int64_t top) const {
@@ -91,7 +123,7 @@ class BlockWriter {
     if (index >= std::ssize(matrix_.columns)) return line;
     const int64_t column = matrix_.columns[index];
     const int64_t count = std::min<int64_t>(tile_rows, matrix_.rows - top);
-    if (matrix_.is_awq) {
+    if (matrix_.layout == CodeLayout::awq) {
       std::array<uint8_t, tile_rows / 2> pairs{};
       std::memcpy(pairs.data(), matrix_.codes.host_data() + (column * matrix_.rows + top) / 2, count / 2);
       for (int i = 0; i < tile_rows / 2; ++i) {
@@ -122,11 +154,18 @@ class BlockWriter {
     out = line;
   }
 
-  uint16_t scale_of(int64_t run, int64_t row) const { return scales_[matrix_.groups[run] * matrix_.rows + row]; }
+  uint16_t scale_of(int64_t run, int64_t row) const {
+    const int64_t group = matrix_.groups[run];
+    return scales_[matrix_.layout == CodeLayout::rows ? row * matrix_.scales.shape[1] + group
+                                                      : group * matrix_.rows + row];
+  }
 
   uint32_t zero_of(int64_t run, int64_t row) const {
-    const int64_t bit = (matrix_.groups[run] * matrix_.rows + field_of(row)) * matrix_.bits;
-    return (word_at(matrix_.zeros, bit >> 5) + matrix_.zero_offset) >> (bit & 31) & ((1U << matrix_.bits) - 1);
+    const int64_t group = matrix_.groups[run];
+    const int64_t bit = field_of(row) * matrix_.bits;
+    const int64_t words = matrix_.zeros.size(1);
+    const int64_t word = matrix_.layout == CodeLayout::rows ? (bit >> 5) * words + group : group * words + (bit >> 5);
+    return (word_at(matrix_.zeros, word) + matrix_.zero_offset) >> (bit & 31) & ((1U << matrix_.bits) - 1);
   }
 
   void write_header(int64_t block, int64_t row, std::byte* target) const {
@@ -167,6 +206,41 @@ std::vector<int32_t> held_columns(const IntegerMatrix& matrix, DType dtype) {
 }
 
 }  // namespace
+
+std::vector<int32_t> consecutive_groups(int64_t width, int64_t size) {
+  std::vector<int32_t> group_of(width);
+  for (int64_t column = 0; column < width; ++column) group_of[column] = static_cast<int32_t>(column / size);
+  return group_of;
+}
+
+std::vector<int32_t> read_groups(const TensorEntry& entry, int64_t width, int64_t groups) {
+  require_form(entry.format == "i32" && entry.shape == Shape{width}, entry,
+               formatted("it must be i32 [{}], a group for each column", width));
+  std::vector<int32_t> group_of = entry.tensor().read<int32_t>();
+  release_pages(entry.tensor());
+  const auto [least, most] = std::ranges::minmax(group_of);
+  if (least < 0 || most >= groups) {
+    fail(ErrorKind::invalid_data, "{}: tensor {} names group {}, but there are {}. The checkpoint is damaged.",
+         entry.file.string(), entry.name, least < 0 ? least : most, groups);
+  }
+  return group_of;
+}
+
+void sort_columns(IntegerMatrix& matrix, const std::vector<int32_t>& group_of) {
+  matrix.columns.resize(group_of.size());
+  std::iota(matrix.columns.begin(), matrix.columns.end(), 0);
+  const auto group = [&](int32_t column) { return group_of[column]; };
+  const auto place = [&](int32_t column) { return std::pair(group_of[column], column); };
+  if (!std::ranges::is_sorted(group_of)) std::ranges::sort(matrix.columns, {}, place);
+  for (size_t first = 0; first < group_of.size(); first += run_columns) {
+    const size_t last = first + run_columns - 1;
+    if (last >= group_of.size() || group(matrix.columns[first]) != group(matrix.columns[last])) {
+      fail(ErrorKind::unsupported, "{}: group {} of tensor {} is no multiple of {} columns, which Treadle needs.",
+           matrix.scales.file.string(), group(matrix.columns[first]), matrix.scales.name, run_columns);
+    }
+    matrix.groups.push_back(group(matrix.columns[first]));
+  }
+}
 
 PackedMatrix pack_integers(IntegerMatrix matrix, bool may_be_symmetric) {
   const DType centered = matrix.bits == 4 ? DType::q4_0 : DType::q8_0;

@@ -1,11 +1,8 @@
 // AWQ as AutoAWQ's GEMM layers store it, and GPTQ as AutoGPTQ and GPTQModel do: MODULE.qweight, .qzeros and .scales,
 // and in GPTQ .g_idx, the group of each column.
-#include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "treadle/base/format.h"
-#include "treadle/models/host_copy.h"
 #include "treadle/models/packed/integer_matrix.h"
 #include "treadle/models/packed/packed_module.h"
 
@@ -41,39 +38,7 @@ std::vector<int32_t> groups_in_order(const TensorEntry& scales, int64_t width, i
   const int64_t groups = scales.shape[0];
   const bool is_usual = usual_size > 0 && (width - 1) / usual_size + 1 == groups;
   require_form(is_usual || width % groups == 0, scales, formatted("its groups must divide {} columns", width));
-  const int64_t size = is_usual ? usual_size : width / groups;
-  std::vector<int32_t> group_of(width);
-  for (int64_t column = 0; column < width; ++column) group_of[column] = static_cast<int32_t>(column / size);
-  return group_of;
-}
-
-std::vector<int32_t> read_groups(const TensorEntry& entry, int64_t width, int64_t groups) {
-  require_form(entry.format == "i32" && entry.shape == Shape{width}, entry,
-               formatted("it must be i32 [{}], a group for each column", width));
-  std::vector<int32_t> group_of = entry.tensor().read<int32_t>();
-  release_pages(entry.tensor());
-  const auto [least, most] = std::ranges::minmax(group_of);
-  if (least < 0 || most >= groups) {
-    fail(ErrorKind::invalid_data, "{}: tensor {} names group {}, but there are {}. The checkpoint is damaged.",
-         entry.file.string(), entry.name, least < 0 ? least : most, groups);
-  }
-  return group_of;
-}
-
-void sort_columns(IntegerMatrix& matrix, const std::vector<int32_t>& group_of) {
-  matrix.columns.resize(group_of.size());
-  std::iota(matrix.columns.begin(), matrix.columns.end(), 0);
-  const auto group = [&](int32_t column) { return group_of[column]; };
-  const auto place = [&](int32_t column) { return std::pair(group_of[column], column); };
-  if (!std::ranges::is_sorted(group_of)) std::ranges::sort(matrix.columns, {}, place);
-  for (size_t first = 0; first < group_of.size(); first += run_columns) {
-    const size_t last = first + run_columns - 1;
-    if (last >= group_of.size() || group(matrix.columns[first]) != group(matrix.columns[last])) {
-      fail(ErrorKind::unsupported, "{}: group {} of tensor {} is no multiple of {} columns, which Treadle needs.",
-           matrix.scales.file.string(), group(matrix.columns[first]), matrix.scales.name, run_columns);
-    }
-    matrix.groups.push_back(group(matrix.columns[first]));
-  }
+  return consecutive_groups(width, is_usual ? usual_size : width / groups);
 }
 
 /// A module's bits follow from its shapes, since GPTQModel's `dynamic` may give it others than the configuration's.
@@ -97,7 +62,7 @@ StoredTensor read_module(PackedModule& module, const IntegerSettings& settings) 
   require_form(width <= most_width, codes, "no layer is that wide");
 
   const uint32_t ones = bits == 4 ? 0x11111111 : 0x01010101;
-  IntegerMatrix matrix = {.is_awq = settings.is_awq,
+  IntegerMatrix matrix = {.layout = settings.is_awq ? CodeLayout::awq : CodeLayout::gptq,
                           .bits = bits,
                           .rows = rows,
                           .codes = codes.tensor(),

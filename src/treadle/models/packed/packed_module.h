@@ -48,6 +48,8 @@ PackingScheme gptq_scheme(const ModelConfig& settings);
 PackingScheme bitsandbytes_scheme(const ModelConfig& settings);
 PackingScheme fp8_scheme(const ModelConfig& settings);
 PackingScheme compressed_tensors_scheme(const ModelConfig& settings);
+/// The part of that one for the format `pack-quantized`, from the `config_groups`.
+PackingScheme compressed_integers_scheme(const ModelConfig& groups);
 
 /// Refuses a text field unless it is absent or, in any letter case, one of `known`. Returns it in lower case.
 std::string one_of(const ModelConfig& settings, std::string_view key, std::initializer_list<std::string_view> known);

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view section_name = "quantization_config";
 constexpr std::string_view advice =
-    "It reads awq, gptq, bitsandbytes' NF4, fp8 and compressed-tensors' FP8. Use one of those, the unquantized "
+    "It reads awq, gptq, bitsandbytes' NF4, fp8 and compressed-tensors. Use one of those, the unquantized "
     "checkpoint with --quantize, or a GGUF file.";
 
 std::optional<PackingScheme> find_scheme(const ModelConfig& config, std::string_view own) {
@@ -75,7 +75,7 @@ void refuse_stray(const TensorEntry& entry, const ModelConfig& config, bool has_
 
 void check_embedding(const StoredTensor& stored) {
   const std::string& name = stored.entry.name;
-  if (stored.entry.shape.size() != 2 || !(stored.entry.format.starts_with("gptq") || stored.entry.format == "awq4") ||
+  if (stored.entry.shape.size() != 2 || stored.entry.format == "nf4" || stored.entry.format == "fp8" ||
       !ends_with_any(name, {"embed_tokens.weight", "embeddings.weight", "wte.weight"})) {
     return;
   }
