@@ -28,9 +28,6 @@ void check_choice(const std::string& name, const TrainableOptions& options, bool
   if (options.load.adapters.size() + (options.lora_rank != 0 ? 1 : 0) > 1) {
     fail(ErrorKind::invalid_argument, "Training takes one adapter: a new one with --lora, or one to go on with.");
   }
-  if (!options.load.adapters.empty() && options.load.adapters[0].ends_with(".gguf")) {
-    fail(ErrorKind::unsupported, "Training goes on from an adapter in PEFT's layout, not from a GGUF adapter.");
-  }
   if (is_configuration(name) && adapts) {
     fail(ErrorKind::invalid_argument, "{} gives random weights, which an adapter would leave random. Train them all.",
          name);
@@ -125,6 +122,7 @@ TrainableModel::TrainableModel(const std::string& name, const TrainableOptions& 
   const Placement placement = opened.place(device, options.load);
   if (adapts) {
     if (opened.adapters.empty()) opened.adapters = {new_adapter(name, checkpoint, options.lora_rank, options.seed)};
+    if (opened.adapters[0].settings == Json::Object{}) state_for_peft(opened.adapters[0], name, checkpoint);
     origin->adapter = {.start = opened.adapters[0]};
     LoraWeights weights(checkpoint, *placement.backend, options.load.quantize, *origin->adapter);
     loaded_ = opened.load(placement, weights, reporter);

@@ -58,11 +58,17 @@ uint64_t model_digest(const TrainOptions& options) {
   return digest.value();
 }
 
-uint64_t adapters_digest(const std::vector<std::string>& folders) {
+uint64_t adapters_digest(const std::vector<std::string>& paths) {
   Digest digest;
-  for (const std::string& folder : folders) {
-    add_tensors(digest, SafetensorsFile(folder));
-    digest.add(Json::read(std::filesystem::path(folder) / "adapter_config.json").dump());  // it holds the scale
+  for (const std::string& path : paths) {
+    if (path.ends_with(".gguf")) {
+      const GgufFile file(path);
+      add_tensors(digest, file);
+      digest.add(file.metadata().dump());  // it holds the scale, as a folder's settings do
+    } else {
+      add_tensors(digest, SafetensorsFile(std::filesystem::path(path) / "adapter_model.safetensors"));
+      digest.add(Json::read(std::filesystem::path(path) / "adapter_config.json").dump());
+    }
   }
   return digest.value();
 }
