@@ -34,6 +34,15 @@ class Calibration(TreadleTest):
             {file.name: file.read_bytes() for file in self.output.parent.iterdir()}, {"chat.gguf": written}
         )
 
+    def test_an_apr_file_is_calibrated_too(self) -> None:
+        self.output = self.output.with_suffix(".apr")
+        plain = ["convert", CHAT, self.output, "--quantize", "q4_0"]
+        written, plain_divergence = self.json(*plain), self.divergence()
+        self.assertEqual(self.json(*plain, "--calibration", self.text), written)
+        self.assertLess(self.divergence(), 0.8 * plain_divergence)
+        self.assertEqual(list(self.output.parent.iterdir()), [self.output])
+        self.assert_refused(["convert", CHAT, self.output, "--target-size", "1M"], "for a .gguf file")
+
     def test_text_as_windows_saves_it_gives_the_same_file(self) -> None:
         self.json(*self.calibrated)
         written = self.output.read_bytes()

@@ -9,8 +9,10 @@
 #include "treadle/compress/scratch_path.h"
 #include "treadle/compress/sensitivity.h"
 #include "treadle/devices/devices.h"
+#include "treadle/models/apr_model.h"
 #include "treadle/models/architecture.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/saving/apr_plan.h"
 #include "treadle/models/saving/gguf_encoding.h"
 #include "treadle/models/saving/head_importance.h"
 #include "treadle/quant/codec.h"
@@ -26,8 +28,9 @@ constexpr int64_t sensitivity_tokens = 4096;
 
 void check_request(const fs::path& output, const CompressOptions& options) {
   const std::optional<quant::Mix>& format = options.convert.format;
-  if (output.extension() != ".gguf") {
-    fail(ErrorKind::unsupported, "Calibration and a target size are for a .gguf file, but the output is {}.",
+  if (output.extension() != ".gguf" && !(is_apr(output) && options.target_size == 0)) {
+    fail(ErrorKind::unsupported,
+         "Calibration is for a .gguf or .apr file, and a target size for a .gguf file, but the output is {}.",
          output.string());
   }
   if (format && options.target_size > 0) {
@@ -60,7 +63,7 @@ void require_finite_weights(const GgufFile& file, ThreadPool& pool) {
 class Compression {
  public:
   Compression(const fs::path& output, const CompressOptions& options)
-      : folder_(output.has_parent_path() ? output.parent_path() : "."), options_(options) {}
+      : folder_(output.has_parent_path() ? output.parent_path() : "."), is_apr_(is_apr(output)), options_(options) {}
 
   /// Passes progress on, and remembers it for `keep_alive`.
   Reporter reporter() {
@@ -79,7 +82,7 @@ class Compression {
     const int64_t room = options_.target_size > 0 ? room_for(plan, choices) : 0;
     if (!options_.calibration.empty()) open(plan, source, pool);
     if (const std::optional<quant::Mix>& format = options_.convert.format) {
-      choose_formats(plan.tensors, source.checkpoint, *format, reporter());
+      choose_formats(plan.tensors, source.checkpoint, *format, reporter(), is_apr_ ? apr_format_for : nullptr);
     } else {
       weigh(plan, choices, pool);
       const Formats formats = allocate(choices, room);
@@ -89,6 +92,7 @@ class Compression {
       weigh_head(plan.tensors);
     }
     if (model_) calibrate(plan, pool);
+    if (is_apr_) finish_first(plan, pool);
   }
 
   void report() const {
@@ -114,8 +118,28 @@ class Compression {
     return static_cast<int64_t>(std::min<uint64_t>(options_.target_size, std::numeric_limits<int64_t>::max())) - fixed;
   }
 
+  /// Writes the plan beside the output, and opens that file, which has no name from then on.
+  void write_copy(const GgufPlan& plan, ThreadPool& pool, const char* label, std::optional<GgufFile>& opened) {
+    const ScratchPath scratch(folder_);
+    AtomicFile copy(scratch.path());
+    progress_.label = label;
+    write_encoded(copy, plan, pool, {.on_progress = [this, label](const Progress& progress) {
+                    reporter().progress({label, progress.done, progress.total});
+                  }});
+    copy.commit();
+    opened.emplace(scratch.path());
+  }
+
+  /// The calibrator gives each tensor once, layer by layer. An .apr file takes them by name, and a tied head twice.
+  void finish_first(GgufPlan& plan, ThreadPool& pool) {
+    write_copy(plan, pool, "Calibrating", finished_);
+    for (SourceTensor& tensor : plan.tensors) {
+      tensor.read = [values = finished_->find(tensor.name)->tensor()] { return values; };
+    }
+  }
+
   /// Statistics must be in the order of the file's own columns, so the model that runs is read from a GGUF file: the
-  /// source, or else a copy of it with any adapter merged, which has no name once it is open.
+  /// source, or else a copy of it with any adapter merged.
   void open(GgufPlan& plan, const OpenedModel& source, ThreadPool& pool) {
     backend_ = open_device({.device = "cpu", .threads = pool.workers()}).backend;
     WeightSurvey survey(source.checkpoint, *backend_, std::nullopt);
@@ -127,13 +151,7 @@ class Compression {
     if (fs::path(source.checkpoint.source).extension() == ".gguf" && options_.convert.adapter.empty()) {
       require_finite_weights(file_.emplace(source.checkpoint.source), pool);
     } else {
-      const ScratchPath scratch(folder_);
-      AtomicFile copy(scratch.path());
-      write_encoded(copy, plan, pool, {.on_progress = [this](const Progress& progress) {
-                      reporter().progress({"Reading", progress.done, progress.total});
-                    }});
-      copy.commit();
-      file_.emplace(scratch.path());
+      write_copy(plan, pool, "Reading", file_);
     }
     checkpoint_ = gguf_checkpoint(*file_);
     model_.emplace(*file_, *checkpoint_, *backend_);
@@ -174,11 +192,13 @@ class Compression {
   }
 
   fs::path folder_;
+  bool is_apr_;
   const CompressOptions& options_;
   Progress progress_;
   std::shared_ptr<Backend> backend_;
   Packs packs_;
   std::optional<GgufFile> file_;
+  std::optional<GgufFile> finished_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<LazyModel> model_;
   std::optional<Calibrator> calibrator_;

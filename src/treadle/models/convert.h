@@ -27,7 +27,7 @@ struct ConvertOptions {
   bool adapter_only = false;  // writes the adapter as a GGUF adapter for the model, and not the model
   int threads = 0;            // 0 is one for each processor
   Reporter reporter;
-  /// For a GGUF file, it is called in place of giving the tensors `format`. It may set their formats, their order and
+  /// For GGUF's layout, it is called in place of giving the tensors `format`. It may set their formats, their order and
   /// what they read: values, or bytes in their own format. `compress_model` is built on it.
   std::function<void(GgufPlan& plan, const OpenedModel& model, ThreadPool& pool)> revise;
 };
