@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import struct
 from pathlib import Path
 
@@ -73,6 +74,22 @@ class Convert(TreadleTest):
         self.assert_refused(["run", adapter, "--prompt", "Hi"], "--adapter")
         self.assert_refused(["convert", CHAT, adapter, "--adapter", adapter], "adapter's own file")
 
+    def test_training_goes_on_from_a_gguf_adapter_as_from_its_folder(self) -> None:
+        data, adapter = self.folder / "text.txt", self.folder / "adapter.gguf"
+        data.write_text("ABRACADABRA,0123456789." * 8)  # whose tokens are in every fixture's vocabulary
+        model = shutil.copytree(FIXTURES / "families/llama", self.folder / "model")
+        for file in CHAT.glob("tokenizer*"):
+            shutil.copy(file, model)
+        start = FIXTURES / "adapters/llama"  # whose layers differ in rank and alpha
+        self.json("convert", model, adapter, "--adapter", start, "--adapter-only")
+        flags = ["--data", data, "--steps", 1, "--batch-tokens", 64, "--learning-rate", 1e-9, "--threads", 1]
+        losses = [
+            self.json("train", model, "--adapter", own, "--output", self.folder / name, *flags)["losses"][0]
+            for own, name in [(start, "first"), (adapter, "saved"), (self.folder / "saved", "again")]
+        ]
+        for loss in losses[1:]:
+            self.assertAlmostEqual(loss, losses[0], places=4)
+
     def test_a_full_disk_leaves_nothing_of_an_apr_file(self) -> None:
         limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731
         self.assert_refused(["convert", CHAT, self.output.with_suffix(".apr")], "Cannot write", preexec_fn=limit)
@@ -93,6 +110,27 @@ class Convert(TreadleTest):
         link = self.folder / "link.gguf"
         link.symlink_to(self.output)
         self.assert_refused(["convert", self.output, link, "--quantize", "q8_0"], "own file")
+        self.assert_refused(["convert", self.output, self.output.parent / "new/.." / self.output.name], "own file")
+
+    def test_no_file_of_the_model_or_the_adapter_is_replaced_through_a_link(self) -> None:
+        model, links = self.copy_of_chat(), self.folder / "links"
+        adapter = shutil.copytree(PIRATE, self.folder / "adapter")
+        links.mkdir()
+        for file in model.iterdir():
+            (links / file.name).symlink_to(file)
+        (self.folder / "a.gguf").symlink_to(model / "tokenizer.json")
+        (self.folder / "a.apr").symlink_to(adapter / "adapter_model.safetensors")
+        for source, output, problem in [
+            (model, "links", "model's own file"),
+            (links, "model", "model's own file"),
+            (model, "model/new/..", "model's own folder"),
+            (model, "a.gguf", "model's own file"),
+            (model, "a.apr", "adapter's own file"),
+        ]:
+            self.assert_refused(["convert", source, self.folder / output, "--adapter", adapter, "--replace"], problem)
+        self.assert_refused(["convert", CHAT, model / "new/.."], "already has")
+        for _ in range(2):  # a file beside the model is none of its own
+            self.json("convert", model, model / "model.gguf")
 
     def test_a_full_disk_or_a_weight_that_is_not_finite_leaves_the_older_file(self) -> None:
         self.json("convert", CHAT, self.output, "--quantize", "q8_0")

@@ -13,6 +13,7 @@
 #include "treadle/models/saving/encoder_files.h"
 #include "treadle/models/saving/gguf_encoding.h"
 #include "treadle/models/saving/modelfile.h"
+#include "treadle/models/saving/output_checks.h"
 #include "treadle/models/saving/staged_folder.h"
 #include "treadle/models/weight_list.h"
 
@@ -36,9 +37,6 @@ void check_request(const fs::path& output, const ConvertOptions& options) {
          "--adapter-only writes the adapter that --adapter names to a .gguf file, in f32, f16 or bf16 and without a "
          "Modelfile.");
   }
-  if (std::error_code absent; fs::equivalent(options.adapter, output, absent) && is_gguf(output)) {
-    fail(ErrorKind::invalid_argument, "{} is the adapter's own file. Name another.", output.string());
-  }
   if (is_gguf(output)) return;
   if (options.ollama)
     fail(ErrorKind::invalid_argument, "A Modelfile is for a .gguf file, but {} is none.", output.string());
@@ -50,17 +48,6 @@ void check_request(const fs::path& output, const ConvertOptions& options) {
   if (has_blocks && !is_apr(output)) {
     fail(ErrorKind::unsupported, "A Hugging Face folder holds f32, f16 or bf16, not {}. Name a .gguf file for that.",
          quant::mix_name(*options.format));
-  }
-}
-
-void check_source(const OpenedModel& model, const Location& location, const fs::path& output) {
-  std::error_code absent;
-  if (location.folder && fs::equivalent(*location.folder, output, absent)) {
-    fail(ErrorKind::invalid_argument, "{} is the model's own folder. Name another.", output.string());
-  }
-  const auto holds = [&](const auto& named) { return fs::equivalent(named.second.entry.file, output, absent); };
-  if (fs::equivalent(model.checkpoint.source, output, absent) || std::ranges::any_of(model.checkpoint.tensors, holds)) {
-    fail(ErrorKind::invalid_argument, "{} is the model's own file. Name another.", output.string());
   }
 }
 
@@ -187,15 +174,11 @@ ConvertResult convert_model(const std::string& name, const fs::path& output, con
   const Location location = locate(name, HubFiles::all, options.reporter);
   const StoredModel stored(location, HubFiles::all, options.reporter);
   const OpenedModel model = OpenedModel::open(name, stored, options.reporter);
-  check_source(model, location, output);
+  protect_inputs(model.checkpoint, location, options.adapter, output);
   if (!options.format && !options.revise && !options.adapter_only && !is_copy(model.checkpoint, output, options)) {
     refuse_packed_tensors(model.checkpoint, is_gguf(output));
   }
-  for (const char* file : {"model.safetensors", "config.json", "tokenizer.json"}) {
-    if (options.replace || is_gguf(output) || !is_there(output / file)) continue;
-    fail(ErrorKind::invalid_argument, "{} already has {}. Name a new folder, or pass --replace.", output.string(),
-         file);
-  }
+  if (!options.replace) require_no_model(output);
   const std::shared_ptr<Backend> host = open_device({.device = "cpu", .threads = 1}).backend;
   WeightSurvey weights(model.checkpoint, *host, std::nullopt);
   build_model(model.checkpoint.config, weights);
