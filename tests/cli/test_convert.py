@@ -105,6 +105,10 @@ class Convert(TreadleTest):
         compared = self.json("eval", self.output, "--token-ids", "1,50,60,70", "--reference", CHAT)
         self.assertTrue(0 < compared["kl_divergence"] < 0.1, compared)
 
+    def test_an_ending_in_capitals_makes_no_folder(self) -> None:
+        self.assert_refused(["convert", CHAT, self.folder / "MODEL.GGUF"], "End it in .gguf")
+        self.assertFalse((self.folder / "MODEL.GGUF").exists())
+
     def test_the_model_itself_is_never_replaced(self) -> None:
         self.json("convert", CHAT, self.output)
         link = self.folder / "link.gguf"

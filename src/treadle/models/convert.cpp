@@ -5,6 +5,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
+#include "treadle/io/file_names.h"
 #include "treadle/models/adapters/gguf_adapter.h"
 #include "treadle/models/apr_model.h"
 #include "treadle/models/architecture.h"
@@ -25,7 +26,11 @@ namespace fs = std::filesystem;
 bool is_gguf(const fs::path& output) { return output.extension() == ".gguf"; }
 
 void check_request(const fs::path& output, const ConvertOptions& options) {
-  if (output.extension() == ".safetensors") {
+  const std::string ending = io::lower_case(output.extension().string());
+  if (ending != output.extension() && (ending == ".gguf" || ending == ".apr")) {
+    fail(ErrorKind::invalid_argument, "{} would become a folder. End it in {} for a file.", output.string(), ending);
+  }
+  if (ending == ".safetensors") {
     fail(ErrorKind::unsupported,
          "A .safetensors file alone holds no model. Name a folder, which gets a Hugging Face model, or a .gguf or .apr "
          "file.");
