@@ -5,6 +5,7 @@ option(TREADLE_TESTS "Build the tests and the benchmark tools" ON)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/cuda.cmake)
 include(cmake/webgpu.cmake)
 include(cmake/layers.cmake)

@@ -1,13 +1,6 @@
-# The server's version, and its chat page as string literals. CMake runs again when a file of the page changes.
+# The server's version, and its chat page.
 set(server_folder ${PROJECT_SOURCE_DIR}/src/treadle/server)
-file(GLOB page_files CONFIGURE_DEPENDS ${server_folder}/page/*.html ${server_folder}/page/*.css ${server_folder}/page/*.js)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
-set(page_table "")
-foreach(path IN LISTS page_files)
-  cmake_path(GET path FILENAME name)
-  file(READ ${path} text)
-  string(APPEND page_table "{\"${name}\", R\"page(${text})page\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/page/page_files.inc CONTENT "@page_table@" @ONLY)
+treadle_embed(${PROJECT_BINARY_DIR}/page/page_files.inc FILENAME
+              ${server_folder}/page/*.html ${server_folder}/page/*.css ${server_folder}/page/*.js)
 set_source_files_properties(${server_folder}/page/page.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/page)
 set_source_files_properties(${server_folder}/router.cpp PROPERTIES COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")

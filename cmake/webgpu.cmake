@@ -12,21 +12,13 @@ if(NOT TREADLE_WEBGPU_INCLUDE OR NOT TREADLE_VULKAN_INCLUDE OR CMAKE_CROSSCOMPIL
   set(TREADLE_WEBGPU OFF)
 endif()
 
-# Called once the layers exist. The shaders become string literals, and CMake runs again when one changes.
+# Called once the layers exist.
 function(treadle_finish_webgpu)
   if(NOT TREADLE_WEBGPU)
     return()
   endif()
-  set(folder ${PROJECT_SOURCE_DIR}/src/treadle/backends/webgpu)
-  file(GLOB shaders CONFIGURE_DEPENDS ${folder}/shaders/*.wgsl)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shaders})
-  set(table "")
-  foreach(path IN LISTS shaders)
-    cmake_path(GET path STEM name)
-    file(READ ${path} text)
-    string(APPEND table "{\"${name}\", R\"wgsl(${text})wgsl\"},\n")
-  endforeach()
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/webgpu/shader_files.inc CONTENT "@table@" @ONLY)
+  treadle_embed(${PROJECT_BINARY_DIR}/webgpu/shader_files.inc STEM
+                ${PROJECT_SOURCE_DIR}/src/treadle/backends/webgpu/shaders/*.wgsl)
   target_include_directories(treadle_backends_webgpu SYSTEM PRIVATE ${TREADLE_WEBGPU_INCLUDE} ${TREADLE_VULKAN_INCLUDE})
   target_include_directories(treadle_backends_webgpu PRIVATE ${PROJECT_BINARY_DIR}/webgpu)
   target_compile_definitions(treadle_devices PRIVATE TREADLE_HAS_WEBGPU)
