@@ -3,7 +3,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-archive=$(realpath "${1:-$root/build-gpu/treadle-gpu.tar.gz}" --canonicalize-missing)
+archive=$(realpath "${1:-$root/build-gpu/treadle-gpu.tar.xz}" --canonicalize-missing)
 cd "$root"
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
@@ -33,6 +33,7 @@ model=$(build-gpu/treadle pull HuggingFaceTB/SmolLM2-135M-Instruct)
 python3 scripts/gpu/cut_model.py "$model" "$pack/build/cut-model"
 cp -L "$(build-gpu/treadle pull openai-community/gpt2)/tokenizer.json" "$pack/build/gpt2-tokenizer.json"
 
-tar -czf "$staging/archive" -C "$staging" treadle-gpu
-mv "$staging/archive" "$archive"
+# The name chooses the compression. The programs share most of their code, which only a long dictionary sees.
+XZ_OPT=--lzma2=preset=1,dict=128MiB tar -caf "$staging/archive-${archive##*/}" -C "$staging" treadle-gpu
+mv "$staging/archive-${archive##*/}" "$archive"
 echo "Wrote $archive. Unpack it on the GPU machine, and run: python3 treadle-gpu/bench/gpu_check.py"
