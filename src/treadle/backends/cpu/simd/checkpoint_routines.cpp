@@ -37,18 +37,24 @@ struct Int4Weights : SmallBlocks<4, true> {
   }
 };
 
+// A copy, since these objects may define nothing outside their namespace.
+struct Nf4Levels {
+  float of[16];
+};
+constexpr Nf4Levels nf4_levels = __builtin_bit_cast(Nf4Levels, quant::nf4_levels);
+
 /// The level of each lane's low four bits.
 TREADLE_INLINE Floats nf4_level(Ints codes) {
 #if defined(TREADLE_AVX512) || defined(TREADLE_AMX)
-  return _mm512_maskz_permutexvar_ps(all_lanes, raw(codes), load<Floats>(quant::nf4_levels));
+  return _mm512_maskz_permutexvar_ps(all_lanes, raw(codes), load<Floats>(nf4_levels.of));
 #elif defined(TREADLE_AVX2)
-  return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load<Floats>(quant::nf4_levels), raw(codes)),
-                          _mm256_permutevar8x32_ps(load<Floats>(quant::nf4_levels + 8), raw(codes)),
+  return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load<Floats>(nf4_levels.of), raw(codes)),
+                          _mm256_permutevar8x32_ps(load<Floats>(nf4_levels.of + 8), raw(codes)),
                           as_floats(shift(codes, 28)));
 #else
   Floats levels{};
   TREADLE_UNROLL
-  for (int i = 0; i < lanes; ++i) levels[i] = quant::nf4_levels[codes[i] & 15];
+  for (int i = 0; i < lanes; ++i) levels[i] = nf4_levels.of[codes[i] & 15];
   return levels;
 #endif
 }
