@@ -15,6 +15,7 @@
 #include "treadle/ops/linalg/linear_gradient.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/reduce/norm_gradient.h"
+#include "treadle/ops/shape/copy.h"
 #include "treadle/ops/training/linear_cross_entropy.h"
 
 namespace treadle::testing {
@@ -131,11 +132,11 @@ struct AttentionCase {
   bool slopes = false;
 };
 
-void add_attention_rows(Rows& rows, Random& random, const AttentionCase& own) {
+void add_attention_rows(Rows& rows, Random& random, const AttentionCase& own, DType dtype = DType::f32) {
   const auto tokens = static_cast<int64_t>(own.starts.back());
-  Arrays inputs = {random.uniform({tokens, own.heads[0], own.widths[0]}, -2, 2),
-                   random.uniform({tokens, own.heads[1], own.widths[0]}),
-                   random.uniform({tokens, own.heads[1], own.widths[1]}),
+  Arrays inputs = {random.uniform({tokens, own.heads[0], own.widths[0]}, -2, 2, dtype),
+                   random.uniform({tokens, own.heads[1], own.widths[0]}, -1, 1, dtype),
+                   random.uniform({tokens, own.heads[1], own.widths[1]}, -1, 1, dtype),
                    array_of({std::ssize(own.starts)}, own.starts, DType::i32),
                    own.sinks ? random.uniform({own.heads[0]}, 0, 2) : Array(),
                    own.slopes ? random.uniform({own.heads[0]}, 0, 0.3) : Array()};
@@ -147,16 +148,23 @@ void add_attention_rows(Rows& rows, Random& random, const AttentionCase& own) {
                   .label = own.label,
                   .inputs = inputs,
                   .call = [=](const Tensors& in) -> Tensors { return {packed_attention(parts(in))}; },
-                  .reference = [=](const Arrays& in) -> Arrays { return {AttentionInFloat64(in, attributes).result}; },
+                  .reference = [=](const Arrays& in) -> Arrays {
+                    Array result = AttentionInFloat64(in, attributes).result;
+                    result.dtype = dtype;
+                    return {result};
+                  },
                   .tolerance = 5e-6,
                   .constants = {5}});
 
   const AttentionInFloat64 forward(inputs, attributes);
-  const Array given = random.uniform(forward.result.shape);
+  const Array given = random.uniform(forward.result.shape, -1, 1, dtype);
   Arrays expected = forward.gradients(given);
   // A sequence's first query has no gradient but its rounding, so the error is taken over whole tensors.
-  for (Array& gradient : expected) gradient.shape = {std::ssize(gradient.values)};
-  inputs.insert(inputs.end(), {array_of(given.shape, forward.result.values),
+  for (Array& gradient : expected) {
+    gradient.shape = {std::ssize(gradient.values)};
+    gradient.dtype = dtype;
+  }
+  inputs.insert(inputs.end(), {array_of(given.shape, forward.result.values, dtype),
                                array_of(forward.log_totals.shape, forward.log_totals.values), given});
   const auto call = [=](const Tensors& in) {
     Tensors gradients = packed_attention_gradient(parts(in), in[6], in[7], in[8]);
@@ -206,6 +214,27 @@ OP_TABLE(PackedAttentionInTiles) {
   };
   for (const AttentionCase& own : cases) add_attention_rows(rows, random, own);
   repeat_in_bf16(rows, 0.015);
+}
+
+// The query, the key and the value are views of one tensor of bf16, as a fused projection gives them.
+OP_TABLE(PackedAttentionOfBf16) {
+  const AttentionCase cases[] = {
+      {.label = "narrow", .starts = {0, 3, 70}, .heads = {4, 2}, .widths = {16, 16}, .sinks = true},
+      {.label = "odd widths", .starts = {0, 7, 20}, .heads = {3, 3}, .widths = {5, 5}},
+  };
+  for (const AttentionCase& own : cases) add_attention_rows(rows, random, own, DType::bf16);
+  for (Row& row : rows) {
+    row.call = [call = row.call](Tensors in) {
+      const Tensor joined = concatenate({in[0], in[1], in[2]}, 1);
+      for (int64_t part = 0, end = 0; part < 3; ++part) {
+        end += in[part].size(1);
+        in[part] = joined.slice(1, end - in[part].size(1), end);
+      }
+      return call(in);
+    };
+    row.tolerance = 0.008;
+    row.no_gradient = "the rows in f32 check it";
+  }
 }
 
 /// The sum, and its gradients in x and in the weight.

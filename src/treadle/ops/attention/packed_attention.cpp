@@ -22,9 +22,9 @@ std::vector<Tensor> inputs_of(const PackedAttention& parts) {
 }
 
 std::vector<TensorSpec> infer(const Node& node) {
-  const Tensor query = input(node, 0, "query").is(DType::f32).has_rank(3);
-  const Tensor key = input(node, 1, "key").is(DType::f32).has_rank(3);
-  const Tensor value = input(node, 2, "value").is(DType::f32).has_rows_of(key);
+  const Tensor query = input(node, 0, "query").is({DType::f32, DType::bf16}).has_rank(3);
+  const Tensor key = input(node, 1, "key").is(query.dtype()).has_rank(3);
+  const Tensor value = input(node, 2, "value").is(query.dtype()).has_rows_of(key);
   const Tensor starts = input(node, 3, "starts").is(DType::i32).has_rank(1);
   const int64_t heads = query.size(1);
   input(node, 1, "key").has_shape({query.size(0), key.size(1), query.size(2)});
@@ -45,7 +45,19 @@ std::vector<TensorSpec> infer(const Node& node) {
          "{}: the window ({}) and the soft cap ({}) must be finite and 0 or more, and the latent width ({}) 0.",
          node.op->name, attributes.window, attributes.soft_cap, attributes.latent_width);
   }
-  return {{{query.size(0), heads, value.size(2)}}, {{query.size(0), heads}}};
+  return {{{query.size(0), heads, value.size(2)}, query.dtype()}, {{query.size(0), heads}}};
+}
+
+/// Runs a node of bf16 tensors in f32, and rounds its outputs.
+std::optional<std::vector<Tensor>> retry_widened(const Node& node) {
+  if (node.inputs[0].dtype() == DType::f32) return retry_contiguous(node);
+  std::vector<Tensor> inputs = node.inputs;
+  for (Tensor& x : inputs) {
+    if (x.defined() && x.dtype() == DType::bf16) x = cast(x, DType::f32);
+  }
+  std::vector<Tensor> outputs = dispatch(*node.op, inputs, node.attributes);
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = cast(outputs[i], node.outputs[i].dtype());
+  return outputs;
 }
 
 /// The composites' tensors are [kv_heads, heads for each or 1, tokens, columns].
@@ -92,7 +104,7 @@ class Heads {
 };
 
 std::vector<Tensor> expand(const Node& node) {
-  if (auto outputs = retry_contiguous(node)) return *outputs;
+  if (auto outputs = retry_widened(node)) return *outputs;
   const Heads heads(node);
   const Shape& totals_shape = node.outputs[1].shape();
   Backend& backend = node.inputs[0].backend();
@@ -112,7 +124,8 @@ std::vector<Tensor> differentiate(const Node& node, const std::vector<Tensor>& g
   std::vector<Tensor> results = packed_attention_gradient(parts, node.outputs[0], log_totals, gradients[0]);
   results.resize(node.inputs.size());
   if (const Tensor& sinks = parts.terms.sinks; sinks.requires_gradient()) {
-    const Tensor agreement = sum(node.outputs[0] * gradients[0]).reshape(log_totals.shape());
+    const Tensor agreement =
+        sum(cast(node.outputs[0], DType::f32) * cast(gradients[0], DType::f32)).reshape(log_totals.shape());
     results[4] = -sum(exp(sinks - log_totals) * agreement, 0).reshape(sinks.shape());
   }
   return results;
@@ -120,14 +133,15 @@ std::vector<Tensor> differentiate(const Node& node, const std::vector<Tensor>& g
 
 std::vector<TensorSpec> infer_gradient(const Node& node) {
   const std::vector<TensorSpec> outputs = infer(node);
-  input(node, 6, "result").is(DType::f32).has_shape(outputs[0].shape);
+  const DType dtype = outputs[0].dtype;
+  input(node, 6, "result").is(dtype).has_shape(outputs[0].shape);
   input(node, 7, "log_totals").is(DType::f32).has_shape(outputs[1].shape);
-  input(node, 8, "gradient").is(DType::f32).has_shape(outputs[0].shape);
-  return {{node.inputs[0].shape()}, {node.inputs[1].shape()}, {node.inputs[2].shape()}};
+  input(node, 8, "gradient").is(dtype).has_shape(outputs[0].shape);
+  return {{node.inputs[0].shape(), dtype}, {node.inputs[1].shape(), dtype}, {node.inputs[2].shape(), dtype}};
 }
 
 std::vector<Tensor> expand_gradient(const Node& node) {
-  if (auto outputs = retry_contiguous(node)) return *outputs;
+  if (auto outputs = retry_widened(node)) return *outputs;
   const Heads heads(node);
   const PackedAttention& parts = heads.parts;
   const Tensor gradient = heads.split(node.inputs[8]);

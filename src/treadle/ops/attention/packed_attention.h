@@ -6,9 +6,9 @@
 namespace treadle {
 
 struct PackedAttention {
-  Tensor query;   // f32 [tokens, heads, width]
-  Tensor key;     // f32 [tokens, kv_heads, width]
-  Tensor value;   // f32 [tokens, kv_heads, value width]
+  Tensor query;   // f32 or bf16 [tokens, heads, width]
+  Tensor key;     // likewise [tokens, kv_heads, width]
+  Tensor value;   // likewise [tokens, kv_heads, value width]
   Tensor starts;  // i32 [sequences + 1]: sequence s has the tokens starts[s] to starts[s + 1]; from 0 to tokens
   HeadTerms terms;
   AttentionAttributes attributes;  // with no latent width
@@ -17,8 +17,8 @@ struct PackedAttention {
   static PackedAttention of(const Node& node);
 };
 
-/// What `paged_attention` gives where each sequence starts at position 0: f32 [tokens, heads, value width]. No kernel
-/// holds a score for each pair of tokens; the composite does. The slopes have no gradient.
+/// What `paged_attention` gives where each sequence starts at position 0: [tokens, heads, value width] in the query's
+/// dtype. No kernel holds a score for each pair of tokens; the composite does. The slopes have no gradient.
 /// Op "packed_attention": inputs (query, key, value, starts, optional sinks, optional slopes). Its second output is the
 /// logarithm of each softmax's denominator, f32 [tokens, heads].
 Tensor packed_attention(const PackedAttention& parts);

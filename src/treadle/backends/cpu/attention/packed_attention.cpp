@@ -46,7 +46,7 @@ class AttentionKernel {
   }
 
   static bool add_to(const Node& node, Kernel& kernel, bool backward) {
-    if (!std::ranges::all_of(node.inputs, is_dense)) return false;
+    if (node.inputs[0].dtype() != DType::f32 || !std::ranges::all_of(node.inputs, is_dense)) return false;
     const auto self = std::make_shared<AttentionKernel>(node, kernel);
     const int64_t width = self->key_width_ + self->value_width_;
     kernel.add_loop(self->tokens_, self->heads_ / std::max<int64_t>(self->group_, 1) * width,

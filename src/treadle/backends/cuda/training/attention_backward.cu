@@ -21,25 +21,28 @@ struct BackwardTiles {
 /// A warp for each head of each token.
 struct Statistics {
   __device__ void operator()(int64_t thread) const {
-    const int64_t token = thread / warp_size / heads;
-    const int64_t head = thread / warp_size - token * heads;
-    const int64_t line = token * heads + head;
+    const auto token = static_cast<int>(thread / warp_size / given.heads);
+    const auto head = static_cast<int>(thread / warp_size % given.heads);
+    const auto widened = [](Bf16 x) { return __uint_as_float(uint32_t{x} << 16); };
     float agreement = 0;
     // Rounded as the tensor cores get it, so that the two terms of a score's gradient cancel where they should.
-    for (int i = lane(); i < width && token < tokens; i += warp_size)
-      agreement += result[line * width + i] * __bfloat162float(__float2bfloat16_rn(given[line * width + i]));
+    for (int i = lane(); i < given.width && token < tokens; i += warp_size) {
+      const int64_t at = result.index(token, head) + i;
+      agreement += (result.rounded ? widened(static_cast<const Bf16*>(result.values)[at])
+                                   : static_cast<const float*>(result.values)[at]) *
+                   widened(given.values[token * given.token_step + head * given.head_step + i]);
+    }
     agreement = warp_sum(agreement);
     if (lane() != 0) return;
-    out[head * padded_tokens + token] = make_float2(token < tokens ? log_totals[line] * log2_of_e : 0, agreement);
+    const float log_total = token < tokens ? log_totals[int64_t{token} * given.heads + head] : 0;
+    out[int64_t{head} * padded_tokens + token] = make_float2(log_total * log2_of_e, agreement);
   }
 
-  const float* result;
-  const float* given;
+  ResultHeads result;
+  RoundedHeads given;
   const float* log_totals;
   int tokens;
   int padded_tokens;
-  int heads;
-  int width;
   float2* out;
 };
 
@@ -61,7 +64,7 @@ struct Turns {
     const int first = sight.first_of(tile(turn));
     const int head = OwnsKeys ? query_head(turn) : own_head / group();
     tiles.stages[turn % 2][0].start_copy(OwnsKeys ? problem.query : problem.key, head, first, problem.tokens);
-    tiles.stages[turn % 2][1].start_copy(OwnsKeys ? gradients.rounded : problem.value, head, first, problem.tokens);
+    tiles.stages[turn % 2][1].start_copy(OwnsKeys ? gradients.given : problem.value, head, first, problem.tokens);
     if (const unsigned pair = 2 * threadIdx.x; OwnsKeys && pair < met)
       ptx::copy_async(&tiles.statistics[turn % 2][pair], statistics(turn) + first + pair);
     ptx::commit_copies();
@@ -85,7 +88,7 @@ __global__ void __launch_bounds__(threads)
   const int own_head = static_cast<int>(blockIdx.y);
   const int first_own = Sight<met>::first_own();
   tiles.own[0].start_copy(owns_keys ? problem.key : problem.query, own_head, first_own, problem.tokens);
-  tiles.own[1].start_copy(owns_keys ? problem.value : gradients.rounded, own_head, first_own, problem.tokens);
+  tiles.own[1].start_copy(owns_keys ? problem.value : gradients.given, own_head, first_own, problem.tokens);
   const Sight<met> sight(problem, owns_keys);
   const Turns<Width, owns_keys> turns = {problem, gradients, sight, own_head};
   turns.start(0, tiles);
@@ -122,12 +125,11 @@ __global__ void __launch_bounds__(threads)
 
   if constexpr (wants_first) {
     const float scales[2] = {problem.scale, problem.scale};
-    sight.template write<Width>(owns_keys ? gradients.of_key : gradients.of_query,
-                                owns_keys ? problem.key : problem.query, of_first, scales);
+    sight.template write<Width>(owns_keys ? gradients.of_key : gradients.of_query, of_first, scales);
   }
   if constexpr (wants_values) {
     const float ones[2] = {1, 1};
-    sight.template write<Width>(gradients.of_value, problem.value, of_values, ones);
+    sight.template write<Width>(gradients.of_value, of_values, ones);
   }
 }
 
@@ -153,10 +155,9 @@ void differentiate_packed(const PackedProblem& problem, const PackedGradients& g
                           const Stream& stream) {
   using packed::launch_backward;
   const int padded_tokens = divide_up(problem.tokens, own_tokens) * own_tokens;
-  launch_values(
-      stream, int64_t{padded_tokens} * problem.query.heads * warp_size,
-      packed::Statistics{problem.result, gradients.given, problem.log_totals, problem.tokens, padded_tokens,
-                         problem.query.heads, problem.value.width, reinterpret_cast<float2*>(gradients.statistics)});
+  launch_values(stream, int64_t{padded_tokens} * problem.query.heads * warp_size,
+                packed::Statistics{problem.result, gradients.given, problem.log_totals, problem.tokens, padded_tokens,
+                                   reinterpret_cast<float2*>(gradients.statistics)});
   const auto work = width == 64 ? launch_backward<64> : width == 128 ? launch_backward<128> : launch_backward<256>;
   work(problem, gradients, stream);
 }

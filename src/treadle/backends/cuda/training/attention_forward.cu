@@ -78,8 +78,7 @@ __global__ void __launch_bounds__(threads) attend(const __grid_constant__ Packed
         greatest[row] / log2_of_e + logf(totals[row]);
   }
   const float factors[2] = {1 / totals[0], 1 / totals[1]};
-  sight.template write<Width>(problem.result, {.heads = problem.query.heads, .width = problem.value.width}, sums,
-                              factors);
+  sight.template write<Width>(problem.result, sums, factors);
 }
 
 template <int Width>

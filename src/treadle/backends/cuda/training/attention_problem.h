@@ -8,11 +8,23 @@ namespace treadle::cuda {
 
 inline constexpr int own_tokens = 64;
 
-/// [tokens, heads, padded_to_eight(width)]
+/// [tokens, heads, width]. Each head starts at a multiple of 16 bytes, and has zeros up to the next.
 struct RoundedHeads {
   const Bf16* values = nullptr;
   int heads = 0;
   int width = 0;
+  int64_t token_step = 0;
+  int64_t head_step = 0;
+};
+
+/// [tokens, heads, width] in f32 or bf16, and contiguous. In bf16, `width` is a multiple of 8.
+struct ResultHeads {
+  void* values = nullptr;
+  bool rounded = false;
+  int heads = 0;
+  int width = 0;
+
+  constexpr int64_t index(int token, int head) const { return (int64_t{token} * heads + head) * width; }
 };
 
 struct PackedProblem {
@@ -28,19 +40,18 @@ struct PackedProblem {
   float cap = 0;
   const float* sinks = nullptr;
   const float* slopes = nullptr;
-  float* result = nullptr;
+  ResultHeads result;
   float* log_totals = nullptr;
   Fault bad_starts;
 };
 
 struct PackedGradients {
-  const float* given = nullptr;
-  RoundedHeads rounded;  // the same
+  RoundedHeads given;
   /// Scratch [heads, tokens in whole blocks, 2]: each log total in base 2, and the result's product with `given`.
   float* statistics = nullptr;
-  float* of_query = nullptr;
-  float* of_key = nullptr;
-  float* of_value = nullptr;
+  ResultHeads of_query;
+  ResultHeads of_key;
+  ResultHeads of_value;
 };
 
 /// `width` is 64, 128 or 256, and no less than any head's.

@@ -18,13 +18,12 @@ template <int Rows, int Width>
 struct Tile {
   __device__ void start_copy(const RoundedHeads& from, int head, int first, int tokens) {
     constexpr int pieces = Width / 8;
-    const int64_t stride = padded_to_eight(from.width);
     const int top = static_cast<int>(threadIdx.x / pieces);
     const int column = static_cast<int>(threadIdx.x % pieces) * 8;
-    const Bf16* source = from.values + (int64_t{first + top} * from.heads + head) * stride + column;
+    const Bf16* source = from.values + (first + top) * from.token_step + head * from.head_step + column;
 #pragma unroll
     for (int row = 0; row < Rows; row += threads / pieces) {
-      ptx::copy_async(&values[top + row][column], source + row * stride * from.heads,
+      ptx::copy_async(&values[top + row][column], source + row * from.token_step,
                       first + top + row < tokens && column < from.width);
     }
   }
@@ -141,24 +140,27 @@ class Sight {
     });
   }
 
-  /// Writes the warp's rows of one head of f32 [tokens, heads, width], each times its factor.
+  /// Writes the warp's rows of the block's head, each times its factor.
   template <int Width>
-  __device__ __forceinline__ void write(float* out, const RoundedHeads& shape, const float (&sums)[Width / 8][4],
+  __device__ __forceinline__ void write(const ResultHeads& out, const float (&sums)[Width / 8][4],
                                         const float (&factors)[2]) const {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       if (own(row) >= problem_.tokens) continue;
-      float* line = out + (int64_t{own(row)} * shape.heads + blockIdx.y) * shape.width;
+      const int64_t first = out.index(own(row), static_cast<int>(blockIdx.y));
+      float* line = static_cast<float*>(out.values) + first;
 #pragma unroll
       for (int n = 0; n < Width / 8; ++n) {
         const int column = n * 8 + lane() % 4 * 2;
-        if (column >= shape.width) continue;
+        if (column >= out.width) continue;
         const float2 pair = make_float2(sums[n][2 * row] * factors[row], sums[n][2 * row + 1] * factors[row]);
-        if (shape.width % 2 == 0) {
+        if (out.rounded) {
+          *reinterpret_cast<uint32_t*>(static_cast<Bf16*>(out.values) + first + column) = round_pair(pair.x, pair.y);
+        } else if (out.width % 2 == 0) {
           *reinterpret_cast<float2*>(line + column) = pair;
         } else {
           line[column] = pair.x;
-          if (column + 1 < shape.width) line[column + 1] = pair.y;
+          if (column + 1 < out.width) line[column + 1] = pair.y;
         }
       }
     }

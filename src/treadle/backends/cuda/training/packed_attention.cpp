@@ -1,4 +1,4 @@
-// The ops "packed_attention" and "packed_attention_gradient", under `Bf16Compute`.
+// The op "packed_attention" and its gradient, for bf16 tensors, or for f32 ones under `Bf16Compute`.
 #include "treadle/ops/attention/packed_attention.h"
 
 #include <algorithm>
@@ -9,25 +9,52 @@
 namespace treadle::cuda {
 namespace {
 
-/// A tensor of heads, and a kernel's rounded copy of it.
+/// A tensor of heads, or for f32 a kernel's rounded copy of it.
 class Rounded {
  public:
   Rounded(const Tensor& x, Kernel& kernel)
-      : heads_(static_cast<int>(x.size(1))),
-        width_(static_cast<int>(x.size(2))),
-        values_(add_rounded(x.reshape({x.size(0) * x.size(1), x.size(2)}), kernel)) {}
+      : heads_{.heads = static_cast<int>(x.size(1)),
+               .width = static_cast<int>(x.size(2)),
+               .token_step = x.strides()[0],
+               .head_step = x.strides()[1]},
+        values_(x) {
+    if (x.dtype() == DType::bf16) return;
+    values_ = add_rounded(x.reshape({x.size(0) * x.size(1), x.size(2)}), kernel);
+    heads_.head_step = padded_to_eight(heads_.width);
+    heads_.token_step = heads_.heads * heads_.head_step;
+  }
 
-  RoundedHeads placed() const { return {data<Bf16>(values_), heads_, width_}; }
+  RoundedHeads placed() const {
+    RoundedHeads heads = heads_;
+    heads.values = data<Bf16>(values_);
+    return heads;
+  }
 
  private:
-  int heads_;
-  int width_;
+  RoundedHeads heads_;
   Tensor values_;
 };
 
+ResultHeads result_heads(const Tensor& x) {
+  return {.values = data<void>(x),
+          .rounded = x.dtype() == DType::bf16,
+          .heads = static_cast<int>(x.size(1)),
+          .width = static_cast<int>(x.size(2))};
+}
+
+/// Heads of bf16 are read where they lie, in pieces of 16 bytes.
+bool is_readable(const Tensor& x) {
+  if (!x.defined() || x.dtype() != DType::bf16) return is_dense(x);
+  const auto is_whole = [](int64_t count) { return count > 0 && count % 8 == 0; };
+  const Shape& steps = x.strides();
+  return x.layout() == Layout::plain && x.offset() % 16 == 0 && is_whole(x.size(2)) && is_whole(steps[0]) &&
+         is_whole(steps[1]) && steps[2] == 1;
+}
+
 /// The kernels' width for this node, or 0 if they do not take it.
 int width_for(const Node& node, const Kernel& kernel, bool backward) {
-  if (!Bf16Compute::is_on() || !std::ranges::all_of(node.inputs, is_dense)) return 0;
+  if (node.inputs[0].dtype() == DType::f32 && !Bf16Compute::is_on()) return 0;
+  if (!std::ranges::all_of(node.inputs, is_readable) || (backward && !is_dense(node.inputs[6]))) return 0;
   for (const int width : {64, 128, 256}) {
     if (std::max(node.inputs[0].size(2), node.inputs[2].size(2)) > width) continue;
     return packed_shared_bytes(width, backward) <= kernel.properties().shared_bytes_per_block ? width : 0;
@@ -61,7 +88,7 @@ class Operands {
             .cap = attributes.soft_cap,
             .sinks = data<float>(parts_.terms.sinks),
             .slopes = data<float>(parts_.terms.slopes),
-            .result = data<float>(result),
+            .result = result_heads(result),
             .log_totals = data<float>(log_totals),
             .bad_starts = bad_starts_};
   }
@@ -96,12 +123,11 @@ bool packed_attention_gradient_kernel(const Node& node, Kernel& kernel) {
   const Tensor statistics = kernel.add_workspace(given.size(1) * padded_tokens * 2 * int64_t{sizeof(float)});
   kernel.add_launch([=](const Stream& stream) {
     differentiate_packed(operands.problem(node.inputs[6], node.inputs[7]),
-                         {.given = data<float>(given),
-                          .rounded = rounded.placed(),
+                         {.given = rounded.placed(),
                           .statistics = data<float>(statistics),
-                          .of_query = data<float>(node.outputs[0]),
-                          .of_key = data<float>(node.outputs[1]),
-                          .of_value = data<float>(node.outputs[2])},
+                          .of_query = result_heads(node.outputs[0]),
+                          .of_key = result_heads(node.outputs[1]),
+                          .of_value = result_heads(node.outputs[2])},
                          width, stream);
   });
   return true;
