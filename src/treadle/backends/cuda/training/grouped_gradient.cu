@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/backends/cuda/training/bf16.cuh"
+#include "treadle/backends/cuda/training/bf16_product.h"
 #include "treadle/ops/training/bf16_compute.h"
 
 namespace treadle::cuda {
