@@ -4,6 +4,9 @@ function(treadle_layer folder)
   string(REPLACE "/" "_" name ${folder})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cpp
        ${PROJECT_SOURCE_DIR}/src/treadle/${folder}/*.cu)
+  if(NOT TREADLE_CUDA_EMULATOR)
+    list(FILTER sources EXCLUDE REGEX "[.]hopper[.]cu$")  # treadle_finish_cuda adds them
+  endif()
   if((folder STREQUAL backends/cuda AND NOT TREADLE_CUDA) OR (folder STREQUAL backends/webgpu AND NOT TREADLE_WEBGPU))
     set(sources)
   endif()

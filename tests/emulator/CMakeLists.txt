@@ -1,7 +1,7 @@
 # Compiles the CUDA backend as C++ against the stand-ins in include/. With TREADLE_CUDA_EMULATOR every program uses
 # that backend. Otherwise nothing here is built, and the targets only tell clang-tidy how to read the CUDA sources.
-add_library(cuda_emulator STATIC EXCLUDE_FROM_ALL driver.cpp fibers.cpp ptx.cpp runtime.cpp)
-target_include_directories(cuda_emulator PUBLIC include)
+add_library(cuda_emulator STATIC EXCLUDE_FROM_ALL driver.cpp fibers.cpp hopper_ptx.cpp ptx.cpp runtime.cpp tensor_map.cpp)
+target_include_directories(cuda_emulator PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(cuda_emulator PRIVATE -O2 PUBLIC -fno-strict-aliasing)
 
 set(folder ${PROJECT_SOURCE_DIR}/src/treadle/backends/cuda)

@@ -66,7 +66,8 @@ cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned 
                                                           EMULATOR_CALL(cuMemRelease),
                                                           EMULATOR_CALL(cuMemMap),
                                                           EMULATOR_CALL(cuMemUnmap),
-                                                          EMULATOR_CALL(cuMemSetAccess)};
+                                                          EMULATOR_CALL(cuMemSetAccess),
+                                                          EMULATOR_CALL(cuTensorMapEncodeTiled)};
 #undef EMULATOR_CALL
   *function = calls.contains(name) ? calls.at(name) : nullptr;
   return cudaSuccess;

@@ -23,7 +23,7 @@ switch_stack:
 namespace emulator {
 namespace {
 
-constexpr int most_threads = 1024;
+constexpr size_t guard_bytes = 1024;
 constexpr size_t stack_bytes = (128 << 10) + 320;  // not a power of two, or every stack's top would share cache sets
 
 struct Copy {
@@ -63,49 +63,72 @@ struct Warp {
 };
 
 struct Block {
-  int size = 0;
+  dim3 index;
+  int live = 0;
+  std::array<Barrier, 16> barriers;
+  std::array<Barrier, 8> warpgroups;
+  std::array<int, 2> votes;
+  alignas(1024) char shared[most_shared_bytes + guard_bytes];
+};
+
+/// A block's threads have consecutive slots, in whole warps.
+struct Cluster {
+  int block_count = 0;
+  int block_size = 0;
+  int block_slots = 0;
   int live = 0;
   int current = 0;
   bool falling = false;
   void (*body)(const void*) = nullptr;
   const void* closure = nullptr;
   void* host_stack = nullptr;
-  char* shared = nullptr;
+  Barrier barrier;
   std::array<Thread, most_threads> threads;
   std::array<Warp, most_threads / 32> warps;
-  std::array<Barrier, 16> barriers;
-  std::array<int, 2> votes;
-} block;
+  std::array<Block, most_cluster_blocks> blocks;
+} cluster;
+
+Block& own_block() { return cluster.blocks[cluster_rank()]; }
+
+void arrive(Barrier& barrier, int threads, bool wait) {
+  const uint8_t phase = barrier.phase;
+  ++barrier.arrived;
+  barrier.open_at(threads);
+  if (wait) wait_while(barrier.phase, phase);
+}
 
 /// Stays in the current warp for as long as that can run.
 int next_thread() {
-  const int warps = (block.size + 31) / 32;
+  const int warps = cluster.block_count * cluster.block_slots / 32;
   for (int step = 0; step < warps; ++step) {
-    const int warp = (block.current / 32 + (block.falling ? warps - step : step)) % warps;
+    const int warp = (cluster.current / 32 + (cluster.falling ? warps - step : step)) % warps;
     for (int offset = 1; offset <= 32; ++offset) {
-      const int thread = warp * 32 + (block.current + offset) % 32;
-      if (thread < block.size && block.threads[thread].can_run()) return thread;
+      const int thread = warp * 32 + (cluster.current + offset) % 32;
+      if (cluster.threads[thread].can_run()) return thread;
     }
   }
-  fault("deadlock: every thread of the block waits");
+  fault("deadlock: every thread waits");
 }
 
 void resume(int thread, void** save) {
-  block.current = thread;
-  threadIdx = block.threads[thread].index;
-  switch_stack(save, block.threads[thread].stack);
+  cluster.current = thread;
+  threadIdx = cluster.threads[thread].index;
+  blockIdx = own_block().index;
+  switch_stack(save, cluster.threads[thread].stack);
 }
 
 [[noreturn]] void thread_main() {
-  block.body(block.closure);
+  cluster.body(cluster.closure);
   finish_copies(-1);
-  Thread& self = block.threads[block.current];
-  Warp& warp = block.warps[block.current / 32];
+  check_hopper_work_done();
+  Thread& self = cluster.threads[cluster.current];
+  Warp& warp = cluster.warps[cluster.current / 32];
   self.returned = true;
   warp.returned |= 1U << lane();
   warp.barrier.open_at(--warp.live);
-  block.barriers[0].open_at(--block.live);
-  if (block.live == 0) switch_stack(&self.stack, block.host_stack);
+  own_block().barriers[0].open_at(--own_block().live);
+  cluster.barrier.open_at(--cluster.live);
+  if (cluster.live == 0) switch_stack(&self.stack, cluster.host_stack);
   resume(next_thread(), &self.stack);
   std::abort();
 }
@@ -119,64 +142,84 @@ void* fresh_stack(int thread) {
   return top - 8;  // below it, the six registers that switch_stack pops
 }
 
-void run_block() {
-  block.live = block.size;
+void start_block(int rank, dim3 index, size_t shared_bytes) {
+  Block& block = cluster.blocks[rank];
+  block.index = index;
+  block.live = cluster.block_size;
   block.barriers = {};
+  block.warpgroups = {};
   block.votes = {};
-  for (int i = 0; i < block.size; ++i) {
-    Thread& thread = block.threads[i];
-    thread.stack = fresh_stack(i);
+  std::memset(block.shared, -1, shared_bytes + guard_bytes);
+  for (int i = 0; i < cluster.block_slots; ++i) {
+    const int slot = rank * cluster.block_slots + i;
+    Thread& thread = cluster.threads[slot];
+    thread.stack = fresh_stack(slot);
     thread.index = {i % blockDim.x, i / blockDim.x % blockDim.y, i / blockDim.x / blockDim.y};
-    thread.returned = false;
+    thread.returned = i >= cluster.block_size;
     thread.awaited = nullptr;
     if (i % 32 != 0) continue;
-    Warp& warp = block.warps[i / 32];
-    warp.live = std::min(32, block.size - i);
+    Warp& warp = cluster.warps[slot / 32];
+    warp.live = std::min(32, cluster.block_size - i);
     warp.returned = warp.live == 32 ? 0 : ~0U << warp.live;
     warp.barrier = {};
   }
-  resume(block.falling ? (block.size - 1) / 32 * 32 : 0, &block.host_stack);
+}
+
+void run_cluster(size_t first_block, size_t shared_bytes) {
+  for (int rank = 0; rank < cluster.block_count; ++rank) {
+    const size_t i = first_block + rank;
+    start_block(rank, dim3(i % gridDim.x, i / gridDim.x % gridDim.y, i / gridDim.x / gridDim.y), shared_bytes);
+  }
+  cluster.live = cluster.block_count * cluster.block_size;
+  cluster.barrier = {};
+  resume(cluster.falling ? cluster.block_count * cluster.block_slots - 32 : 0, &cluster.host_stack);
+  for (int rank = 0; rank < cluster.block_count; ++rank) {
+    const char* guard = dynamic_shared(rank) + shared_bytes;
+    if (std::count(guard, guard + guard_bytes, -1) != guard_bytes)
+      fault("a block wrote past its dynamic shared memory");
+  }
 }
 
 }  // namespace
 
-void run_grid(dim3 grid, dim3 threads, size_t shared_bytes, void (*body)(const void*), const void* closure) {
+void run_grid(dim3 grid, dim3 threads, int cluster_blocks, size_t shared_bytes, void (*body)(const void*),
+              const void* closure) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  constexpr size_t guard_bytes = 1024;
-  alignas(1024) static char shared[most_shared_bytes + guard_bytes];
   gridDim = grid;
   blockDim = threads;
-  block.size = static_cast<int>(threads.x * threads.y * threads.z);
-  block.falling = !block.falling;
-  block.body = body;
-  block.closure = closure;
-  block.shared = shared;
-  const size_t count = size_t{grid.x} * grid.y * grid.z;
+  cluster.block_count = cluster_blocks;
+  cluster.block_size = static_cast<int>(threads.x * threads.y * threads.z);
+  cluster.block_slots = (cluster.block_size + 31) / 32 * 32;
+  cluster.falling = !cluster.falling;
+  cluster.body = body;
+  cluster.closure = closure;
+  const size_t count = size_t{grid.x} * grid.y * grid.z / cluster_blocks;
   for (size_t step = 0; step < count; ++step) {
-    const size_t i = block.falling ? count - 1 - step : step;
-    blockIdx = dim3(i % grid.x, i / grid.x % grid.y, i / grid.x / grid.y);
-    std::memset(shared, -1, shared_bytes + guard_bytes);
-    run_block();
-    if (std::count(shared + shared_bytes, shared + shared_bytes + guard_bytes, -1) != guard_bytes) {
-      fault("the block wrote past its dynamic shared memory");
-    }
+    run_cluster((cluster.falling ? count - 1 - step : step) * cluster_blocks, shared_bytes);
   }
 }
 
 void fault(const char* what) {
   std::fprintf(stderr, "emulator: block (%u, %u, %u), thread %d: %s\n", blockIdx.x, blockIdx.y, blockIdx.z,
-               block.current, what);
+               thread_in_block(), what);
   std::abort();
 }
 
-int lane() { return block.current % 32; }
+int lane() { return cluster.current % 32; }
 
-char* dynamic_shared() { return block.shared; }
+int thread_slot() { return cluster.current; }
+int thread_in_block() { return cluster.current % cluster.block_slots; }
+int cluster_rank() { return cluster.current / cluster.block_slots; }
+
+char* dynamic_shared(int rank) {
+  if (rank < 0 || rank >= cluster.block_count) fault("the cluster has no such block");
+  return cluster.blocks[rank].shared;
+}
 
 void wait_while(const uint8_t& word, uint8_t value) {
   if (word != value) return;
-  Thread& self = block.threads[block.current];
+  Thread& self = cluster.threads[cluster.current];
   self.awaited = &word;
   self.stale_value = value;
   resume(next_thread(), &self.stack);
@@ -184,14 +227,15 @@ void wait_while(const uint8_t& word, uint8_t value) {
 }
 
 void block_barrier(int barrier, int threads, bool wait) {
-  Barrier& state = block.barriers.at(barrier);
-  const uint8_t phase = state.phase;
-  ++state.arrived;
-  state.open_at(threads == 0 ? block.live : threads);
-  if (wait) wait_while(state.phase, phase);
+  arrive(own_block().barriers.at(barrier), threads == 0 ? own_block().live : threads, wait);
 }
 
+void warpgroup_barrier() { arrive(own_block().warpgroups[thread_in_block() / 128], 128, true); }
+
+void cluster_barrier() { arrive(cluster.barrier, cluster.live, true); }
+
 int block_count(bool vote) {
+  Block& block = own_block();
   int& votes = block.votes[block.barriers[0].phase % 2];
   if (block.barriers[0].arrived == 0) votes = 0;
   votes += vote ? 1 : 0;
@@ -200,7 +244,7 @@ int block_count(bool vote) {
 }
 
 const Lanes& exchange_bytes(const void* bytes, size_t size) {
-  Warp& warp = block.warps[block.current / 32];
+  Warp& warp = cluster.warps[cluster.current / 32];
   const uint8_t phase = warp.barrier.phase;
   Lanes& lanes = warp.exchanges[phase % 2];
   std::memcpy(lanes.bytes[lane()], bytes, size);
@@ -216,15 +260,15 @@ const Lanes& exchange_bytes(const void* bytes, size_t size) {
 
 void start_copy(void* to, const void* from) {
   if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % 16 != 0) fault("a misaligned copy");
-  Thread& self = block.threads[block.current];
+  Thread& self = cluster.threads[cluster.current];
   self.copies.push_back({to, from, self.copy_groups});
   std::memset(to, -1, 16);
 }
 
-void commit_copies() { ++block.threads[block.current].copy_groups; }
+void commit_copies() { ++cluster.threads[cluster.current].copy_groups; }
 
 void finish_copies(int pending_groups) {
-  Thread& self = block.threads[block.current];
+  Thread& self = cluster.threads[cluster.current];
   std::erase_if(self.copies, [&](const Copy& copy) {
     if (copy.group >= self.copy_groups - pending_groups) return false;
     constexpr char zeros[16] = {};

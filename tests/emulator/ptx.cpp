@@ -109,6 +109,10 @@ void bulk_copy(void* to, const void* from, uint32_t bytes, uint64_t* barrier) {
     emulator::fault("a misaligned bulk copy");
   }
   std::memcpy(to, from, bytes);
+  report_bytes(barrier, bytes);
+}
+
+void report_bytes(uint64_t* barrier, uint32_t bytes) {
   state_of(barrier).bytes -= static_cast<int32_t>(bytes);
   state_of(barrier).settle();
 }

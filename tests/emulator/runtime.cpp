@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cuda_runtime.h"
@@ -80,9 +81,18 @@ cudaError_t emulator::launch(const cudaLaunchConfig_t& config, const void* kerne
       max(grid.y, grid.z) > 65535 || config.dynamicSmemBytes > shared_limit(kernel)) {
     return cudaErrorInvalidConfiguration;
   }
-  const auto* bytes = static_cast<const char*>(closure);
-  return enqueue(config.stream, [config, body, copy = std::vector(bytes, bytes + closure_bytes)] {
-    run_grid(config.gridDim, config.blockDim, config.dynamicSmemBytes, body, copy.data());
+  int cluster = 1;
+  for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    if (attribute.id == cudaLaunchAttributeClusterDimension) cluster = static_cast<int>(attribute.val.clusterDim.x);
+  }
+  if (cluster > most_cluster_blocks || grid.x % cluster != 0) return cudaErrorInvalidConfiguration;
+  struct alignas(64) Line {
+    char bytes[64];
+  };
+  std::vector<Line> copy(closure_bytes / sizeof(Line) + 1);
+  std::memcpy(copy.data(), closure, closure_bytes);
+  return enqueue(config.stream, [config, cluster, body, copy = std::move(copy)] {
+    run_grid(config.gridDim, config.blockDim, cluster, config.dynamicSmemBytes, body, copy.data());
   });
 }
 

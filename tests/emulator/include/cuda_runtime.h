@@ -22,7 +22,7 @@ enum cudaError_t {
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice, cudaMemcpyDefault };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeRelaxed };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaFuncAttributePreferredSharedMemoryCarveout };
-enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization };
+enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization, cudaLaunchAttributeClusterDimension };
 // Flags that change nothing here.
 inline constexpr unsigned cudaStreamNonBlocking = 1, cudaEventDefault = 0, cudaEventDisableTiming = 2,
                           cudaEventRecordExternal = 1, cudaHostAllocDefault = 0, cudaHostAllocPortable = 1,
@@ -37,6 +37,7 @@ struct cudaLaunchAttribute {
   cudaLaunchAttributeID id;
   struct {
     int programmaticStreamSerializationAllowed;
+    dim3 clusterDim;
   } val;
 };
 
@@ -51,6 +52,7 @@ struct cudaLaunchConfig_t {
 namespace emulator {
 
 inline constexpr size_t most_shared_bytes = 227 << 10;
+inline constexpr size_t most_closure_bytes = 4096 + 64;
 
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, void (*body)(const void*), const void* closure,
                    size_t closure_bytes);
@@ -71,7 +73,7 @@ template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
   const auto call = [kernel, arguments...] { kernel(arguments...); };
-  static_assert(std::is_trivially_copyable_v<decltype(call)> && sizeof call <= 4096 + sizeof kernel);
+  static_assert(std::is_trivially_copyable_v<decltype(call)> && sizeof call <= emulator::most_closure_bytes);
   const auto body = [](const void* closure) { (*static_cast<decltype(&call)>(closure))(); };
   return emulator::launch(*config, reinterpret_cast<const void*>(kernel), body, &call, sizeof call);
 }

@@ -1,5 +1,5 @@
-// A GPU's threads on one CPU thread. Blocks run one after another. Each thread of a block is a fiber, which runs until
-// it has to wait for another.
+// A GPU's threads on one CPU thread. Clusters run one after another. Each of their threads is a fiber, which runs
+// until it has to wait for another. Static shared memory exists once, so blocks in a cluster may use only the dynamic.
 #pragma once
 
 #include <cstddef>
@@ -15,21 +15,31 @@ inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
+inline constexpr int most_cluster_blocks = 8;
+inline constexpr int most_threads = most_cluster_blocks * 1024;
+
 /// Runs `body(closure)` as every thread. Launches alternate between rising and falling order of blocks and warps, so
 /// that a result which depends on the order changes from run to run.
-void run_grid(dim3 grid, dim3 threads, size_t shared_bytes, void (*body)(const void*), const void* closure);
+void run_grid(dim3 grid, dim3 threads, int cluster_blocks, size_t shared_bytes, void (*body)(const void*),
+              const void* closure);
 
 /// Ends the process, naming the thread.
 [[noreturn]] void fault(const char* what);
 
 int lane();
+/// Below `most_threads`, and different for all threads that run together.
+int thread_slot();
+int thread_in_block();
+int cluster_rank();
 /// Starts as NaN in every block.
-char* dynamic_shared();
+char* dynamic_shared(int rank = cluster_rank());
 
 /// Lets other threads run for as long as `word` has this value.
 void wait_while(const uint8_t& word, uint8_t value);
 /// Arrives at one of the block's barriers. 0 threads means all that have not returned.
 void block_barrier(int barrier, int threads, bool wait);
+void warpgroup_barrier();
+void cluster_barrier();
 /// __syncthreads, returning how many threads passed true.
 int block_count(bool vote);
 
@@ -55,6 +65,8 @@ const Lanes& exchange(const T& value) {
 void start_copy(void* to, const void* from);
 void commit_copies();
 void finish_copies(int pending_groups);
+/// Faults if this thread has unfinished products or tensor stores.
+void check_hopper_work_done();
 
 template <class To, class From>
 To bits_as(const From& from) {

@@ -1,26 +1,9 @@
-// The runtime has no calls for virtual memory. The driver's are looked up through it, so nothing links the driver.
 #include "treadle/backends/cuda/address_range.h"
 
-#include <cuda.h>
-#include <cuda_runtime.h>
-
-#include "treadle/backends/cuda/stream.h"
-#include "treadle/base/format.h"
+#include "treadle/backends/cuda/driver.h"
 
 namespace treadle::cuda {
 namespace {
-
-template <class Function>
-Function* find_in_driver(const char* name) {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), "search its driver");
-#else
-  check(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault), "search its driver");
-#endif
-  if (function == nullptr) fail(ErrorKind::unsupported, "The NVIDIA driver lacks {}. Update it.", name);
-  return reinterpret_cast<Function*>(function);
-}
 
 #define TREADLE_DRIVER_CALL(member, name) decltype(name)* member = find_in_driver<decltype(name)>(#name)
 struct Driver {
@@ -46,8 +29,6 @@ CUmemAllocationProp memory_on(int device) {
 }
 
 }  // namespace
-
-// The driver numbers its errors as the runtime does, so `check` serves both.
 
 size_t AddressRange::granularity(int device) {
   int supported = 0;

@@ -41,11 +41,13 @@ bool uses_hopper(const cudaDeviceProp& card, const Options& options) {
 }
 
 Properties properties_of(const cudaDeviceProp& card, const Options& options) {
+  const bool hopper = uses_hopper(card, options);
   return {.multiprocessors = card.multiProcessorCount,
           .shared_bytes_per_block = static_cast<int>(card.sharedMemPerBlockOptin),
           .shared_bytes_per_multiprocessor = static_cast<int>(card.sharedMemPerMultiprocessor),
           .l2_bytes = card.l2CacheSize,
-          .hopper = uses_hopper(card, options)};
+          .hopper = hopper,
+          .warpgroups = hopper && card.major == 9 && card.minor == 0};
 }
 
 std::byte* address(const Buffer& buffer, size_t offset) {

@@ -13,6 +13,8 @@ struct LaunchShape {
   /// On Hopper, lets the kernel start while the one before it still runs. Every block must then call
   /// ptx::wait_for_previous_kernel before it ends, writes global memory or reads anything but weights.
   bool overlap = false;
+  /// Blocks that follow each other along x and run together, from sm_90 on. It divides the grid's width.
+  int cluster = 1;
 };
 
 /// Queues a kernel, or nothing for an empty grid.
@@ -22,16 +24,23 @@ void launch(void (*kernel)(Parameters...), const LaunchShape& shape, const Strea
   if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;
   if (shape.shared_bytes > 0 || shape.overlap)
     allow_shared_bytes(reinterpret_cast<const void*>(kernel), shape.shared_bytes, stream);
-  cudaLaunchAttribute overlap = {};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {};
   config.gridDim = shape.grid;
   config.blockDim = shape.block;
   config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = stream.handle;
-  config.attrs = &overlap;
-  config.numAttrs = shape.overlap && stream.properties.hopper ? 1 : 0;
+  config.attrs = attributes;
+  if (shape.overlap && stream.properties.hopper) {
+    cudaLaunchAttribute& overlap = attributes[config.numAttrs++];
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape.cluster > 1) {
+    cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+  }
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 

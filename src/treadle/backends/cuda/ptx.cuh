@@ -1,5 +1,5 @@
-// The instructions that CUDA C++ has no words for. This is the only file with inline PTX: tests/emulator has a twin
-// that does the same on a CPU.
+// The instructions that CUDA C++ has no words for. Only the files named *ptx.cuh have inline PTX: tests/emulator
+// has twins that do the same on a CPU.
 #pragma once
 
 #include <cuda_runtime.h>

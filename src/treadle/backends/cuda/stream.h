@@ -16,6 +16,10 @@ struct Properties {
   /// Whether to use bulk copies, their barriers and overlapped launches. False before sm_90, and with
   /// TREADLE_CUDA=sm80.
   bool hopper = false;
+  /// Whether the kernels of *.hopper.cu can run. They need sm_90 itself: later cards lack wgmma.
+  bool warpgroups = false;
+  /// Whether a token's result must not depend on the other tokens of its batch.
+  bool deterministic = false;
 };
 
 /// The queue of one device's work.

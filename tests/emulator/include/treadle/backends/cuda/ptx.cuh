@@ -35,6 +35,8 @@ void barrier_expect(uint64_t* barrier, uint32_t bytes);
 inline void barrier_arrive(uint64_t* barrier) { barrier_expect(barrier, 0); }
 void barrier_wait(uint64_t* barrier, int parity);
 void bulk_copy(void* to, const void* from, uint32_t bytes, uint64_t* barrier);
+/// What a copy does when it ends. Only the twin has it.
+void report_bytes(uint64_t* barrier, uint32_t bytes);
 
 inline void prefetch(const void*) {}
 inline void bulk_prefetch(const void* address, uint32_t bytes) {
