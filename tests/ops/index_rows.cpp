@@ -202,7 +202,7 @@ OP_TABLE(AlongTheLastDimension) {
 }
 
 OP_TABLE(SumByIndex) {
-  for (const Shape& shape : {Shape{130, 577}, Shape{7}, Shape{7, 2, 3}, Shape{0, 3}}) {
+  for (const Shape& shape : {Shape{130, 577}, Shape{1150, 131}, Shape{7}, Shape{7, 2, 3}, Shape{0, 3}}) {
     rows.push_back({.op = "sum_by_index",
                     .label = to_string(shape),
                     .inputs = {random.uniform(shape), random.integers({shape[0]}, 1, 9)},
