@@ -14,7 +14,7 @@
 namespace treadle::testing {
 namespace {
 
-NO_GRADIENT(Bf16, "it stands in for a product that has a rule", "round_rows", "bf16_product");
+NO_GRADIENT(Bf16, "it stands in for a product that has a rule", "round_rows", "bf16_product", "column_sums");
 NO_GRADIENT(Grouped, "it is itself a gradient", "grouped_input_gradient", "grouped_weight_gradient");
 
 /// To eight significant bits, and ties to even.
@@ -112,6 +112,22 @@ OP_TABLE(Bf16Product) {
                     return {plus(product(in[0], false, in[1], false), in[2]), product(changed, false, in[1], false)};
                   },
                   .tolerance = 1e-5});
+}
+
+OP_TABLE(ColumnSums) {
+  for (const Shape& shape : {Shape{7, 19}, Shape{2300, 70}, Shape{3, 200}, Shape{0, 4}}) {
+    rows.push_back({.op = "column_sums",
+                    .label = to_string(shape),
+                    .inputs = {random.uniform(shape, -1, 2)},
+                    .call = [](const Tensors& in) -> Tensors { return {column_sums(in[0])}; },
+                    .reference = [](const Arrays& in) -> Arrays {
+                      Array sums = result_of({in[0].size(1)});
+                      for (size_t i = 0; i < in[0].values.size(); ++i)
+                        sums.values[i % sums.values.size()] += rounded(in[0].values[i]);
+                      return {sums};
+                    },
+                    .tolerance = 1e-5});
+  }
 }
 
 // Some experts have no rows, and one more than a GPU's tile.

@@ -2,6 +2,8 @@
 
 #include "ops/harness.h"
 #include "treadle/ops/reduce/sum_of_squares.h"
+#include "treadle/ops/shape/copy.h"
+#include "treadle/ops/training/accumulate.h"
 #include "treadle/ops/training/adamw_step.h"
 
 namespace treadle::testing {
@@ -37,6 +39,39 @@ OP_TABLE(AdamWStep) {
                     .reference = adamw_reference,
                     .tolerance = 1e-6});
   }
+}
+
+// CUDA takes neighbours in one launch, up to a number, but not a step that depends on the one before.
+OP_TABLE(ManyUpdates) {
+  constexpr size_t tensors = 130;
+  Arrays inputs;
+  for (size_t i = 0; i < tensors; ++i) {
+    const Shape shape = {i == 70 ? 20000 : static_cast<int64_t>(i * 37 % 50)};
+    inputs.insert(inputs.end(), {random.uniform(shape, 1, 2), random.uniform(shape), random.uniform(shape, 0, 1),
+                                 random.uniform(shape)});
+  }
+  inputs.push_back(array_of({4}, {0.1, 0.5, 0.4, 0.03}));
+  const auto call = [](const Tensors& in) -> Tensors {
+    for (size_t i = 0; i < 4 * tensors; i += 4) {
+      for (int again = i == 400 ? 2 : 1; again > 0; --again)
+        adamw_step(in[i], in[i + 1], in[i + 2], in[i + 3], in.back(), adamw);
+    }
+    for (size_t i = 0; i < 4 * tensors; i += 4) accumulate(in[i], in[i + 1]);
+    Tensors squares;
+    for (size_t i = 0; i < 4 * tensors; i += 4) squares.push_back(sum_of_squares(in[i]).reshape({1}));
+    return {concatenate(squares, 0).reshape({-1, 1})};
+  };
+  const auto expected = [](const Arrays& in) -> Arrays {
+    Array squares = result_of({tensors, 1});
+    for (size_t i = 0; i < 4 * tensors; i += 4) {
+      Arrays state = adamw_reference({in[i], in[i + 1], in[i + 2], in[i + 3], in.back()});
+      if (i == 400) state = adamw_reference({state[0], state[1], state[2], in[i + 3], in.back()});
+      for (size_t at = 0; at < state[0].values.size(); ++at)
+        squares.values[i / 4] += std::pow(state[0].values[at] + state[1].values[at], 2);
+    }
+    return {squares};
+  };
+  rows.push_back({.op = "adamw_step", .inputs = inputs, .call = call, .reference = expected, .tolerance = 5e-6});
 }
 
 OP_TABLE(SumOfSquares) {

@@ -59,25 +59,48 @@ TEST_F(CudaTraining, PretrainsAsTheCpuDoes) {
   expect_near(Trainer(on_device(options)).run(), expected, 2e-3);
 }
 
-TEST_F(CudaTraining, APassInBf16TakesTheFusedKernelsAndRoundsEachMatrixOnce) {
-  const TrainableModel model(fixture("models/chat"), {.load = {.backend = device}});
-  const auto zeros = [&](int64_t count) { return Tensor::zeros({{count}, DType::i32}, *device); };
+/// Of each op, the steps of a pass and how many of them give bf16.
+std::map<std::string_view, std::pair<int, int>> count_steps(const TrainableModel& model, bool recompute) {
+  Backend& device = *model.loaded().backend;
+  const auto zeros = [&](int64_t count) { return Tensor::zeros({{count}, DType::i32}, device); };
   const Batch batch = {.tokens = zeros(40), .positions = zeros(40), .sequence_starts = zeros(2)};
   const Tensor targets = zeros(40);
   const Bf16Compute rounding;
-  const Program program = Program::capture(*device, [&] {
-    backward(model.loaded().model->loss(batch, targets).cross_entropy);
+  const Program program = Program::capture(device, [&] {
+    backward(model.loaded().model->loss(batch, targets, {.recompute = recompute}).cross_entropy);
     return std::vector<Tensor>();
   });
-  std::map<std::string_view, int> counts;
-  for (const Step& step : program.steps()) ++counts[step.node.op->name];
-  // Each of two blocks has seven linear layers with four inputs. Weights, inputs and the results' gradients are
-  // rounded.
-  EXPECT_EQ(counts["bf16_product"], 2 * 3 * 7);
-  EXPECT_EQ(counts["round_rows"], 2 * (7 + 4 + 7));
-  EXPECT_EQ(counts["matmul"] + counts["linear"] + counts["exp"], 0);
-  for (const char* op : {"packed_attention", "packed_attention_gradient", "activation_gradient"})
-    EXPECT_EQ(counts[op], 2) << op;
+  std::map<std::string_view, std::pair<int, int>> counts;
+  for (const Step& step : program.steps()) {
+    auto& [all, narrow] = counts[step.node.op->name];
+    ++all;
+    narrow += std::ranges::count(step.node.outputs, DType::bf16, &Tensor::dtype) > 0 ? 1 : 0;
+  }
+  return counts;
+}
+
+// The model has two blocks. Each has seven linear layers, which have four inputs.
+TEST_F(CudaTraining, APassInBf16RoundsOnlyWeightsInStepsOfTheirOwn) {
+  auto counts = count_steps({fixture("models/chat"), {.load = {.backend = device}}}, false);
+  EXPECT_EQ(counts["joined_product"], std::pair(2 * (7 + 4 + 7), 2 * (5 + 4)));
+  EXPECT_EQ(counts["round_rows"].first, 2 * 7);
+  EXPECT_EQ(counts["norm"], std::pair(5, 4));
+  EXPECT_EQ(counts["norm_gradient"], std::pair(5, 4));
+  for (const char* op : {"matmul", "linear", "exp", "copy"}) EXPECT_EQ(counts[op].first, 0) << op;
+  for (const char* op : {"packed_attention", "packed_attention_gradient", "activation", "activation_gradient"})
+    EXPECT_EQ(counts[op], std::pair(2, 2)) << op;
+}
+
+TEST_F(CudaTraining, AnAdapterJoinsTheProductsOfItsLayer) {
+  const TrainableModel model(fixture("models/chat"),
+                             {.load = {.backend = device, .quantize = DType::q8_0}, .lora_rank = 8});
+  // Beside those of the layers and their inputs' gradients, each adapter has four thin ones. The first block's input
+  // has no gradient, and recomputation needs no block's last product.
+  const int plain = 2 * (7 + 4 + 7 * 4) - 1;
+  EXPECT_EQ(count_steps(model, false)["joined_product"].first, plain);
+  auto counts = count_steps(model, true);
+  EXPECT_EQ(counts["joined_product"].first, plain + 2 * (6 + 7));
+  EXPECT_EQ(counts["add"].first + counts["linear"].first, 0);
 }
 
 TEST_F(CudaTraining, RefusesATargetOutsideTheVocabularyAndStartsThatMissTheTokens) {

@@ -18,7 +18,8 @@ Factory adjust_logits_kernel, mask_logits_kernel, philox_kernel, sample_kernel, 
 Factory round_rows_kernel, bf16_product_kernel, packed_attention_kernel, packed_attention_gradient_kernel;
 Factory linear_cross_entropy_kernel, norm_gradient_kernel, activation_gradient_kernel, sum_by_index_kernel;
 Factory grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
-Factory accumulate_kernel, sum_of_squares_kernel, adamw_step_kernel;
+Factory update_kernel, concatenate_many_kernel, joined_product_kernel, column_sums_kernel, mixed_rope_kernel;
+Factory mixed_norm_kernel, mixed_norm_gradient_kernel, mixed_activation_kernel, mixed_activation_gradient_kernel;
 
 void register_built_in_kernels() {
   static std::recursive_mutex mutex;  // register_kernel calls back
@@ -82,9 +83,16 @@ void register_built_in_kernels() {
   register_kernel("sum_by_index", sum_by_index_kernel);
   register_kernel("grouped_input_gradient", grouped_input_gradient_kernel);
   register_kernel("grouped_weight_gradient", grouped_weight_gradient_kernel);
-  register_kernel("accumulate", accumulate_kernel);
-  register_kernel("sum_of_squares", sum_of_squares_kernel);
-  register_kernel("adamw_step", adamw_step_kernel);
+  for (const char* op : {"accumulate", "sum_of_squares", "adamw_step"}) register_kernel(op, update_kernel);
+  register_kernel("concatenate", concatenate_many_kernel);
+  register_kernel("joined_product", joined_product_kernel);
+  register_kernel("column_sums", column_sums_kernel);
+  // These must be tried before the kernels for f32 alone.
+  register_kernel("norm", mixed_norm_kernel);
+  register_kernel("norm_gradient", mixed_norm_gradient_kernel);
+  register_kernel("activation", mixed_activation_kernel);
+  register_kernel("activation_gradient", mixed_activation_gradient_kernel);
+  register_kernel("rope", mixed_rope_kernel);
 }
 
 }  // namespace treadle::cuda

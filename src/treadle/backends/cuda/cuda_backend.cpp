@@ -7,12 +7,12 @@
 #include "treadle/backends/cuda/limits.h"
 #include "treadle/backends/cuda/linalg/weights.h"
 #include "treadle/backends/cuda/memory.h"
+#include "treadle/backends/cuda/training/fusion.h"
 #include "treadle/backends/cuda/training/nccl.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/weight_source.h"
 #include "treadle/ops/attention_fusion.h"
-#include "treadle/ops/bf16_fusion.h"
 #include "treadle/ops/fusion.h"
 #include "treadle/ops/mixture_fusion.h"
 #include "treadle/quant/codec.h"
@@ -120,7 +120,8 @@ class CudaBackend final : public Device, public HasPeers {
   std::unique_ptr<treadle::Kernel> prepare(const Node& node) override { return find_kernel(node, *this); }
 
   void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
-    fuse_bf16_products(steps, kept, *this);
+    fuse_training(steps, kept, *this);
+    batch_updates(steps, *this);
     fuse_mixtures(steps, kept, *this);
     fuse_projections(steps, kept, *this);
     fuse_attention(steps, kept, *this);

@@ -29,15 +29,15 @@ std::vector<Tensor> expand(const Node& node) {
 std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
   const Tensor& x = node.inputs[0];
   const Tensor& weight = node.inputs[1];
-  const auto column_sums = [&] {
-    const Tensor ones = full({{1, x.size(0)}}, 1, x.backend());
-    return (Bf16Compute::is_on() ? bf16_product({ones}, {dy[0]}) : matmul(ones, dy[0])).reshape({weight.size(0)});
+  const auto of_bias = [&] {
+    if (Bf16Compute::is_on()) return column_sums(dy[0]);
+    return matmul(full({{1, x.size(0)}}, 1, x.backend()), dy[0]).reshape({weight.size(0)});
   };
   const auto of_weight = [&] {
     return Bf16Compute::is_on() ? bf16_product({dy[0], true}, {x}) : matmul(dy[0].transpose(0, 1), x);
   };
   return {if_needed(x, [&] { return linear_input_gradient(dy[0], weight); }), if_needed(weight, of_weight),
-          if_needed(node.inputs[2], column_sums)};
+          if_needed(node.inputs[2], of_bias)};
 }
 
 Cost cost(const Node& node) {

@@ -6,6 +6,7 @@
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/index/embedding.h"
 #include "treadle/ops/linalg/matmul.h"
+#include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
 #include "treadle/ops/shape/pad.h"
@@ -57,12 +58,25 @@ Cost cost(const Node& node) {
   return {.bytes = operand_bytes(node), .operations = 2.0 * static_cast<double>(products)};
 }
 
+std::vector<TensorSpec> infer_sums(const Node& node) {
+  const Tensor x = input(node, 0, "x").is(DType::bf16).has_rank(2);
+  input(node, 0, "x").has_shape(stored_shape(x.size(0), node.get<int64_t>(), false));
+  return {{{node.get<int64_t>()}}};
+}
+
+std::vector<Tensor> expand_sums(const Node& node) {
+  return {sum(cast(node.inputs[0].slice(1, 0, node.get<int64_t>()), DType::f32), 0).reshape({node.get<int64_t>()})};
+}
+
+const Op& column_sums_op = register_op({.name = "column_sums", .infer = infer_sums, .expand = expand_sums});
 const Op& round_rows_op = register_op({.name = "round_rows", .infer = infer_rounding, .expand = expand_rounding});
 const Op& product_op = register_op({.name = "bf16_product", .infer = infer, .expand = expand, .cost = cost});
 
 }  // namespace
 
 Tensor round_rows(const Tensor& matrix) { return dispatch(round_rows_op, {matrix})[0]; }
+
+Tensor column_sums(const Tensor& matrix) { return dispatch(column_sums_op, {round_rows(matrix)}, matrix.size(1))[0]; }
 
 Tensor bf16_product(const ProductFactor& a, const ProductFactor& b, const Tensor& bias, const Tensor& addend) {
   const Tensor left = round_rows(a.matrix);

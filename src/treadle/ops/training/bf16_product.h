@@ -26,6 +26,10 @@ struct Bf16ProductAttributes {
 /// Op "round_rows": inputs (matrix).
 Tensor round_rows(const Tensor& matrix);
 
+/// The sum of each column, as f32 [columns], of a matrix that is rounded first. It has no gradient.
+/// Op "column_sums": inputs (the matrix as `round_rows` gives it), attributes int64_t: its columns.
+Tensor column_sums(const Tensor& matrix);
+
 /// a b + bias + addend, as f32 [rows, columns], of factors that are rounded first. It has no gradient.
 /// Op "bf16_product": inputs (a and b as `round_rows` gives them, optional bias [columns], optional addend).
 Tensor bf16_product(const ProductFactor& a, const ProductFactor& b, const Tensor& bias = {}, const Tensor& addend = {});

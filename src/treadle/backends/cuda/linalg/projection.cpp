@@ -100,7 +100,7 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
   Operands operands = {.parts = Projection::of(node), .outputs = node.outputs};
   const Projection& parts = operands.parts;
   if (!is_supported(parts)) return false;
-  if (Bf16Compute::is_on() && is_float(parts.matrices[0].weight.dtype())) return false;  // for "bf16_product"
+  if (Bf16Compute::is_on()) return false;  // for "bf16_product"
   const int64_t tokens = parts.x.size(0);
   if (tokens == 0) return true;
   kernel.arithmetic = arithmetic_of(parts.matrices[0].weight.dtype());
