@@ -1,5 +1,6 @@
 #include "treadle/train/device_group.h"
 
+#include <typeinfo>
 #include <utility>
 
 #include "treadle/base/format.h"
@@ -36,7 +37,9 @@ std::shared_ptr<Group> on_devices(std::shared_ptr<Group> hosts, Backend& backend
   auto* linked = dynamic_cast<HasPeers*>(&backend);
   double count = linked != nullptr ? 1 : 0;
   hosts->sum(std::span(&count, 1));
-  if (count == 0 || hosts->size() == 1) return hosts;
+  // A job of one rank still takes the library, which lets one GPU check it.
+  const Group& given = *hosts;
+  if (count == 0 || typeid(given) == typeid(Group)) return hosts;
   if (linked == nullptr || count != hosts->size()) {
     fail(ErrorKind::invalid_argument, "Only {} of the {} ranks are on CUDA. Give all the same kind of --device.", count,
          hosts->size());

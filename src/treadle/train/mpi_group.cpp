@@ -99,13 +99,13 @@ const MpiPlugin& load_plugin() {
 }  // namespace
 
 std::unique_ptr<Group> join_group() {
-  if (count_in("OMPI_COMM_WORLD_SIZE") > 1) {
+  if (environment("OMPI_COMM_WORLD_SIZE")) {
     const MpiPlugin& plugin = load_plugin();
     static std::atomic_flag joined;
     if (joined.test_and_set()) fail(ErrorKind::unsupported, "MPI starts only once, so a rank can train only once.");
     return std::make_unique<MpiGroup>(plugin);
   }
-  if (!environment("OMPI_COMM_WORLD_SIZE") && std::max(count_in("PMI_SIZE"), count_in("SLURM_STEP_NUM_TASKS")) > 1) {
+  if (std::max(count_in("PMI_SIZE"), count_in("SLURM_STEP_NUM_TASKS")) > 1) {
     fail(ErrorKind::unsupported,
          "This is one of several processes, which would each train alone. Start them with Open MPI's mpirun.");
   }

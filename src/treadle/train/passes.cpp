@@ -17,20 +17,26 @@ Passes::Passes(LoadedModel model, Recompute recompute, double balance_weight, Re
       reporter_(std::move(reporter)),
       precision_(precision) {}
 
-double Passes::run(const Pack& pack, bool learns) {
+void Passes::prepare(const Pack& pack, bool learns) {
   const std::vector<size_t> shapes = {learns, pack.tokens.size(), pack.sequence_starts.size(), pack.targets.size()};
   if (!program_ || shapes != captured_for_) {
     captured_for_.clear();
     capture(pack, learns);
     captured_for_ = shapes;
   }
+}
+
+double Passes::run(const Pack& pack, const Pack* next, bool learns) {
+  prepare(pack, learns);
   batch_.tokens.write(pack.tokens);
   batch_.positions.write(pack.positions);
   batch_.sequence_starts.write(pack.sequence_starts);
   batch_.logit_rows.write(pack.target_rows);
   targets_.write(pack.targets);
   program_->run();
-  return program_->outputs()[0].read<float>()[0];
+  const Tensor loss = program_->outputs()[0];
+  if (next != nullptr && model_.backend->asynchronous()) prepare(*next, learns);
+  return loss.read<float>()[0];
 }
 
 void Passes::capture(const Pack& pack, bool learns) {

@@ -16,14 +16,16 @@ class Passes {
   Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter = {},
          DType precision = DType::f32);
 
-  /// The cross-entropy, summed over the pack's targets.
-  double measure(const Pack& pack) { return run(pack, false); }
+  /// The cross-entropy, summed over the pack's targets. While a GPU computes it, the host prepares the same kind of
+  /// pass for `next`, if that is given.
+  double measure(const Pack& pack, const Pack* next = nullptr) { return run(pack, next, false); }
   /// The same, and adds the gradient of that sum to `gradient_of` each parameter. Nothing is averaged here, so how a
   /// step is cut into packs does not matter.
-  double accumulate(const Pack& pack) { return run(pack, true); }
+  double accumulate(const Pack& pack, const Pack* next = nullptr) { return run(pack, next, true); }
 
  private:
-  double run(const Pack& pack, bool learns);
+  double run(const Pack& pack, const Pack* next, bool learns);
+  void prepare(const Pack& pack, bool learns);
   void capture(const Pack& pack, bool learns);
   /// A device refuses an arena that is too large at once.
   void record_in_own_memory(bool learns);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/models/checkpoint.h"
@@ -51,8 +52,10 @@ TrainOptions options_of_rank(TrainOptions options, const Group& group) {
   LoadOptions& load = options.trainable.load;
   if (!group.leads()) load.reporter = {};
   if (!load.backend && load.device.device == "auto") {
-    load.reporter.note("Using the cpu, since a GPU trains only where --device names it.");
-    load.device.device = "cpu";
+    // Not WebGPU, whose gradients are mostly composites.
+    const std::optional<std::string> no_cuda = cuda::why_unusable(group.local_rank());
+    if (no_cuda) load.reporter.note(formatted("Using the cpu, because {}.", *no_cuda));
+    load.device.device = no_cuda ? "cpu" : "cuda";
   }
   if (load.device.device == "cuda") load.device.device = formatted("cuda:{}", group.local_rank());
   if (load.device.threads == 0) {

@@ -161,24 +161,31 @@ class Trainer::Run {
     });
   }
 
-  std::vector<Pack> own_packs(const Indices& samples) const {
-    return pack_samples(corpus_, share_of_rank(corpus_, samples, group_->rank(), group_->size()), options_.pass_tokens);
+  struct Share {
+    Indices samples;          // of all ranks
+    std::vector<Pack> packs;  // of this one
+  };
+
+  Share share_of(const Indices& samples) const {
+    const Indices own = share_of_rank(corpus_, samples, group_->rank(), group_->size());
+    return {samples, pack_samples(corpus_, own, options_.pass_tokens)};
   }
 
   /// The mean loss, or nothing where a rank was asked to stop. Even then some pass has shown that the weights are
   /// sound.
-  std::optional<double> mean_loss(const Indices& samples, double (Passes::*pass)(const Pack&)) {
+  std::optional<double> mean_loss(const Share& share, double (Passes::*pass)(const Pack&, const Pack*),
+                                  const Pack* after = nullptr) {
     std::array<double, 2> sums = {};
     auto& [loss, stops] = sums;
-    for (const Pack& pack : own_packs(samples)) {
-      loss += (passes_.*pass)(pack);
+    for (const Pack& pack : share.packs) {
+      loss += (passes_.*pass)(pack, &pack == &share.packs.back() ? after : &pack + 1);
       stops = observer_.should_stop && observer_.should_stop() ? 1 : 0;
       if (stops > 0) break;
     }
     group_->sum(sums);
     require_finite(loss, "loss");
     if (stops > 0) return std::nullopt;
-    return loss / static_cast<double>(total_targets(corpus_, samples));
+    return loss / static_cast<double>(total_targets(corpus_, share.samples));
   }
 
   void require_finite(double value, std::string_view what) {
@@ -193,7 +200,7 @@ class Trainer::Run {
   bool evaluate() {
     std::vector<HeldOutLoss>& losses = state_.history.held_out;
     if (plan_.split.held_out.empty() || (!losses.empty() && losses.back().step == done())) return true;
-    const std::optional<double> loss = mean_loss(plan_.split.held_out, &Passes::measure);
+    const std::optional<double> loss = mean_loss(share_of(plan_.split.held_out), &Passes::measure);
     if (!loss) return stop();
     losses.push_back({done(), *loss});
     if (folder_) folder_->log(losses.back().to_json());
@@ -201,11 +208,21 @@ class Trainer::Run {
     return true;
   }
 
+  /// Packs the next step while a GPU is still busy with the update of the last, and returns its first pack. That is
+  /// null where something else comes between the two.
+  const Pack* look_ahead() {
+    const bool evaluates = !plan_.split.held_out.empty() && (done() + 1) % plan_.evaluate_every == 0;
+    if (evaluates || done() + 1 == plan_.steps) return nullptr;
+    const std::vector<Pack>& packs = upcoming_.emplace(share_of(order_.next())).packs;
+    return packs.empty() ? nullptr : packs.data();
+  }
+
   bool step() {
     if (done() % plan_.evaluate_every == 0 && !evaluate()) return false;
     double start_ms = now_ms();
-    const Indices samples = order_.next();
-    const std::optional<double> loss = mean_loss(samples, &Passes::accumulate);
+    const Share share = upcoming_ ? *std::exchange(upcoming_, std::nullopt) : share_of(order_.next());
+    const Indices& samples = share.samples;
+    const std::optional<double> loss = mean_loss(share, &Passes::accumulate, look_ahead());
     if (!loss) return stop();
     group_->sum(gradients_);
     norm_->run();
@@ -260,7 +277,7 @@ class Trainer::Run {
     observer_.should_stop = nullptr;  // all that is left is to save
     evaluate();
     // Some loss must show that the last update was sound.
-    if (plan_.split.held_out.empty()) mean_loss(order_.next(), &Passes::measure);
+    if (plan_.split.held_out.empty()) mean_loss(share_of(order_.next()), &Passes::measure);
     save();
     if (folder_) {
       folder_->draw(state_.history);
@@ -280,6 +297,7 @@ class Trainer::Run {
   Passes passes_;
   RunState state_;
   Observer observer_;
+  std::optional<Share> upcoming_;
 
   std::vector<Tensor> gradients_;  // sums over the step's targets
   Tensor scale_;
