@@ -149,8 +149,7 @@ def main() -> int:
             time_formats(arguments.build, Path(folder))
     if "train" in parts and device == "cuda":
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-            results.append(gpu_training.compare_losses(arguments.build, Path(folder)))
-            results.append(gpu_training.time_pretraining(arguments.build, Path(folder)))
+            results.append(gpu_training.run_parts(arguments.build, Path(folder)))
     return 0 if all(results) else 1
 
 

@@ -21,6 +21,9 @@ pack=$staging/treadle-gpu
 mkdir -p "$pack/build/tests"
 cp -r --parents bench/*.py tests/fixtures LICENSE "$pack"
 strip -o "$pack/build/treadle" build-gpu/treadle
+if [[ -f build-gpu/libtreadle_mpi.so ]]; then
+  cp build-gpu/libtreadle_mpi.so "$pack/build"
+fi
 for test in "${tests[@]}"; do
   strip -o "$pack/build/tests/$test" "build-gpu/tests/$test"
 done
