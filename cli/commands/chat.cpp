@@ -13,7 +13,10 @@
 namespace treadle::cli {
 namespace {
 
-constexpr int64_t step_tokens = 128;  // Ctrl-C is seen between steps, so a long prompt goes in short ones
+/// Ctrl-C is seen between steps, so a long prompt goes in short ones, except where all are quick.
+std::optional<int64_t> step_tokens(const Backend& backend) {
+  return backend.name() == "cuda" ? std::nullopt : std::optional<int64_t>(128);
+}
 
 constexpr std::string_view help = R"(/clear  forget the conversation
 /exit   leave, as Ctrl-D does
@@ -35,7 +38,7 @@ class Chat : public Command {
   void run() override {
     schema_.read();
     const LoadedModel model = model_.load();
-    Engine engine(model, {.step_tokens = step_tokens,
+    Engine engine(model, {.step_tokens = step_tokens(*model.backend),
                           .max_sequences = 1,
                           .draft = draft_.options(model_, model),
                           .trace = model_.tracing.trace()});

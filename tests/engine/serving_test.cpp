@@ -58,7 +58,8 @@ TEST_P(Serving, ARequestGivesOneTextAloneAmong31OthersFromTheCacheAndAfterPreemp
                             .cache_tokens = cache_tokens,
                             .max_sequences = 32,
                             .draft = no_drafts(),
-                            .run_ahead = run_ahead});
+                            .run_ahead = run_ahead,
+                            .pad_steps = run_ahead});
       std::vector<Stream> streams;
       for (int index = 0; index < 64; ++index) {
         streams.push_back(engine.submit(varied_request(index % 32)));

@@ -59,8 +59,11 @@ TEST_P(Exactness, EveryDrafterGivesTheTokensOfPlainDecoding) {
   for (const auto& [name, draft] : drafters) {
     for (const bool is_cramped : {false, true}) {
       SCOPED_TRACE(std::string(name) + (is_cramped ? ", cramped and running ahead" : ""));
-      const std::vector<Result> results = run_together(
-          model, {.step_tokens = 40, .cache_tokens = is_cramped ? 0 : 2048, .draft = draft, .run_ahead = is_cramped});
+      const std::vector<Result> results = run_together(model, {.step_tokens = 40,
+                                                               .cache_tokens = is_cramped ? 0 : 2048,
+                                                               .draft = draft,
+                                                               .run_ahead = is_cramped,
+                                                               .pad_steps = is_cramped});
       DraftCounts total;
       for (size_t index = 0; index < results.size(); ++index) {
         ASSERT_EQ(results[index].tokens, expected[index].tokens) << index;

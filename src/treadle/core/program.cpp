@@ -1,5 +1,6 @@
 #include "treadle/core/program.h"
 
+#include <algorithm>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -12,8 +13,10 @@
 namespace treadle {
 namespace {
 
+constexpr size_t most_spare_bytes = 16 << 20;
+
 /// Gives arena memory to every tensor of the steps that is on `backend` and has none, and returns the bytes used.
-size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Arena& arena) {
+size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Arena* shared) {
   std::vector<Storage*> storages;
   std::vector<Lifetime> lifetimes;
   std::unordered_map<Storage*, size_t> indices;
@@ -32,8 +35,12 @@ size_t place_intermediates(const std::vector<Step>& steps, Backend& backend, Are
       }
     }
   }
+  Arena own;
+  Arena& arena = shared != nullptr ? *shared : own;
   const ArenaPlan plan = plan_arena(lifetimes);
-  if (!arena.buffer || arena.buffer->size() < plan.size) arena.buffer = backend.allocate(plan.size);
+  // With some room to spare, a program of nearly the same size needs no second arena.
+  const size_t spare = shared != nullptr ? std::min(plan.size / 16, most_spare_bytes) : 0;
+  if (!arena.buffer || arena.buffer->size() < plan.size) arena.buffer = backend.allocate(plan.size + spare);
   for (size_t i = 0; i < storages.size(); ++i) {
     storages[i]->buffer = arena.buffer;
     storages[i]->offset = plan.offsets[i];
@@ -102,13 +109,11 @@ Program Program::capture(Backend& backend, const std::function<std::vector<Tenso
     if (tensor.defined() && !tensor.storage()->buffer)
       tensor.storage()->buffer = tensor.backend().allocate(tensor.storage()->size);
   }
-  Arena own;
-  program.arena_bytes_ = place_intermediates(program.steps_, backend, options.arena != nullptr ? *options.arena : own);
+  program.arena_bytes_ = place_intermediates(program.steps_, backend, options.arena);
   std::set<const Backend*> placed = {&backend};
   for (const Step& step : program.steps_) {
     if (!is_transfer(step.node) || !placed.insert(&step.node.outputs[0].backend()).second) continue;
-    Arena other;
-    place_intermediates(program.steps_, step.node.outputs[0].backend(), other);
+    place_intermediates(program.steps_, step.node.outputs[0].backend(), nullptr);
   }
   program.executable_ = std::make_unique<Counted>(compile_segments(program.steps_), program.steps_, kept);
   return program;

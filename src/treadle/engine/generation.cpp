@@ -107,6 +107,7 @@ Generation::Generation(Request request, const LoadedModel& model)
                .most_cached = options_.reuse_cache && !scores_prompt() ? model.context : 0,
                .keeps_cached = options_.reuse_cache && options_.keep_cached,
                .is_prefix = max_tokens_ == 0,
+               .reports_logits = scores_prompt(),
                .priority = options_.priority,
                .adapter = find_adapter(options_.adapter, model)};
 }

@@ -46,8 +46,9 @@ struct DraftOptions {
 };
 
 struct EngineOptions {
-  /// The most tokens in one step, over all sequences. A longer prompt is computed in chunks.
-  int64_t step_tokens = 512;
+  /// The most tokens in one step, over all sequences. A longer prompt is computed in chunks. Unset, it is 512; CUDA
+  /// takes 2,048 while no request is decoding, if it has the memory.
+  std::optional<int64_t> step_tokens;
   /// The tokens that the KV cache holds for all requests together, and never fewer than the model's context.
   /// When they run out, the last request in line gives up its pages and resumes later.
   int64_t cache_tokens = 0;
@@ -59,6 +60,9 @@ struct EngineOptions {
   DraftOptions draft;
   /// Queues a step before the tokens of the last are read. Unset does so where the backend is asynchronous.
   std::optional<bool> run_ahead;
+  /// Pads steps to a few shapes, so that few programs are captured. Unset does so on CUDA, unless there is a trace or
+  /// an observer, which would see the padding.
+  std::optional<bool> pad_steps;
   Trace* trace = nullptr;  // must outlive the engine and its streams
   Observer observer;
 };

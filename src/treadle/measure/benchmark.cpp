@@ -29,9 +29,7 @@ int64_t cache_tokens(const BenchmarkOptions& options) {
 Engine make_engine(LoadedModel model, const BenchmarkOptions& options, Observer observer) {
   // The engine wants room for the last sampled token. That one is never computed, so it may lie past the context.
   model.context = benchmark_context(options) + 1;
-  const int64_t step_tokens = std::max(EngineOptions().step_tokens, options.sequences);
-  return Engine(std::move(model), {.step_tokens = step_tokens,
-                                   .cache_tokens = cache_tokens(options),
+  return Engine(std::move(model), {.cache_tokens = cache_tokens(options),
                                    .max_sequences = options.sequences,
                                    .draft = options.draft,
                                    .trace = options.trace,

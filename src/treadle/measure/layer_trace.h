@@ -18,7 +18,7 @@ struct LayerTraceOptions {
   /// The models part ways at the first layer whose relative error is above this.
   double threshold = 0.01;
   int64_t repeat = 3;  // timed runs, after the one that reads the values
-  int64_t step_tokens = EngineOptions().step_tokens;
+  int64_t step_tokens = 512;
   Trace* trace = nullptr;
 };
 

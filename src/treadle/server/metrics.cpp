@@ -24,6 +24,7 @@ constexpr Series engine_series[] = {
      [](Stats s) { return s.pages.cached + s.window_pages.cached; }},
     {"state_slots_used", "Recurrent states of running sequences.", [](Stats s) { return s.state_slots.used; }},
     {"steps_total", "Batches computed.", [](Stats s) { return s.steps; }},
+    {"captures_total", "Programs captured for new shapes of batch.", [](Stats s) { return s.captures; }},
     {"prompt_tokens_total", "Prompt tokens, cached or not.", [](Stats s) { return s.prompt_tokens; }},
     {"cached_tokens_total", "Prompt tokens taken from the cache.", [](Stats s) { return s.cached_tokens; }},
     {"generated_tokens_total", "Tokens generated.", [](Stats s) { return s.generated_tokens; }},

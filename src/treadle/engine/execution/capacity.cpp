@@ -8,8 +8,14 @@
 namespace treadle {
 namespace {
 
-constexpr int64_t most_tokens = std::numeric_limits<int32_t>::max() - page_tokens;  // slots are i32
+constexpr int64_t most_tokens = std::numeric_limits<int32_t>::max() - 2 * page_tokens;  // slots are i32
 constexpr int64_t most_draft_tokens = 64;
+
+constexpr int64_t usual_step_tokens = 512;
+// A GPU's products reach their best speed only with thousands of rows, whose values take memory that loading has not
+// set aside.
+constexpr int64_t long_step_tokens = 2048;
+constexpr uint64_t long_step_bytes = uint64_t{2} << 30;
 
 /// The bytes of one page or slot over all layers.
 struct Footprint {
@@ -39,8 +45,8 @@ void check(const LoadedModel& model, const EngineOptions& options) {
   if (!model.model->generates()) {
     fail(ErrorKind::unsupported, "{} is an encoder, which generates no text. Use it for embeddings.", model.name);
   }
-  if (options.step_tokens < 1) {
-    fail(ErrorKind::invalid_argument, "step_tokens must be 1 or more, but is {}.", options.step_tokens);
+  if (options.step_tokens && *options.step_tokens < 1) {
+    fail(ErrorKind::invalid_argument, "step_tokens must be 1 or more, but is {}.", *options.step_tokens);
   }
   if (options.max_sequences < 0) {
     fail(ErrorKind::invalid_argument, "max_sequences must be 0 or more, but is {}.", options.max_sequences);
@@ -65,11 +71,13 @@ class Planner {
         options_(options),
         footprint_(model),
         context_pages_(pages_for(model.context)),
+        short_step_tokens_(
+            std::min(options.step_tokens.value_or(std::max(usual_step_tokens, options.max_sequences)), most_tokens)),
         budget_(options.cache_bytes > 0 ? options.cache_bytes : model.backend->free_memory()) {}
 
   Capacity plan() const {
-    const int64_t sequences = std::min(choose_sequences(), options_.step_tokens);
-    const Capacity capacity = options_.cache_bytes > 0 ? fill_budget(sequences) : as_asked(sequences);
+    const int64_t sequences = std::min(choose_sequences(), short_step_tokens_);
+    const Capacity capacity = choose(sequences);
     const uint64_t bytes = footprint_.of(capacity);
     if (options_.cache_bytes > 0 && bytes > budget_) {
       fail(ErrorKind::limit,
@@ -87,14 +95,35 @@ class Planner {
   }
 
  private:
+  struct Demand {
+    int64_t sequences = 0;
+    int64_t step_tokens = 0;
+  };
+
   bool sets_memory_aside() const { return footprint_.window > 0 || footprint_.state > 0; }
+
+  bool is_on_cuda() const { return model_.backend->name() == "cuda"; }
+
+  Capacity lay_out(const Demand& demand) const {
+    return options_.cache_bytes > 0 ? fill_budget(demand) : as_asked(demand);
+  }
+
+  /// With long steps where they pay and the memory is there.
+  Capacity choose(int64_t sequences) const {
+    if (!options_.step_tokens && is_on_cuda() && short_step_tokens_ < long_step_tokens) {
+      const Capacity longer = lay_out({sequences, long_step_tokens});
+      const uint64_t bytes = footprint_.of(longer);
+      if (bytes <= budget_ && bytes + long_step_bytes <= model_.backend->free_memory()) return longer;
+    }
+    return lay_out({sequences, short_step_tokens_});
+  }
 
   int64_t choose_sequences() const {
     if (options_.max_sequences > 0) return options_.max_sequences;
     if (!sets_memory_aside()) return 64;
     int64_t sequences = 8;
     for (; sequences > 1; --sequences) {
-      Capacity aside = sized(pages_of_contexts(sequences), sequences);
+      Capacity aside = sized(pages_of_contexts(sequences), {sequences, short_step_tokens_});
       aside.pages = 0;
       const uint64_t bytes = footprint_.of(aside);
       if (2 * bytes <= budget_ && bytes + context_pages_ * footprint_.page <= budget_) break;
@@ -106,32 +135,37 @@ class Planner {
     return context_pages_ * std::min(count, pages_for(most_tokens) / context_pages_);
   }
 
-  Capacity as_asked(int64_t sequences) const {
+  Capacity as_asked(const Demand& demand) const {
     // Where every layer has a window or a state, a page only stands for its tokens.
     const bool is_free = sets_memory_aside() && footprint_.page == 0 && options_.cache_tokens == 0;
-    return sized(std::max(pages_for(options_.cache_tokens), pages_of_contexts(is_free ? sequences : 1)), sequences);
+    return sized(std::max(pages_for(options_.cache_tokens), pages_of_contexts(is_free ? demand.sequences : 1)), demand);
   }
 
-  Capacity fill_budget(int64_t sequences) const {
+  Capacity fill_budget(const Demand& demand) const {
     int64_t low = context_pages_;
-    int64_t high = pages_of_contexts(2 * sequences);
+    int64_t high = pages_of_contexts(2 * demand.sequences);
     while (low < high) {
       const int64_t middle = (low + high + 1) / 2;
-      if (footprint_.of(sized(middle, sequences)) <= budget_) {
+      if (footprint_.of(sized(middle, demand)) <= budget_) {
         low = middle;
       } else {
         high = middle - 1;
       }
     }
-    return sized(low, sequences);
+    return sized(low, demand);
   }
 
   /// Beside what the running sequences need, windows and states get room for those that the prefix cache keeps.
-  Capacity sized(int64_t pages, int64_t sequences) const {
+  Capacity sized(int64_t pages, const Demand& demand) const {
+    const int64_t sequences = demand.sequences;
+    const bool is_watched =
+        options_.trace != nullptr || options_.observer.on_step || options_.observer.keep_layer_outputs;
     Capacity capacity = {.pages = pages,
                          .window = footprint_.window,
                          .sequences = sequences,
-                         .step_tokens = std::min(options_.step_tokens, most_tokens)};
+                         .step_tokens = demand.step_tokens,
+                         .short_step_tokens = short_step_tokens_,
+                         .pads_steps = options_.pad_steps.value_or(is_on_cuda() && !is_watched)};
     const int64_t draft = options_.draft.enabled ? options_.draft.most_tokens : 0;
     if (capacity.window > 0) {
       const int64_t each = pages_for(std::min(capacity.window + draft, model_.context)) + 2;
@@ -148,6 +182,7 @@ class Planner {
   const EngineOptions& options_;
   Footprint footprint_;
   int64_t context_pages_;
+  int64_t short_step_tokens_;
   uint64_t budget_;
 };
 

@@ -24,16 +24,18 @@ Tensor as_rows(const Tensor& pool) {
 }  // namespace
 
 DeviceCache::DeviceCache(const LoadedModel& model, const Capacity& capacity) {
+  const int64_t spare = capacity.pads_steps ? 1 : 0;  // a page, and a row of the tables
   for (const CacheSpec& spec : model.model->cache_specs()) {
     Group& group = spec.window > 0 ? windowed_ : full_;
-    const int64_t count = spec.window > 0 ? capacity.window_pages : capacity.pages;
+    const int64_t count = spare + (spec.window > 0 ? capacity.window_pages : capacity.pages);
     const KvPages& pages = pages_.emplace_back(allocate_pages(spec, model.kv_type, count, *model.backend));
     for (const Tensor& pool : {pages.keys, pages.values}) {
       if (pool.defined()) group.pools.push_back(pool);
     }
   }
   for (Group* group : {&full_, &windowed_}) {
-    if (!group->pools.empty()) group->table.emplace(capacity.sequences, pages_for(model.context), *model.backend);
+    if (!group->pools.empty())
+      group->table.emplace(capacity.sequences + spare, pages_for(model.context), *model.backend);
     group->commit(1);
   }
   for (const StateSpec& spec : model.model->state_specs()) {
@@ -49,7 +51,7 @@ void DeviceCache::attach(Batch& batch, int64_t sequences) const {
   if (windowed_.table) batch.window_page_table = windowed_.table->rows(sequences);
 }
 
-void DeviceCache::prepare(const Plan& plan, const Pools& pools) {
+void DeviceCache::prepare(const Plan& plan, const Pools& pools, const Padding& padding) {
   full_.commit(pools.pages.touched());
   windowed_.commit(pools.window_pages.touched());
   commit_states(states_, pools.states.touched());
@@ -58,6 +60,16 @@ void DeviceCache::prepare(const Plan& plan, const Pools& pools) {
     const Sequence& sequence = *plan.chunks[row].sequence;
     if (full_.table) full_.table->set(row, sequence.pages);
     if (windowed_.table) windowed_.table->set(row, sequence.window_pages);
+  }
+  full_.pad(std::ssize(plan.chunks), padding, padding.page);
+  windowed_.pad(std::ssize(plan.chunks), padding, padding.window_page);
+}
+
+void DeviceCache::Group::pad(int64_t first_row, const Padding& padding, PageId page) {
+  if (!table || padding.sequences == 0) return;
+  commit(page + 1);
+  for (int64_t index = 0; index < padding.sequences; ++index) {
+    table->set(first_row + index, std::vector(pages_for(padding.length_of(index)), page));
   }
 }
 

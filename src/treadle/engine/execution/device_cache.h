@@ -10,6 +10,16 @@
 
 namespace treadle {
 
+/// The sequences that fill a step up to its bucket. They share a page that no sequence has ever taken.
+struct Padding {
+  int64_t sequences = 0;
+  int64_t tokens = 0;  // in all
+  PageId page = no_page;
+  PageId window_page = no_page;
+
+  int64_t length_of(int64_t sequence) const { return (tokens + sequence) / sequences; }
+};
+
 /// The tensors behind the scheduler's pools: every layer's pages and states, and the tables that lead to them.
 class DeviceCache {
  public:
@@ -18,7 +28,7 @@ class DeviceCache {
   /// Sets the pools and tables of a batch of that many sequences.
   void attach(Batch& batch, int64_t sequences) const;
   /// Readies the device for a step: finds memory for new pages, copies pages and updates the tables.
-  void prepare(const Plan& plan, const Pools& pools);
+  void prepare(const Plan& plan, const Pools& pools, const Padding& padding);
 
  private:
   /// The layers with a window, or those without.
@@ -30,6 +40,7 @@ class DeviceCache {
     std::optional<Program> copy;
 
     void commit(int64_t pages);
+    void pad(int64_t first_row, const Padding& padding, PageId page);
     void copy_page(PageId from, PageId to);
   };
 

@@ -3,21 +3,35 @@
 #include <algorithm>
 #include <numeric>
 
+#include "treadle/core/transfer.h"
 #include "treadle/ops/index/put.h"
 
 namespace treadle {
 namespace {
 
+int32_t slot_in(PageId page, int64_t position) {
+  return static_cast<int32_t>(int64_t{page} * page_tokens + position % page_tokens);
+}
+
 int32_t slot_of(const std::vector<PageId>& pages, int64_t position) {
-  return static_cast<int32_t>(pages[position / page_tokens] * page_tokens + position % page_tokens);
+  return slot_in(pages[position / page_tokens], position);
+}
+
+/// Puts a value that a capture has not placed yet at the start of `arena`, which grows if it must.
+Tensor placed_in(Arena& arena, Tensor value) {
+  Storage& storage = *value.storage();
+  if (storage.buffer) return value;
+  if (!arena.buffer || arena.buffer->size() < storage.size) arena.buffer = value.backend().allocate(storage.size);
+  storage.buffer = arena.buffer;
+  return value;
 }
 
 }  // namespace
 
 ForwardProgram::ForwardProgram(const LoadedModel& model, const DeviceCache& cache, const BatchShape& shape,
-                               const Tensor& recent_tokens, const CaptureOptions& options)
+                               ForwardLinks& links, const CaptureOptions& options)
     : shape_(shape),
-      recent_places_(inputs_.add<int32_t>({recent_tokens.defined() ? recent_tokens.size(0) : 0})),
+      recent_places_(inputs_.add<int32_t>({links.recent_tokens.defined() ? links.recent_tokens.size(0) : 0})),
       tokens_(inputs_.add<int32_t>({shape.tokens + recent_places_.count})),
       positions_(inputs_.add<int32_t>({shape.tokens})),
       sequence_starts_(inputs_.add<int32_t>({shape.sequences + 1})),
@@ -28,9 +42,10 @@ ForwardProgram::ForwardProgram(const LoadedModel& model, const DeviceCache& cach
       window_write_slots_(inputs_.add<int32_t>({shape.tokens})),
       state_sources_(inputs_.add<int32_t>({shape.sequences})),
       state_destinations_(inputs_.add<int32_t>({shape.tokens})),
-      program_(capture(model, cache, recent_tokens, options)) {}
+      program_(capture(model, cache, links, options)),
+      is_heavy_(options.observe || std::ranges::any_of(program_.steps(), is_transfer, &Step::node)) {}
 
-Program ForwardProgram::capture(const LoadedModel& model, const DeviceCache& cache, const Tensor& recent_tokens,
+Program ForwardProgram::capture(const LoadedModel& model, const DeviceCache& cache, ForwardLinks& links,
                                 const CaptureOptions& options) {
   inputs_.allocate(*model.backend);
   Batch batch = {.tokens = inputs_.tensor(tokens_).slice(0, 0, shape_.tokens),
@@ -44,27 +59,45 @@ Program ForwardProgram::capture(const LoadedModel& model, const DeviceCache& cac
   if (!model.adapters.empty()) batch.adapters = inputs_.tensor(adapters_);
   cache.attach(batch, shape_.sequences);
   const auto forward = [&] {
-    if (recent_tokens.defined()) put(inputs_.tensor(tokens_), inputs_.tensor(recent_places_), recent_tokens);
-    return std::vector{model.model->forward(batch)};
+    if (links.recent_tokens.defined())
+      put(inputs_.tensor(tokens_), inputs_.tensor(recent_places_), links.recent_tokens);
+    return std::vector{placed_in(links.logits, model.model->forward(batch))};
   };
   return Program::capture(*model.backend, forward, options);
 }
 
-void ForwardProgram::load(std::span<const Chunk> chunks, std::span<const int32_t> logit_rows) {
+void ForwardProgram::load(std::span<const Chunk> chunks, const Padding& padding, std::span<const int32_t> logit_rows) {
   const std::span<int32_t> places = inputs_[recent_places_];
   std::iota(places.begin(), places.end(), static_cast<int32_t>(shape_.tokens));
   std::ranges::fill(inputs_[state_destinations_], no_page);
   const std::span<int32_t> starts = inputs_[sequence_starts_];
-  for (int64_t row = 0; row < shape_.sequences; ++row) {
+  for (int64_t row = 0; row < std::ssize(chunks); ++row) {
     stage(chunks[row], starts[row]);
     starts[row + 1] = starts[row] + static_cast<int32_t>(chunks[row].size());
     inputs_[state_sources_][row] = chunks[row].state_source;
   }
+  for (int64_t index = 0, row = std::ssize(chunks); index < padding.sequences; ++index, ++row) {
+    stage_padding(padding, starts[row], padding.length_of(index));
+    starts[row + 1] = starts[row] + static_cast<int32_t>(padding.length_of(index));
+    inputs_[state_sources_][row] = no_page;
+  }
   for (int64_t row = 0; row < shape_.logit_rows; ++row) {
-    inputs_[logit_rows_][row] = logit_rows[row];
-    inputs_[counters_][4 * row] = inputs_[positions_][logit_rows[row]] + 1;
+    const int32_t token = row < std::ssize(logit_rows) ? logit_rows[row] : 0;
+    inputs_[logit_rows_][row] = token;
+    inputs_[counters_][4 * row] = inputs_[positions_][token] + 1;
   }
   inputs_.upload();
+}
+
+/// Its tokens overwrite each other's keys, but nothing reads their results.
+void ForwardProgram::stage_padding(const Padding& padding, int64_t first, int64_t length) {
+  for (int64_t position = 0, at = first; position < length; ++position, ++at) {
+    inputs_[tokens_][at] = 0;
+    inputs_[positions_][at] = static_cast<int32_t>(position);
+    if (adapters_.count > 0) inputs_[adapters_][at] = -1;
+    inputs_[write_slots_][at] = slot_in(padding.page, position);
+    inputs_[window_write_slots_][at] = slot_in(padding.window_page, position);
+  }
 }
 
 void ForwardProgram::stage(const Chunk& chunk, int64_t first) {

@@ -5,30 +5,30 @@
 #include "treadle/core/program.h"
 #include "treadle/engine/execution/device_cache.h"
 #include "treadle/engine/execution/step_inputs.h"
+#include "treadle/engine/scheduling/buckets.h"
 
 namespace treadle {
 
-struct BatchShape {
-  int64_t tokens = 0;
-  int64_t sequences = 0;
-  int64_t logit_rows = 0;
-
-  bool operator==(const BatchShape&) const = default;
+/// What the forward programs of one runner share.
+struct ForwardLinks {
+  Tensor recent_tokens;  // i32 [rows], or undefined: the tokens that sequences have pending
+  Arena logits;
 };
 
 /// A model's forward pass, captured for one shape of batch, with its inputs.
 class ForwardProgram {
  public:
-  /// `recent_tokens` (i32 [rows], or undefined) holds the tokens that sequences have pending.
-  ForwardProgram(const LoadedModel& model, const DeviceCache& cache, const BatchShape& shape,
-                 const Tensor& recent_tokens, const CaptureOptions& options);
+  ForwardProgram(const LoadedModel& model, const DeviceCache& cache, const BatchShape& shape, ForwardLinks& links,
+                 const CaptureOptions& options);
 
   /// Uploads the inputs of the next run. `logit_rows` counts the tokens of the chunks, end to end.
-  void load(std::span<const Chunk> chunks, std::span<const int32_t> logit_rows);
+  void load(std::span<const Chunk> chunks, const Padding& padding, std::span<const int32_t> logit_rows);
 
   const BatchShape& shape() const { return shape_; }
   Program& program() { return program_; }
-  /// f32 [logit rows, vocabulary]
+  /// Whether it has memory of its own for every token: for observed layers, or on a second device.
+  bool is_heavy() const { return is_heavy_; }
+  /// f32 [logit rows, vocabulary], until any forward program runs.
   const Tensor& logits() const { return program_.outputs()[0]; }
   /// i32 [logit rows, 4]: the random counter of the token that follows each. It travels with this program's inputs
   /// because nothing else that sampling reads changes from step to step.
@@ -37,9 +37,10 @@ class ForwardProgram {
  private:
   using Field = StepInputs::Field<int32_t>;
 
-  Program capture(const LoadedModel& model, const DeviceCache& cache, const Tensor& recent_tokens,
+  Program capture(const LoadedModel& model, const DeviceCache& cache, ForwardLinks& links,
                   const CaptureOptions& options);
   void stage(const Chunk& chunk, int64_t first);
+  void stage_padding(const Padding& padding, int64_t first, int64_t length);
 
   BatchShape shape_;
   StepInputs inputs_;
@@ -55,6 +56,7 @@ class ForwardProgram {
   Field state_sources_;
   Field state_destinations_;
   Program program_;
+  bool is_heavy_;
 };
 
 }  // namespace treadle

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <memory>
 #include <span>
@@ -64,14 +65,17 @@ class Runner {
  private:
   std::shared_ptr<Programs> programs_for(const BatchShape& shape);
   Sampling& sampling_for(Programs& programs, const SamplingShape& shape);
+  void note_capture();
   ProgramRun execute(Program& program, int pass, const BatchShape& shape) const;
 
   const LoadedModel& model_;
   RunnerOptions options_;
-  int64_t step_tokens_;
+  Capacity capacity_;
   DeviceCache cache_;
-  Tensor recent_tokens_;
+  ForwardLinks links_;
   Arena arena_;
+  std::array<size_t, 2> shared_bytes_ = {};        // of the arena and the logits, after the last capture
+  size_t outgrown_bytes_ = 0;                      // of earlier ones, which older programs may still hold
   std::list<std::shared_ptr<Programs>> programs_;  // the most recently used first
   int64_t captures_ = 0;
 };

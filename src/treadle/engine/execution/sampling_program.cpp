@@ -109,8 +109,8 @@ Tensor SamplingProgram::verify(const Tensor& tokens, const Tensor& probabilities
 std::vector<TokenId> SamplingProgram::tokens_of(std::span<const std::byte> output, const SamplingWork& work) {
   std::vector<TokenId> values(output.size() / sizeof(TokenId));
   std::memcpy(values.data(), output.data(), output.size());
-  const size_t rows = work.rows.size();
   const size_t count = work.verifications.size();
+  const size_t rows = values.size() - 2 * count;  // with any padding
   for (size_t index = 0; index < count; ++index) {
     const SamplingWork::Verification& verification = work.verifications[index];
     const int32_t accepted = values[rows + index];
@@ -119,12 +119,16 @@ std::vector<TokenId> SamplingProgram::tokens_of(std::span<const std::byte> outpu
       if (token != non_finite_row) token = at < accepted ? verification.draft[at] : values[rows + count + index];
     }
   }
-  values.resize(rows);
+  values.resize(work.rows.size());
   return values;
 }
 
 void SamplingProgram::load(const SamplingWork& work) {
-  for (int64_t index = 0; index < shape_.rows; ++index) {
+  // Rows of padding are greedy, adjust nothing, and write their distributions to the spare row.
+  std::ranges::fill(inputs_[ids_], -1);
+  std::ranges::fill(inputs_[probability_rows_], 0);
+  std::ranges::fill(inputs_[temperature_], 0);
+  for (int64_t index = 0; index < std::ssize(work.rows); ++index) {
     const SamplingWork::Row& row = work.rows[index];
     stage_settings(index, row);
     if (shape_.entries > 0) stage_entries(index, row);
@@ -171,7 +175,6 @@ void SamplingProgram::stage_entries(int64_t index, const SamplingWork::Row& row)
     if (at == count) append({.id = id});
     ++inputs_[output_counts_][first + at];
   }
-  std::ranges::fill(ids.subspan(count), -1);
 }
 
 void SamplingProgram::stage_verification(int64_t index, const SamplingWork::Verification& verification) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/base/format.h"
+#include "treadle/engine/scheduling/buckets.h"
 
 namespace treadle {
 namespace {
@@ -35,13 +36,22 @@ void Scheduler::remove(Sequence& sequence, bool keep_cached) {
   sequence.running = false;
 }
 
+/// How many tokens the next step has for prompts.
+int64_t Scheduler::prompt_budget() const {
+  const int64_t decoding = std::ranges::count(running_, 1, &Sequence::remaining);
+  const bool is_short = decoding > 0 || std::ranges::any_of(running_, &Sequence::reports_logits) ||
+                        std::ranges::any_of(waiting_, &Sequence::reports_logits);
+  const int64_t tokens = is_short ? capacity().short_step_tokens : capacity().step_tokens;
+  // A full step would otherwise be padded to the next size, unless it is so small that it has nothing to spare.
+  const int64_t padded =
+      capacity().pads_steps ? padded_sequences(tokens, running() + waiting(), capacity().sequences) : 0;
+  return tokens - std::max(decoding, 4 * padded <= tokens ? padded : 0);
+}
+
 Plan Scheduler::plan() {
   ++steps_;
-  int64_t budget = capacity().step_tokens;  // for prompts
-  for (Sequence* sequence : running_) {
-    allocator_.slide_window(*sequence);
-    if (sequence->remaining() == 1) --budget;
-  }
+  for (Sequence* sequence : running_) allocator_.slide_window(*sequence);
+  int64_t budget = prompt_budget();
 
   Plan plan;
   const int64_t earlier_preemptions = preemptions_;
@@ -129,7 +139,7 @@ bool Scheduler::preempt_behind(const Sequence& sequence) {
 
 void Scheduler::add_draft(Plan& plan, Sequence& sequence) {
   if (!sequence.running || sequence.computed < sequence.length()) return;
-  int64_t room = capacity().step_tokens;
+  int64_t room = capacity().short_step_tokens;
   int64_t slots = capacity().draft_slots;
   for (const Chunk& chunk : plan.chunks) {
     room -= chunk.size();

@@ -35,6 +35,7 @@ class Scheduler {
   int64_t preemptions() const { return preemptions_; }
 
  private:
+  int64_t prompt_budget() const;
   bool make_room(const Chunk& chunk);
   bool try_to_start(Sequence& sequence, int64_t budget, Plan& plan);
   bool awaits_twin(const Sequence& sequence, int64_t cached) const;

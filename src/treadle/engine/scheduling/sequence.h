@@ -21,6 +21,8 @@ struct Capacity {
   int64_t draft_slots = 0;  // how many of those the drafts of one step may take
   int64_t sequences = 0;
   int64_t step_tokens = 0;
+  int64_t short_step_tokens = step_tokens;  // while a sequence decodes, or wants the logits of its prompt
+  bool pads_steps = false;                  // to the shapes of buckets.h
 
   /// The first page that a token at this position sees through the window.
   int64_t first_window_page(int64_t position) const {
@@ -40,6 +42,7 @@ struct Sequence {
   int64_t most_cached = 0;      // the most tokens that it may take from the prefix cache
   bool keeps_cached = false;    // whether it adds its own
   bool is_prefix = false;       // it only fills the cache, so no place to start but its end is of use
+  bool reports_logits = false;  // for each token of its prompt, which takes much memory
   int32_t priority = 0;
   int32_t adapter = -1;  // as in `Batch`
   /// Where the token after `tokens` is still on the device: its row among the last step's results. Otherwise -1.

@@ -52,10 +52,11 @@ Capacity capacity_for(const LoadedModel& model, const Capacity& target, const Dr
   const uint64_t page_bytes =
       std::max<uint64_t>(cache_bytes(model.model->cache_specs(), model.kv_type, page_tokens), 1);
   const auto pages = std::min<uint64_t>(target.pages, model.backend->free_memory() / 4 / page_bytes);
-  return plan_capacity(model, {.step_tokens = target.step_tokens,
+  return plan_capacity(model, {.step_tokens = target.short_step_tokens,
                                .cache_tokens = static_cast<int64_t>(pages) * page_tokens,
                                .max_sequences = target.sequences,
-                               .draft = {.most_tokens = options.most_tokens}});
+                               .draft = {.most_tokens = options.most_tokens},
+                               .pad_steps = target.pads_steps});
 }
 
 class ModelDrafter final : public Drafter {
