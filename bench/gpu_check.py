@@ -3,6 +3,7 @@
     gpu_check.py                    everything
     gpu_check.py --device webgpu    the tests and the timings of that backend instead
     gpu_check.py speed --only 8b    the timings of the files whose names begin so
+    gpu_check.py serve              the server beside the engine, with 64 clients
     gpu_check.py tests formats      checks every weight format, and times those of few bits and of checkpoints
 
 The status is 1 if a test, a sanitizer or a benchmark failed, or found no device. No speed fails it.
@@ -18,11 +19,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import gpu_serving
 import gpu_training
 import shape_model
 from programs import BUILD, json_of
 
-PARTS = ("tests", "sanitizers", "speed", "formats", "train")
+PARTS = ("tests", "sanitizers", "speed", "serve", "formats", "train")
 TESTS = {
     "cuda": {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"},
     "webgpu": {"ops_test": "WebGpu*", "backends_webgpu_test": "*", "families_test": "*WebGpu*"},
@@ -35,11 +37,19 @@ class Timing(NamedTuple):
     flags: str = "--device cuda"
 
 
+def at_depth(sequences: int) -> str:
+    return f"--device cuda --prompt-tokens 0 --depth 512 --sequences {sequences}"
+
+
+LONG_PROMPT = "--device cuda --prompt-tokens 4096 --decode-tokens 0"
+SERVED = Timing("8b", flags=at_depth(gpu_serving.Load.clients))
 TIMINGS = [
     *(Timing(shape) for shape in ("1b", "7b", "8b", "13b")),
     Timing("8b", flags="--device cuda --prompt-tokens 0 --depth 16384"),
-    Timing("8b", flags="--device cuda --prompt-tokens 0 --depth 512 --sequences 4"),
+    *(Timing("8b", flags=flags) for flags in (LONG_PROMPT, at_depth(4), at_depth(16))),
+    SERVED,
     Timing("8b", "bf16"),
+    *(Timing("8b", "bf16", flags) for flags in (LONG_PROMPT, at_depth(64))),
     Timing("qwen3.5-4b"),
     Timing("30b-a3b"),
     Timing("30b-a3b", flags="--gpu-memory 8G --prompt-tokens 0 --decode-tokens 64"),
@@ -82,22 +92,28 @@ def run_sanitizers(build: Path) -> bool:
     return run_tests(build, "ops_test", [*checker, "racecheck"], min(len(os.sched_getaffinity(0)), 11)) and keeps_bounds
 
 
-def time_models(build: Path, folder: Path, timings: list[Timing]) -> None:
-    """Each file is deleted after its last use."""
+def time_models(build: Path, folder: Path, timings: list[Timing], serves: bool) -> bool:
+    """A file that it had to write is deleted after its last use. Returns whether the server, if any, was right."""
+    is_right = True
     print("file                   prompt    decode  GB/s read  peak GiB  weights GiB  flags")
     for shape, mix in dict.fromkeys(timing[:2] for timing in timings):
+        were_there = set(folder.iterdir())
         path = shape_model.model_file(folder, shape, mix)
         for timing in timings:
             if timing[:2] != (shape, mix):
                 continue
             result = json_of(build / "treadle", "bench", path, "--repeat", 3, "--json", *timing.flags.split())
-            decode = result["decode_tokens_per_s"]
+            decode = result["decode_tokens_per_s"] or float("nan")
             rate = shape_model.streamed_bytes(shape, shape_model.MIXES[mix]) * decode / result["sequences"]
             print(
                 f"{path.stem:19}{result['prompt_tokens_per_s'] or float('nan'):10.0f}{decode:10.1f}{rate / 1e9:11.0f}"
                 f"{result['peak_memory_bytes'] / 2**30:10.2f}{path.stat().st_size / 2**30:13.2f}  {timing.flags}"
             )
-        path.unlink()
+            if serves and timing == SERVED:
+                is_right = gpu_serving.check_serving(build / "treadle", path, gpu_serving.Load(), engine_speed=decode)
+        if path not in were_there:
+            path.unlink()
+    return is_right
 
 
 def time_formats(build: Path, folder: Path) -> None:
@@ -126,6 +142,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX", help="as in 8b-q4_k_m")
     parser.add_argument("--build", type=Path, default=BUILD, help="the folder of treadle and tests/")
     parser.add_argument("--folder", type=Path, help="for one model at a time, up to 19 GB (default: a temporary one)")
+    parser.add_argument("--models", type=Path, help="a folder in which shape_model.py's files may be ready to time")
     arguments = parser.parse_args()
     parts = arguments.parts or PARTS
     device = arguments.device
@@ -133,8 +150,8 @@ def main() -> int:
     timings = [timing for timing in known if f"{timing.shape}-{timing.mix}".startswith(tuple(arguments.only))]
     if not set(parts) <= set(PARTS) or not timings:
         parser.error(f"the parts are {', '.join(PARTS)}, and --only must match a file that is timed")
-    if {"sanitizers", "train"} & set(arguments.parts) and device != "cuda":
-        parser.error("only cuda has the parts sanitizers and train")
+    if {"sanitizers", "serve", "train"} & set(arguments.parts) and device != "cuda":
+        parser.error("only cuda has the parts sanitizers, serve and train")
 
     model = BUILD.parent / "tests" / "fixtures" / "models" / "llama"
     lengths = ["--prompt-tokens", 8, "--decode-tokens", 8]
@@ -143,8 +160,11 @@ def main() -> int:
     if "sanitizers" in parts and device == "cuda":
         results.append(run_sanitizers(arguments.build))
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        if "speed" in parts:
-            time_models(arguments.build, Path(folder), timings)
+        serves = "serve" in parts and device == "cuda"
+        if "speed" not in parts:
+            timings = [SERVED] if serves else []
+        if timings:
+            results.append(time_models(arguments.build, arguments.models or Path(folder), timings, serves))
         if "formats" in parts and device == "cuda":
             time_formats(arguments.build, Path(folder))
     if "train" in parts and device == "cuda":
