@@ -55,13 +55,11 @@ void ModelFlags::declare_loading(Flags& flags) {
                adapters.push_back(folder);
              }});
   flags.toggle("--deterministic", deterministic,
-               "Give the same logits however tokens are batched (only the CPU does, so auto takes it)");
+               "Give the same logits however tokens are batched (the CPU always does; CUDA is then slower)");
 }
 
 LoadOptions ModelFlags::options() const {
-  return {.device = {.device = deterministic ? deterministic_device(device, console_reporter()) : device,
-                     .threads = threads,
-                     .gpu_memory = gpu_memory},
+  return {.device = {.device = device, .threads = threads, .gpu_memory = gpu_memory, .deterministic = deterministic},
           .context = context,
           .quantize = find_quantization(quantize),
           .kv_type = find_dtype(kv_type),

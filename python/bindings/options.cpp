@@ -67,9 +67,7 @@ LoadOptions read_load_options(chat::Fields& options, nb::handle report) {
       .quantize = find_quantization(read_choice(options, "quantize", quantization_names()).value_or("")),
       .kv_type = find_dtype(read_choice(options, "kv_type", kv_types).value_or("")),
       .reporter = reporter_of(report)};
-  if (options.flag("deterministic").value_or(false)) {
-    load.device.device = deterministic_device(load.device.device, load.reporter);
-  }
+  load.device.deterministic = options.flag("deterministic").value_or(false);
   if (const Json* given = options.find("adapter")) {
     for (const Json& folder : given->is_array() ? given->array() : Json::Array{*given}) {
       load.adapters.push_back(checked_name(folder.string("adapter"), options, "adapter"));

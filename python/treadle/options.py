@@ -23,7 +23,7 @@ class LoadOptions(TypedDict, total=False):
     kv_type: str | None
     gpu_memory: int | None  # bytes
     adapter: Name | Sequence[Name] | None  # LoRA folders in PEFT's layout
-    deterministic: bool | None  # the same logits however tokens are batched, which only the CPU gives
+    deterministic: bool | None  # the same logits however tokens are batched, on the CPU or CUDA
 
 
 class ModelOptions(LoadOptions, total=False):

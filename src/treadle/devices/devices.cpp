@@ -46,12 +46,20 @@ std::optional<int> index_of(std::string_view device, const std::string& kind) {
 
 DeviceChoice open_device(const DeviceOptions& options) {
   const auto gpu = [&](int index) {
-    return cuda::make_backend({.device = index, .threads = options.threads, .memory_limit = options.gpu_memory});
+    return cuda::make_backend({.device = index,
+                               .threads = options.threads,
+                               .memory_limit = options.gpu_memory,
+                               .deterministic = options.deterministic});
   };
   if (const std::optional<int> index = index_of(options.device, "cuda")) return {.backend = gpu(*index)};
   if (options.device == "cpu") return {.backend = cpu::make_backend({.threads = options.threads})};
   webgpu::Options adapter = {.threads = options.threads, .memory_limit = options.gpu_memory};
   if (const std::optional<int> index = index_of(options.device, "webgpu")) {
+    if (options.deterministic) {
+      fail(ErrorKind::unsupported,
+           "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu or cuda.",
+           options.device);
+    }
     adapter.adapter = *index;
     return {.backend = webgpu::make_backend(adapter)};
   }
@@ -62,7 +70,8 @@ DeviceChoice open_device(const DeviceOptions& options) {
   const std::optional<std::string> no_cuda = cuda::why_unusable();
   if (!no_cuda) return {.backend = gpu(0), .reason = "auto prefers a GPU"};
   adapter.allows_software = false;
-  if (const std::optional<std::string> no_webgpu = webgpu::why_unusable(adapter)) {
+  if (const std::optional<std::string> no_webgpu =
+          options.deterministic ? "--deterministic rules out WebGPU" : webgpu::why_unusable(adapter)) {
     return {.backend = cpu::make_backend({.threads = options.threads}), .reason = *no_cuda + ", and " + *no_webgpu};
   }
   return {.backend = webgpu::make_backend(adapter), .reason = "auto prefers a GPU, and " + *no_cuda};

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "treadle/base/format.h"
-
 namespace treadle {
 
 std::vector<std::string> quantization_names() {
@@ -16,13 +14,6 @@ std::optional<quant::Mix> find_quantization(const std::string& name) {
   const std::optional<quant::Mix> mix = quant::find_mix(name);
   if (mix && mix->extra != quant::Extra::head) return mix;
   return find_dtype(name);
-}
-
-std::string deterministic_device(const std::string& device, const Reporter& reporter) {
-  if (device == "auto") reporter.note("Using the cpu, because of --deterministic.");
-  if (device == "auto" || device == "cpu") return "cpu";
-  fail(ErrorKind::unsupported,
-       "--deterministic is not implemented on {}, which picks kernels by batch size. Use --device cpu.", device);
 }
 
 std::shared_ptr<const LoadedModel> load_draft_model(const std::string& name, LoadOptions options,

@@ -10,9 +10,6 @@ std::vector<std::string> quantization_names();
 /// A format's name gives that format to every matrix, the head too, unless its mix favours more than the head.
 std::optional<quant::Mix> find_quantization(const std::string& name);
 
-/// The device to take in place of `device`, so that a token gets the same bits in every batch. Only the CPU gives that.
-std::string deterministic_device(const std::string& device, const Reporter& reporter);
-
 /// Loads a draft model on the device of `target`. `options` are those with which that was loaded.
 std::shared_ptr<const LoadedModel> load_draft_model(const std::string& name, LoadOptions options,
                                                     const LoadedModel& target);

@@ -1,14 +1,13 @@
 // Whole models against the CPU. The family suite holds every architecture to transformers on the device too.
 #include <filesystem>
-#include <random>
 
 #include "backends/cuda/on_device.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/forward.h"
+#include "support/wide_model.h"
 #include "treadle/base/system.h"
 #include "treadle/engine/engine.h"
-#include "treadle/io/safetensors_writer.h"
 #include "treadle/models/load.h"
 
 namespace treadle::testing {
@@ -38,26 +37,6 @@ std::vector<float> logits_in_steps(const LoadedModel& model) {
     done += count;
   }
   return logits;
-}
-
-/// A Llama of one layer with random weights, whose rows are whole blocks of 256.
-void write_wide_model(const TemporaryFolder& folder) {
-  folder.write("config.json", R"({"model_type": "llama", "vocab_size": 96, "hidden_size": 256, "intermediate_size": 256,
-    "num_hidden_layers": 1, "num_attention_heads": 4, "max_position_embeddings": 64, "tie_word_embeddings": true})");
-  const auto cpu = open_device({.device = "cpu"}).backend;
-  std::mt19937 engine(1);
-  std::vector<OutgoingTensor> tensors;
-  const auto add = [&](const std::string& name, const Shape& shape, float mean) {
-    std::vector<float> values(element_count(shape));
-    for (float& value : values) value = mean + static_cast<float>(engine()) / 0x1p32F * 0.1F - 0.05F;
-    tensors.push_back(OutgoingTensor::of("model." + name + ".weight", Tensor::from(values, shape, *cpu)));
-  };
-  add("embed_tokens", {96, 256}, 0);
-  for (const char* name : {"norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"})
-    add(name, {256}, 1);
-  for (const std::string name : {"q", "k", "v", "o"}) add("layers.0.self_attn." + name + "_proj", {256, 256}, 0);
-  for (const std::string name : {"gate", "up", "down"}) add("layers.0.mlp." + name + "_proj", {256, 256}, 0);
-  write_safetensors(folder.path() / "model.safetensors", tensors);
 }
 
 class CudaModel : public OnDevice {
@@ -92,7 +71,7 @@ TEST_F(CudaModel, AgreesWithTheCpuOnTinyModels) {
 
 TEST_F(CudaModel, AgreesWithTheCpuInMixesOfFewBits) {
   const TemporaryFolder folder;
-  write_wide_model(folder);
+  WideModel().write(folder);
   // The first has only common formats, and shows what rounding alone costs here.
   for (const char* mix : {"q4_k_m", "q2_k", "q3_k_m", "iq4_xs"})
     expect_agreement(folder.path(), quant::find_mix(mix), quantized_tolerance);

@@ -47,7 +47,8 @@ Properties properties_of(const cudaDeviceProp& card, const Options& options) {
           .shared_bytes_per_multiprocessor = static_cast<int>(card.sharedMemPerMultiprocessor),
           .l2_bytes = card.l2CacheSize,
           .hopper = hopper,
-          .warpgroups = hopper && card.major == 9 && card.minor == 0};
+          .warpgroups = hopper && card.major == 9 && card.minor == 0,
+          .deterministic = options.deterministic};
 }
 
 std::byte* address(const Buffer& buffer, size_t offset) {
@@ -58,8 +59,9 @@ class CudaBackend final : public Device, public HasPeers {
  public:
   CudaBackend(const cudaDeviceProp& card, const Options& options)
       : properties_(properties_of(card, options)),
-        description_(formatted("cuda:{} {}{}", options.device, card.name,
-                               card.major >= 9 && !properties_.hopper ? ", as sm80" : "")),
+        description_(formatted("cuda:{} {}{}{}", options.device, card.name,
+                               card.major >= 9 && !properties_.hopper ? ", as sm80" : "",
+                               options.deterministic ? ", deterministic" : "")),
         threads_(options.threads == 0 ? std::min(available_cores(), ThreadPool::max_workers) : options.threads),
         queue_(std::make_shared<Queue>(options.device, properties_, threads_.workers())),
         memory_(std::make_shared<Memory>(queue_, options.memory_limit)) {}
@@ -122,7 +124,7 @@ class CudaBackend final : public Device, public HasPeers {
   void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
     fuse_training(steps, kept, *this);
     batch_updates(steps, *this);
-    fuse_mixtures(steps, kept, *this);
+    if (!properties_.deterministic) fuse_mixtures(steps, kept, *this);  // only few tokens have that kernel
     fuse_projections(steps, kept, *this);
     fuse_attention(steps, kept, *this);
   }

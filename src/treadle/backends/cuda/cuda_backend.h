@@ -14,6 +14,7 @@ struct Options {
   uint64_t memory_limit = 0;  // bytes; 0 allows all that are free
   /// "sm80" forgoes Hopper's instructions and "sm90" demands them. Empty takes TREADLE_CUDA, or else the card's best.
   std::string instruction_set;
+  bool deterministic = false;  // see Properties
 };
 
 /// Why this machine cannot compute on that device, as in "no NVIDIA driver is installed"; nothing if it can.

@@ -156,7 +156,8 @@ bool grouped_linear_kernel(const Node& node, Kernel& kernel) {
   if (x.size(0) == 0) return true;
   name_arithmetic(kernel, stack);
   std::optional<Sorting> sorting;
-  if (!are_few(x.size(0), 1, count)) sorting = Sorting(kernel, x.size(0), count, {stack});
+  if (kernel.properties().deterministic || !are_few(x.size(0), 1, count))
+    sorting = Sorting(kernel, x.size(0), count, {stack});
   kernel.add_launch([=, outside = outside_fault(node, kernel)](const Stream& stream) {
     const RouteSource source = given_routes(routes, 1, count, outside);
     const ProductInput input = rows_of(x, x.size(0), x.size(1));
@@ -180,7 +181,7 @@ bool expert_mlp_kernel(const Node& node, Kernel& kernel) {
   if (tokens == 0) return true;
   const ExpertProducts products(kernel, parts.layers, tokens * chosen);
   std::optional<Sorting> sorting;
-  if (!are_few(tokens, chosen, count)) {
+  if (kernel.properties().deterministic || !are_few(tokens, chosen, count)) {
     sorting = Sorting(kernel, tokens * chosen, count, {parts.layers.gate, parts.layers.down});
   }
   kernel.add_launch([=, out = node.outputs[0], outside = outside_fault(node, kernel)](const Stream& stream) {

@@ -41,8 +41,8 @@ bool add_scan(const Node& node, Kernel& kernel, int64_t key_heads, std::function
       .key_width = static_cast<int>(key_width),
       .value_width = static_cast<int>(value_width),
       .stride = static_cast<int>(x.size(1))};
-  const bool chunked =
-      can_scan_chunks(key_width, value_width) && sizes.table.tokens - sizes.table.sequences >= chunk_tokens;
+  const bool chunked = !kernel.properties().deterministic && can_scan_chunks(key_width, value_width) &&
+                       sizes.table.tokens - sizes.table.sequences >= chunk_tokens;
   const Tensor workspace = chunked ? kernel.add_workspace(scan_chunks_workspace(sizes)) : Tensor();
   kernel.add_launch([sizes, workspace, table = slot_table(node, kernel), out = node.outputs[0],
                      describe = std::move(describe)](const Stream& stream) {
