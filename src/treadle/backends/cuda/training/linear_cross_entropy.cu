@@ -1,5 +1,9 @@
-// The op "linear_cross_entropy", under `Bf16Compute`. For each chunk of rows: the logits, as f32; a block for each row,
-// which leaves its loss and its logits' gradient, as bf16; and the two products with that.
+// The op "linear_cross_entropy", under `Bf16Compute`. For each chunk of rows: the logits; a block for each row, which
+// leaves its loss and replaces its logits by their gradient, as bf16; and the two products with that.
+//
+// The logits are f16. GPT-2's lie near -100, where bf16 has steps of 0.5.
+#include <cuda_fp16.h>
+
 #include <algorithm>
 
 #include "treadle/backends/cuda/training/bf16.cuh"
@@ -10,72 +14,117 @@
 namespace treadle::cuda {
 namespace {
 
-/// Each chunk adds to the whole gradient of the weight, so few are better. This many take 768 MiB with their gradient.
-constexpr int64_t most_logits = 128 << 20;
+/// Each chunk adds to the whole gradient of the weight, so few are better. This many take 800 MiB.
+constexpr int64_t most_logits = 400 << 20;
+constexpr int row_threads = 512;
+constexpr float log2_of_e = 1.442695041f;
 
-struct RowLoss {
-  __device__ float logit(float product) const {
-    return scales.cap > 0 ? scales.cap * tanhf(product * (scales.scale / scales.cap)) : product * scales.scale;
-  }
-
-  /// Those after the last class are minus infinity.
-  __device__ void read_logits(float (&logits)[8], const float* row, int first) const {
-    read_eight(logits, row + first);
+struct Rows {
+  /// Logits count in powers of two here, and are minus infinity after the last class.
+  __device__ void read_logits(float (&logits)[8], uint4 piece, int first) const {
+    const uint32_t pairs[4] = {piece.x, piece.y, piece.z, piece.w};
 #pragma unroll
-    for (int i = 0; i < 8; ++i) logits[i] = first + i < classes ? logit(logits[i]) : -INFINITY;
-  }
-
-  __device__ void operator()(int64_t line) const {
-    const float* row = products + line * padded_to_eight(classes);
-    const int32_t target = targets[line];
-    const bool counts = target != ignored_target && in_range(target, classes, outside);
-    const int begin = static_cast<int>(threadIdx.x) * 8;
-    const int step = static_cast<int>(blockDim.x) * 8;
-    float logits[8];
-    float greatest = -1e30f;
-    float total = 0;
-    for (int first = begin; first < classes; first += step) {
-      read_logits(logits, row, first);
-      const float before = greatest;
-#pragma unroll
-      for (const float value : logits) greatest = fmaxf(greatest, value);
-      total *= __expf(before - greatest);
-#pragma unroll
-      for (const float value : logits) total += __expf(value - greatest);
+    for (int i = 0; i < 4; ++i) {
+      const float2 pair = __half22float2(*reinterpret_cast<const __half2*>(&pairs[i]));
+      logits[2 * i] = pair.x * (scales.scale * log2_of_e);
+      logits[2 * i + 1] = pair.y * (scales.scale * log2_of_e);
     }
-    const float of_row = block_greatest(greatest);
-    const float log_total = of_row + logf(block_reduce(total * __expf(greatest - of_row), Add()));
-    if (threadIdx.x == 0) losses[line] = counts ? log_total - logit(row[target]) : 0;
-    if (slopes == nullptr) return;
+    if (scales.cap > 0) {
+#pragma unroll
+      for (float& value : logits) value = capped(value);
+    }
+    if (first + 8 <= classes) return;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) logits[i] = first + i < classes ? logits[i] : -INFINITY;
+  }
 
-    const float inverse_cap = scales.cap > 0 ? 1 / scales.cap : 0;
-    for (int first = begin; first < classes; first += step) {
-      read_logits(logits, row, first);
+  __device__ float capped(float logit) const {
+    return scales.cap * log2_of_e * tanhf(__fdividef(logit, scales.cap * log2_of_e));
+  }
+
+  /// `target` counts from the first of these logits.
+  __device__ void write_slopes(uint4* to, const float (&logits)[8], float log_total, int target) const {
+    float slopes[8];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) slopes[i] = ptx::exp2(logits[i] - log_total) * scales.scale;
+    if (target >= 0 && target < 8) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) slopes[i] -= i == target ? scales.scale : 0;
+    }
+    if (scales.cap > 0) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        const float squashed = logits[i] * inverse_cap;
-        const float error = __expf(logits[i] - log_total) - (first + i == target ? 1.0f : 0.0f);
-        logits[i] = counts && first + i < classes ? error * scales.scale * (1 - squashed * squashed) : 0;
+        const float squashed = fmaxf(__fdividef(logits[i], scales.cap * log2_of_e), -1);
+        slopes[i] *= 1 - squashed * squashed;
       }
-      write_eight(slopes + line * padded_to_eight(classes) + first, logits);
     }
+    write_eight(reinterpret_cast<Bf16*>(to), slopes);
   }
 
-  /// `block_reduce` also combines with 0, so it gets unsigned numbers in the floats' order.
-  static __device__ float block_greatest(float value) {
-    const unsigned bits = __float_as_uint(value);
-    const unsigned best = block_reduce(bits >> 31 != 0 ? ~bits : bits | 0x80000000U, Greatest());
-    return __uint_as_float(best >> 31 != 0 ? best & 0x7FFFFFFFU : ~best);
-  }
-
-  const float* products;
+  uint4* pieces;  // of eight values
   const int32_t* targets;
   int classes;
   LogitScales scales;
   Fault outside;
   float* losses;
-  Bf16* slopes;  // null where no gradient is wanted
+  bool wants_slopes;
+  int kept_pieces;  // of a row, in shared memory. The others are read twice
 };
+
+/// `block_reduce` also combines with 0, so it gets unsigned numbers in the floats' order.
+__device__ float block_greatest(float value) {
+  const unsigned bits = __float_as_uint(value);
+  const unsigned best = block_reduce(bits >> 31 != 0 ? ~bits : bits | 0x80000000U, Greatest());
+  return __uint_as_float(best >> 31 != 0 ? best & 0x7FFFFFFFU : ~best);
+}
+
+__global__ void __launch_bounds__(row_threads, 2) take_losses(const __grid_constant__ Rows rows) {
+  follow_previous_kernel();
+  const int count = divide_up(rows.classes, 8);
+  const auto own = static_cast<int>(threadIdx.x);
+  uint4* row = rows.pieces + int64_t{blockIdx.x} * count;
+  const int32_t target = rows.targets[blockIdx.x];
+  if (target == ignored_target || !in_range(target, rows.classes, rows.outside)) {
+    if (own == 0) rows.losses[blockIdx.x] = 0;
+    for (int at = own; at < count && rows.wants_slopes; at += row_threads) row[at] = make_uint4(0, 0, 0, 0);
+    return;
+  }
+  auto* kept = ptx::dynamic_shared<uint4>();
+  for (int at = own; at < rows.kept_pieces; at += row_threads) ptx::copy_async(kept + at, row + at);
+  ptx::commit_copies();
+  const float of_target = __half2float(reinterpret_cast<const __half*>(row)[target]) * (rows.scales.scale * log2_of_e);
+  ptx::wait_copies<0>();  // a thread reads only what it copied
+
+  float logits[8];
+  float greatest = -1e30f;
+  float total = 0;
+#pragma unroll 2
+  for (int at = own; at < count; at += row_threads) {
+    rows.read_logits(logits, *(at < rows.kept_pieces ? kept + at : row + at), at * 8);
+    const float before = greatest;
+#pragma unroll
+    for (const float value : logits) greatest = fmaxf(greatest, value);
+    total *= ptx::exp2(before - greatest);
+#pragma unroll
+    for (const float value : logits) total += ptx::exp2(value - greatest);
+  }
+  const float of_row = block_greatest(greatest);
+  const float log_total = of_row + log2f(block_reduce(total * ptx::exp2(greatest - of_row), Add()));
+  if (own == 0)
+    rows.losses[blockIdx.x] = (log_total - (rows.scales.cap > 0 ? rows.capped(of_target) : of_target)) / log2_of_e;
+#pragma unroll 2
+  for (int at = own; at < count && rows.wants_slopes; at += row_threads) {
+    rows.read_logits(logits, *(at < rows.kept_pieces ? kept + at : row + at), at * 8);
+    rows.write_slopes(row + at, logits, log_total, target - at * 8);
+  }
+}
+
+/// Chunks of about one size, in whole pairs of tiles.
+int64_t choose_chunk_rows(int64_t rows, int64_t classes) {
+  constexpr int64_t unit = int64_t{2} * product_tile;
+  const int64_t units = divide_up(rows, unit);
+  return divide_up(units, divide_up(units, std::max<int64_t>(most_logits / classes / unit, 1))) * unit;
+}
 
 struct TotalLoss {
   __device__ void operator()(int64_t /*line*/) const {
@@ -98,16 +147,13 @@ class Head {
         rows_(node.inputs[0].size(0)),
         width_(node.inputs[0].size(1)),
         classes_(node.inputs[1].size(0)),
-        chunk_rows_(std::min(rows_, attributes_.chunk_rows > 0
-                                        ? attributes_.chunk_rows
-                                        : std::max<int64_t>(most_logits / classes_ / 128, 1) * 128)),
+        chunk_rows_(
+            std::min(rows_, attributes_.chunk_rows > 0 ? attributes_.chunk_rows : choose_chunk_rows(rows_, classes_))),
         outside_(kernel.fault("linear_cross_entropy: target {0} is outside the {1} classes.")),
         x_(add_rounded(node.inputs[0], kernel)),
         weight_(add_rounded(node.inputs[1], kernel)),
         losses_(kernel.add_workspace(rows_ * 4)),
-        products_(kernel.add_workspace(chunk_rows_ * padded_to_eight(classes_) * 4)) {
-    if (attributes_.input_gradient || attributes_.weight_gradient)
-      slopes_ = kernel.add_workspace(chunk_rows_ * padded_to_eight(classes_) * 2);
+        logits_(kernel.add_workspace(chunk_rows_ * padded_to_eight(classes_) * 2)) {
     int64_t scratch = 0;
     for (const int64_t rows : {chunk_rows_, rows_ % chunk_rows_}) {
       for (const Bf16ProductAttributes& sizes : {of_logits(rows), of_input(rows), of_weight(rows)})
@@ -130,14 +176,22 @@ class Head {
   void run_chunk(int64_t first, int64_t rows, const Stream& stream) const {
     const Bf16* x = data<Bf16>(x_) + first * padded_to_eight(width_);
     const Bf16* weight = data<Bf16>(weight_);
-    auto* products = data<float>(products_);
-    auto* slopes = data<Bf16>(slopes_);
+    auto* slopes = data<Bf16>(logits_);
     auto* scratch = data<float>(scratch_);
-    multiply({.sizes = of_logits(rows), .a = x, .b = weight, .out = products, .out_stride = padded_to_eight(classes_)},
-             scratch, stream);
-    launch_lines(stream, rows, classes_ / 2,
-                 RowLoss{products, data<int32_t>(node_.inputs[2]) + first, static_cast<int>(classes_),
-                         attributes_.logits, outside_, data<float>(losses_) + first, slopes});
+    multiply({.sizes = of_logits(rows), .a = x, .b = weight, .rounded = slopes, .rounds_to_f16 = true}, scratch,
+             stream);
+    constexpr int reserved_bytes = 2048;  // for the driver and the reductions; two blocks share a multiprocessor
+    const int room = (stream.properties.shared_bytes_per_multiprocessor / 2 - reserved_bytes) / 16;
+    const auto classes = static_cast<int>(classes_);
+    const int kept = std::min(divide_up(classes, 8), room);
+    launch(take_losses,
+           {.grid = static_cast<unsigned>(rows),
+            .block = row_threads,
+            .shared_bytes = kept * sizeof(uint4),
+            .overlap = true},
+           stream,
+           Rows{data<uint4>(logits_), data<int32_t>(node_.inputs[2]) + first, classes, attributes_.logits, outside_,
+                data<float>(losses_) + first, attributes_.input_gradient || attributes_.weight_gradient, kept});
     if (attributes_.input_gradient) {
       float* out = data<float>(node_.outputs[1]) + first * width_;
       multiply({.sizes = of_input(rows), .a = slopes, .b = weight, .out = out, .out_stride = width_}, scratch, stream);
@@ -158,8 +212,7 @@ class Head {
   Tensor x_;
   Tensor weight_;
   Tensor losses_;
-  Tensor products_;
-  Tensor slopes_;
+  Tensor logits_;
   Tensor scratch_;
 };
 
