@@ -3,12 +3,15 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <random>
 
 #include "backends/cuda/on_device.h"
 #include "support/errors.h"
 #include "treadle/backends/cuda/training/product_kernels.h"
 #include "treadle/base/format.h"
+#include "treadle/ops/training/bf16_compute.h"
+#include "treadle/ops/training/linear_cross_entropy.h"
 
 namespace treadle::testing {
 namespace {
@@ -93,10 +96,13 @@ class Trial {
     }
   }
 
-  void run(int width) const {
+  void run(cuda::ProductPlan plan) const {
+    plan.parts = given_.parts;
     const Tensor scratch =
         Tensor::zeros({{given_.parts, given_.sizes.rows, padded_to_eight(given_.sizes.columns)}}, device_);
-    cuda::multiply_as_planned(product(), {width, given_.parts}, cuda::data<float>(scratch), device_.stream());
+    cuda::Stream stream = device_.stream();
+    stream.properties.multiprocessors = 4;  // so that a block takes several tiles
+    cuda::multiply_as_planned(product(), plan, cuda::data<float>(scratch), stream);
     const auto result = [&](int64_t row, int64_t column) { return finished(row, column); };
     if (given_.out) expect(out_, "out", 1e-5, result);
     if (given_.rounded) expect(rounded_, "rounded", 1.0 / 256, result);
@@ -177,14 +183,27 @@ class Trial {
 
 class CudaProduct : public OnDevice {
  protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (device) older_ = cuda::make_backend({.threads = 1, .instruction_set = "sm80"});
+  }
+
   void check(const Case& given) const {
     const Bf16ProductAttributes& sizes = given.sizes;
     SCOPED_TRACE(formatted("{} x {} x {}, transposed {} and {}, in {} parts", sizes.rows, sizes.inner, sizes.columns,
                            sizes.a_transposed, sizes.b_transposed, given.parts));
-    Trial(given, card()).run(cuda::product_tile);
+    Trial(given, static_cast<cuda::Device&>(*older_)).run({.width = cuda::product_tile});
+    if (!card().properties().warpgroups) return;
+    for (const int width : {128, 192, 256}) {
+      SCOPED_TRACE(formatted("tiles of width {}", width));
+      Trial(given, card()).run({.width = width, .alternate = width < 256});
+    }
   }
 
   cuda::Device& card() const { return static_cast<cuda::Device&>(*device); }
+
+ private:
+  std::shared_ptr<Backend> older_;
 };
 
 TEST_F(CudaProduct, AddsTermsInEveryForm) {
@@ -206,6 +225,12 @@ TEST_F(CudaProduct, AccumulatesAndRounds) {
   }
 }
 
+// An odd number of tiles down, so that the last cluster has a block without rows; and then no clusters.
+TEST_F(CudaProduct, GoesFromTileToTile) {
+  check({.sizes = {17 * 128 - 9, 130, 260}, .bias = true, .rounded = true, .checks_every = 211});
+  check({.sizes = {100, 130, 13 * 256 + 2, true, true}, .out = true, .checks_every = 211});
+}
+
 TEST_F(CudaProduct, AppliesActivationsAndTheirSlopes) {
   for (const Finish finish : {Finish::activate, Finish::times_slope}) {
     check({.sizes = {140, 70, 202, false, true}, .bias = true, .rounded = true, .finish = finish, .checks_every = 3});
@@ -214,6 +239,38 @@ TEST_F(CudaProduct, AppliesActivationsAndTheirSlopes) {
   }
   EXPECT_ERROR(cuda::multiply({.finish = Finish::activate, .function = Activation::relu}, nullptr, card().stream()),
                "only SiLU");
+}
+
+// The logits lie near -100, as GPT-2's do, and a row is longer than what a block keeps in shared memory.
+TEST_F(CudaProduct, GivesTheLossOfALargeVocabulary) {
+  constexpr int64_t classes = 60'001;
+  constexpr int64_t width = 4;
+  std::minstd_rand random(3);
+  std::vector<float> weight(classes * width);
+  for (int64_t i = 0; i < classes * width; ++i)
+    weight[i] = i % width == 0 ? -1 : static_cast<float>(static_cast<int>(random() % 255) - 127) / 128;
+  const std::vector<float> x = {100, 1, -2, 0.5f, 100, 3, 0.25f, -1};
+  const std::vector<int32_t> targets = {classes - 1, 77};
+  const Bf16Compute rounding;
+  const std::vector<Tensor> results =
+      linear_cross_entropy_parts(Tensor::from(x, {2, width}, *device), Tensor::from(weight, {classes, width}, *device),
+                                 Tensor::from(targets, {2}, *device), {.input_gradient = true});
+  const std::vector<float> gradient = results[1].read<float>();
+  double loss = 0;
+  for (int64_t row = 0; row < 2; ++row) {
+    const auto logit = [&](int64_t i) {
+      return std::inner_product(&x[row * width], &x[row * width] + width, &weight[i * width], 0.0);
+    };
+    double total = 0;
+    double weighted = 0;
+    for (int64_t i = 0; i < classes; ++i) {
+      total += std::exp(logit(i));
+      weighted += std::exp(logit(i)) * weight[i * width + 1];
+    }
+    loss += std::log(total) - logit(targets[row]);
+    EXPECT_NEAR(gradient[row * width + 1], weighted / total - weight[targets[row] * width + 1], 0.005);
+  }
+  EXPECT_NEAR(results[0].read<float>()[0], loss, 2.0 / 32);  // half a step of f16 for each target
 }
 
 }  // namespace

@@ -30,12 +30,15 @@ int most_parts(const Bf16ProductAttributes& sizes, const Properties& properties)
 }
 
 ProductPlan plan(const Bf16ProductAttributes& sizes, int most_parts, const Properties& properties) {
-  return plan_for_warps(sizes, most_parts, properties);
+  return (properties.warpgroups ? plan_for_warpgroups : plan_for_warps)(sizes, most_parts, properties);
 }
 
 void run(const Bf16Product& product, const ProductPlan& plan, const Stream& stream) {
   const int64_t steps = divide_up(product.sizes.inner, int64_t{plan.parts} * product_depth);
-  multiply_with_warps(product, {plan.parts, static_cast<int>(steps * product_depth)}, stream);
+  const InnerParts parts = {plan.parts, static_cast<int>(steps * product_depth)};
+  if (stream.properties.warpgroups && suits_warpgroups(product))
+    return multiply_with_warpgroups(product, plan, parts, stream);
+  multiply_with_warps(product, parts, stream);
 }
 
 }  // namespace
@@ -69,7 +72,12 @@ void multiply(const Bf16Product& product, float* scratch, const Stream& stream) 
 }
 
 void multiply_in_parts(const Bf16Product& product, int parts, const Stream& stream) {
-  run(with_strides(product), {.width = plan(product.sizes, 1, stream.properties).width, .parts = parts}, stream);
+  Bf16ProductAttributes together = product.sizes;
+  together.rows *= parts;
+  together.inner /= parts;
+  ProductPlan chosen = plan(together, 1, stream.properties);
+  chosen.parts = parts;
+  run(with_strides(product), chosen, stream);
 }
 
 bool bf16_product_kernel(const Node& node, Kernel& kernel) {

@@ -158,7 +158,8 @@ bool grouped_input_gradient_kernel(const Node& node, Kernel& kernel) {
                        .b = data<Bf16>(weight),
                        .out = data<float>(sums),
                        .out_stride = sizes.columns,
-                       .b_of_tile = order.tile_owners},
+                       .b_of_tile = order.tile_owners,
+                       .b_matrices = order.experts},
                       1, stream);
     launch_values(stream, out.count(), ReadSlots{order, data<float>(sums), sizes.columns, data<float>(out)});
   });

@@ -154,7 +154,8 @@ class LogisticGate {
 /// Writes a lane's rounded pairs itself.
 struct WritePairs {
   template <int Count>
-  __device__ void operator()(Bf16* const& matrix, const uint32_t (&values)[Count]) const {
+  __device__ void operator()(bool is_before, const uint32_t (&values)[Count]) const {
+    Bf16* matrix = is_before ? product.before : product.rounded;
     const int to_group = static_cast<int>(threadIdx.x % 4 * 2);
     LanePairs<Count / 2>(product, corner).for_each(matrix, product.rounded_stride, [&](int i, Bf16* to, int inside) {
       if (inside + to_group > 0) *reinterpret_cast<uint32_t*>(to) = values[i / 2];
@@ -165,7 +166,7 @@ struct WritePairs {
   Corner corner;
 };
 
-/// `write` gets `product.before` or `product.rounded`, and this lane's pairs for it.
+/// `write` is told whether a lane's pairs are for `product.before` or for `product.rounded`.
 template <int Groups, bool Paired, class Write>
 __device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& product, const Corner& corner,
                                             const Write& write) {
@@ -176,7 +177,7 @@ __device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& prod
     if (product.before != nullptr) {
 #pragma unroll
       for (int i = 0; i < Groups * 2; ++i) rounded[i] = round_pair(sums[2 * i], sums[2 * i + 1]);
-      write(product.before, rounded);
+      write(true, rounded);
     }
 #pragma unroll
     for (int i = 0; i < Groups * 4; ++i) sums[i] = gate.value(sums[i]);
@@ -202,7 +203,7 @@ __device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& prod
 #pragma unroll
     for (int i = 0; i < Groups * 2; ++i) rounded[i] = round_pair(sums[2 * i], sums[2 * i + 1]);
   }
-  write(product.rounded, rounded);
+  write(false, rounded);
 }
 
 }  // namespace treadle::cuda

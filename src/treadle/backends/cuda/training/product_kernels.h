@@ -12,6 +12,7 @@ inline constexpr int product_depth = 64;
 struct ProductPlan {
   int width = 0;  // of a tile, which has `product_tile` rows
   int parts = 1;
+  bool alternate = false;  // warpgroups take tiles in turns
 };
 
 struct InnerParts {
@@ -25,6 +26,12 @@ void multiply_as_planned(const Bf16Product& product, const ProductPlan& plan, fl
 /// The plan that ends soonest, by an estimate.
 ProductPlan plan_for_warps(const Bf16ProductAttributes& sizes, int most_parts, const Properties& properties);
 void multiply_with_warps(const Bf16Product& product, const InnerParts& parts, const Stream& stream);
+
+/// The same where the card has `warpgroups`. Their kernel takes no empty matrix, and f32 only in aligned pairs.
+bool suits_warpgroups(const Bf16Product& product);
+ProductPlan plan_for_warpgroups(const Bf16ProductAttributes& sizes, int most_parts, const Properties& properties);
+void multiply_with_warpgroups(const Bf16Product& product, const ProductPlan& plan, const InnerParts& parts,
+                              const Stream& stream);
 
 /// Finishes a product whose a b lies in `parts`: [count, rows, columns padded to eight].
 void add_parts(const Bf16Product& product, const float* parts, int count, const Stream& stream);
