@@ -18,3 +18,8 @@ target_link_libraries(read_table PRIVATE treadle_ml)
 
 add_executable(encode_matrix encode_matrix.cpp)
 target_link_libraries(encode_matrix PRIVATE treadle_quant)
+
+if(TREADLE_CUDA)
+  add_executable(kernels kernels.cpp)
+  target_link_libraries(kernels PRIVATE treadle_backends_cuda)
+endif()

@@ -1,4 +1,6 @@
-"""Check and time the CUDA backend on this machine's GPU. It needs numpy, and compute-sanitizer for that part.
+"""Check and time the CUDA backend on this machine's GPU.
+
+It needs numpy, and also compute-sanitizer for `sanitizers` and PyTorch for `kernels`.
 
     gpu_check.py                    everything
     gpu_check.py --device webgpu    the tests and the timings of that backend instead
@@ -19,12 +21,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import gpu_kernels
 import gpu_serving
 import gpu_training
 import shape_model
 from programs import BUILD, json_of
 
-PARTS = ("tests", "sanitizers", "speed", "serve", "formats", "train")
+PARTS = ("tests", "sanitizers", "speed", "serve", "formats", "kernels", "train")
 TESTS = {
     "cuda": {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"},
     "webgpu": {"ops_test": "WebGpu*", "backends_webgpu_test": "*", "families_test": "*WebGpu*"},
@@ -150,8 +153,8 @@ def main() -> int:
     timings = [timing for timing in known if f"{timing.shape}-{timing.mix}".startswith(tuple(arguments.only))]
     if not set(parts) <= set(PARTS) or not timings:
         parser.error(f"the parts are {', '.join(PARTS)}, and --only must match a file that is timed")
-    if {"sanitizers", "serve", "train"} & set(arguments.parts) and device != "cuda":
-        parser.error("only cuda has the parts sanitizers, serve and train")
+    if {"sanitizers", "serve", "kernels", "train"} & set(arguments.parts) and device != "cuda":
+        parser.error("only cuda has the parts sanitizers, serve, kernels and train")
 
     model = BUILD.parent / "tests" / "fixtures" / "models" / "llama"
     lengths = ["--prompt-tokens", 8, "--decode-tokens", 8]
@@ -167,6 +170,8 @@ def main() -> int:
             results.append(time_models(arguments.build, arguments.models or Path(folder), timings, serves))
         if "formats" in parts and device == "cuda":
             time_formats(arguments.build, Path(folder))
+    if "kernels" in parts and device == "cuda":
+        gpu_kernels.compare(arguments.build)
     if "train" in parts and device == "cuda":
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             results.append(gpu_training.run_parts(arguments.build, Path(folder)))

@@ -13,17 +13,18 @@ install_packages "${build_packages[@]}" "${test_packages[@]}"
 install_webgpu "$root/build-gpu"
 # A folder of its own, since build/ may be set to one card.
 cmake -S . -B build-gpu -G Ninja -DTREADLE_CUDA=ON --log-level=WARNING >&2
-ninja -C build-gpu -j "$(nproc)" treadle_cli "${tests[@]}" >&2
+ninja -C build-gpu -j "$(nproc)" treadle_cli kernels "${tests[@]}" >&2
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
 pack=$staging/treadle-gpu
-mkdir -p "$pack/build/tests"
+mkdir -p "$pack/build/tests" "$pack/build/bench"
 cp -r --parents bench/*.py tests/fixtures LICENSE "$pack"
 strip -o "$pack/build/treadle" build-gpu/treadle
 if [[ -f build-gpu/libtreadle_mpi.so ]]; then
   cp build-gpu/libtreadle_mpi.so "$pack/build"
 fi
+strip -o "$pack/build/bench/kernels" build-gpu/bench/kernels
 for test in "${tests[@]}"; do
   strip -o "$pack/build/tests/$test" "build-gpu/tests/$test"
 done

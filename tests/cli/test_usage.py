@@ -3,8 +3,9 @@
 import os
 import resource
 import signal
+import subprocess
 
-from harness import CHAT, GREEDY, PATIENCE_S, TreadleTest
+from harness import BINARY, CHAT, GREEDY, PATIENCE_S, TreadleTest
 
 COMMANDS = ["run", "chat", "pull", "list", "rm", "inspect", "tokenize", "template", "eval", "bench", "trace", "profile"]
 COMMANDS += ["train"]
@@ -18,6 +19,14 @@ class Usage(TreadleTest):
         for name in COMMANDS:
             self.assertIn(f"\n  {name} ", overview)
             self.assertIn("--json", self.treadle(name, "--help").stdout.decode())
+
+    def test_the_binary_needs_none_of_nvidias_libraries(self):
+        linked = subprocess.run(["ldd", BINARY], capture_output=True, check=True).stdout
+        self.assertIn(b"libc.so", linked)
+        self.assertNotRegex(linked, rb"libcu(blas|dnn|da)")
+        with open(BINARY, "rb") as binary:  # nor are they inside it, or loaded by name
+            contents = binary.read()
+        self.assertEqual([name for name in (b"cublas", b"cudnn") if name in contents], [])
 
     def test_wrong_usage_is_status_2_and_names_the_cause(self):
         cases = [
