@@ -165,7 +165,8 @@ class Planner {
                          .sequences = sequences,
                          .step_tokens = demand.step_tokens,
                          .short_step_tokens = short_step_tokens_,
-                         .pads_steps = options_.pad_steps.value_or(is_on_cuda() && !is_watched)};
+                         .pads_steps = options_.pad_steps.value_or(is_on_cuda() && !is_watched),
+                         .grows_ahead = is_on_cuda() && options_.cache_bytes > 0};
     const int64_t draft = options_.draft.enabled ? options_.draft.most_tokens : 0;
     if (capacity.window > 0) {
       const int64_t each = pages_for(std::min(capacity.window + draft, model_.context)) + 2;

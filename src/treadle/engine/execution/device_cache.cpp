@@ -1,10 +1,14 @@
 #include "treadle/engine/execution/device_cache.h"
 
+#include <algorithm>
+
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/take.h"
 
 namespace treadle {
 namespace {
+
+constexpr uint64_t most_bytes_ahead = uint64_t{4} << 30;
 
 int64_t page_bytes(const Tensor& pool) { return static_cast<int64_t>(pool.storage()->size) / pool.size(0); }
 
@@ -37,6 +41,7 @@ DeviceCache::DeviceCache(const LoadedModel& model, const Capacity& capacity) {
     if (!group->pools.empty())
       group->table.emplace(capacity.sequences + spare, pages_for(model.context), *model.backend);
     group->commit(1);
+    group->grows_ahead = capacity.grows_ahead;
   }
   for (const StateSpec& spec : model.model->state_specs()) {
     states_.push_back(allocate_states(spec, capacity.state_slots, *model.backend));
@@ -74,7 +79,13 @@ void DeviceCache::Group::pad(int64_t first_row, const Padding& padding, PageId p
 }
 
 void DeviceCache::Group::commit(int64_t pages) {
-  if (pages <= committed) return;
+  if (pages <= committed || pools.empty()) return;
+  if (grows_ahead) {
+    uint64_t bytes = 0;
+    for (const Tensor& pool : pools) bytes += page_bytes(pool);
+    const auto most = static_cast<int64_t>(std::min(pools[0].backend().free_memory() / 4, most_bytes_ahead) / bytes);
+    pages = std::min(pages + std::min(pages, most), pools[0].size(0));
+  }
   for (const Tensor& pool : pools) pool.storage()->buffer->commit(pages * page_bytes(pool));
   committed = pages;
 }

@@ -36,7 +36,8 @@ class DeviceCache {
     std::vector<Tensor> pools;
     std::optional<PageTable> table;
     int64_t committed = 0;  // pages
-    Tensor copy_pages;      // i32 [2]: from and to
+    bool grows_ahead = false;
+    Tensor copy_pages;  // i32 [2]: from and to
     std::optional<Program> copy;
 
     void commit(int64_t pages);
