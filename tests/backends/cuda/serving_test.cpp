@@ -21,12 +21,14 @@ LoadedModel load_chat(const std::shared_ptr<Backend>& backend) {
 }
 
 /// Greedy. Prompts begin in one of three ways, under one of three adapters, and every fifth has a schema.
+/// Later ones are more urgent, so they preempt where pages are short.
 Request request_of(int index, const LoadedModel& model) {
   Request request = {.options = {.max_tokens = 5 + index * 7 % 40,
                                  .adapter = std::array{"", "pirate", "poet"}[index / 2 % 3],
                                  .temperature = 0,
                                  .repetition_penalty = 1,
-                                 .ignore_eos = true}};
+                                 .ignore_eos = true,
+                                 .priority = index / 8}};
   for (const auto& [seed, count] : {std::pair(index % 4, 45), std::pair(100 + index, 1 + index * 13 % 70)}) {
     std::mt19937 random(seed);
     for (int i = 0; i < count; ++i) request.prompt.push_back(static_cast<TokenId>(3 + random() % 290));
@@ -65,7 +67,7 @@ class CudaServing : public OnDevice, public ::testing::WithParamInterface<std::s
   /// Serves every request in this test's way, and checks that what it is about did happen.
   static std::vector<Result> serve_all(const LoadedModel& model) {
     const std::string& way = GetParam();
-    EngineOptions options = {.cache_tokens = way == "preempted" ? 640 : 16384, .draft = {.enabled = false}};
+    EngineOptions options = {.cache_tokens = way == "preempted" ? 2048 : 16384, .draft = {.enabled = false}};
     if (way == "lookup") options.draft = {.most_tokens = 3, .adaptive = false};
     if (way == "drafted") {
       options.draft = {.model = std::make_shared<LoadedModel>(model), .most_tokens = 3, .adaptive = false};
