@@ -42,7 +42,7 @@ void ModelFlags::declare_loading(Flags& flags) {
                require_choice(quantize, quantization_names(), "--quantize");
              }});
   flags.suggest(quant::mix_names());
-  flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0"},
+  flags.choice("--kv-type", kv_type, {"f32", "f16", "q8_0", "fp8"},
                "The format of the KV cache (default: f16 with quantized weights or CUDA, else f32)");
   flags.add({.name = "--adapter",
              .value_name = "DIR",

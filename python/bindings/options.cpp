@@ -58,7 +58,7 @@ Reporter reporter_of(nb::handle report) {
 }
 
 LoadOptions read_load_options(chat::Fields& options, nb::handle report) {
-  const std::string kv_types[] = {"f32", "f16", "q8_0"};
+  const std::string kv_types[] = {"f32", "f16", "q8_0", "fp8"};
   LoadOptions load = {
       .device = {.device = options.text("device").value_or("auto"),
                  .threads = static_cast<int>(options.integer("threads", 1, 1024).value_or(0)),

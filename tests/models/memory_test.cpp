@@ -45,6 +45,15 @@ TEST(Cache, IsAsPreciseAsTheWeightsUnlessOneIsNamed) {
   EXPECT_EQ(ModelFolder("llama").load({.kv_type = DType::f16}).kv_type, DType::f16);
 }
 
+TEST(Cache, AFormatThatCannotServeIsRefusedBeforeAnyWeightIsLoaded) {
+  const auto device = std::make_shared<SmallDevice>(uint64_t{1} << 32);
+  ModelFolder folder("qwen3");
+  EXPECT_ERROR(folder.load({.backend = device, .kv_type = DType::fp8}), "fp8", "multiple of 64", "have 32");
+  EXPECT_ERROR(folder.load({.backend = device, .kv_type = DType::bf16}), "f32, f16, q8_0 or fp8, not bf16");
+  EXPECT_ERROR(folder.load({.backend = device, .quantize = DType::fp8}), "cannot quantize to fp8");
+  EXPECT_TRUE(device->uses.empty());
+}
+
 TEST(Context, IsTheLargestThatFits) {
   // Two layers of bf16 matrices, the embedding and the head, and five f32 norms.
   constexpr uint64_t weights = 2 * (2 * (2 * 64 * 64 + 2 * 32 * 64 + 3 * 48 * 64) + 2 * 96 * 64) + 4 * 5 * 64;

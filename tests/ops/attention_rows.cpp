@@ -253,6 +253,7 @@ OP_TABLE(PagedAttention) {
   add("window 300", {.sequences = {{297, 5}, {553, 4}}, .window = 300, .kv_heads = 1});
   add("an f32 cache", {.sequences = {{250, 9}, {0, 3}}, .heads = 10, .width = 40, .kv_type = DType::f32});
   add("a q8_0 cache", {.sequences = {{250, 9}, {0, 3}}, .heads = 10, .width = 64, .kv_type = DType::q8_0});
+  add("an fp8 cache", {.sequences = {{250, 9}, {0, 3}}, .heads = 10, .width = 64, .kv_type = DType::fp8});
   add("scores that overflow exp", {.sequences = {{290, 2}}, .query_size = 200});
   rows.back().tolerance = 1e-4;
   rows.back().gpu_tolerance = 2e-2;
@@ -278,6 +279,16 @@ OP_TABLE(PagedAttentionTiles) {
   add("many tiles of rows", {.sequences = {{0, 97}}, .heads = 16, .width = 128, .stale_nan = true});
   add("prompts in a window", {.sequences = {{90, 60}, {0, 0}, {3, 41}}, .window = 70, .heads = 14, .width = 64});
   add("a q8_0 prompt", {.sequences = {{20, 50}}, .kv_heads = 1, .width = 96, .kv_type = DType::q8_0});
+  add("an fp8 prompt beside a step, width 192",
+      {.sequences = {{20, 50}, {33, 1}}, .heads = 5, .kv_heads = 1, .width = 192, .kv_type = DType::fp8});
+  for (const DType format : {DType::q8_0, DType::fp8}) {
+    add(formatted("{} keys split between blocks", name(format)),
+        {.sequences = {{901, 2}, {5, 1}}, .window = 850, .kv_heads = 1, .width = 128, .kv_type = format});
+  }
+  std::vector<Sequence> unequal(70, {3, 1});
+  unequal[40] = {1700, 1};
+  unequal[41] = {9, 0};
+  add("one long sequence among many", {.sequences = unequal, .heads = 2, .kv_heads = 1, .width = 8});
   add("keys split between blocks", {.sequences = {{1100, 1}}, .kv_heads = 1, .width = 128, .stale_nan = true});
   add("40 sequences", {.sequences = std::vector<Sequence>(40, {17, 1}), .kv_heads = 1});
   add("an infinite value in a prompt", {.sequences = {{2, 40}}, .window = 9, .kv_heads = 1});
@@ -293,6 +304,7 @@ OP_TABLE(WriteCache) {
   rows.back().tolerance = rows.back().gpu_tolerance = 0;
   add("plain f16 pools", {.sequences = {{30, 5}}, .plain_pools = DType::f16});
   add("plain q8_0 pools", {.sequences = {{30, 5}}, .width = 64, .plain_pools = DType::q8_0});
+  add("plain fp8 pools", {.sequences = {{30, 5}}, .width = 64, .plain_pools = DType::fp8});
 }
 
 OP_TABLE(PagedAttentionVariants) {
@@ -313,13 +325,13 @@ OP_TABLE(PagedAttentionVariants) {
   add("width 512", {.sequences = {{33, 2}}, .heads = 2, .kv_heads = 1, .width = 512});
   add("DeepSeek's latent cache",
       {.sequences = {{35, 2}}, .heads = 16, .kv_heads = 1, .width = 576, .value_width = 512, .latent = true});
-  for (const DType format : {DType::f32, DType::f16, DType::q8_0}) {
+  for (const DType format : {DType::f32, DType::f16, DType::q8_0, DType::fp8}) {
     add(formatted("a latent {} cache", name(format)), {.sequences = mixed,
                                                        .heads = 3,
                                                        .kv_heads = 1,
                                                        .width = 64,
                                                        .value_width = 40,
-                                                       .stale_nan = format != DType::q8_0,
+                                                       .stale_nan = is_float(format),
                                                        .kv_type = format,
                                                        .latent = true});
   }
@@ -404,6 +416,16 @@ OP_TABLE(WriteAndAttend) {
   add("new keys in two blocks' shares", rope_cases[0], Scene{.sequences = {{508, 8}}, .heads = 2, .kv_heads = 1}, 0);
   add("16 tokens in a window", rope_cases[0], Scene{.sequences = {{25, 16}}, .window = 5, .heads = 10}, 2);
   add("a q8_0 cache", RopeCase{96, 48}, Scene{.sequences = {{40, 2}}, .kv_type = DType::q8_0}, 0);
+  std::vector<Sequence> crowd(24, {2, 0});  // so that a sequence adds more tokens than shared memory keeps
+  crowd[1] = {14, 1};
+  crowd[5] = {27, 19};
+  for (const DType format : {DType::f16, DType::q8_0, DType::fp8}) {
+    add(formatted("{}, 19 tokens of one of many", name(format)), rope_cases[0],
+        Scene{.sequences = crowd, .heads = 2, .kv_heads = 1, .kv_type = format}, 0);
+    add(formatted("{}, width 128", name(format)), rope_cases[1],
+        Scene{.sequences = {{270, 3}, {0, 1}}, .kv_heads = 1, .kv_type = format}, 2);
+  }
+  add("20 sequences", rope_cases[2], Scene{.sequences = std::vector<Sequence>(20, {16, 1}), .kv_heads = 1}, 0);
   add("a prompt", rope_cases[2], Scene{.sequences = {{0, 20}}}, 2);
 }
 

@@ -28,7 +28,8 @@ Array read_in_float64(const Array& written, const Array& pages, DType dtype) {
 
 OP_TABLE(ReadCache) {
   const Array in_order = reference::generate({slots}, DType::i32, [](int64_t i) { return static_cast<double>(i); });
-  for (const auto& [type, width] : {std::pair{DType::f32, 40}, {DType::f16, 24}, {DType::f16, 72}, {DType::q8_0, 64}}) {
+  for (const auto& [type, width] :
+       {std::pair{DType::f32, 40}, {DType::f16, 24}, {DType::f16, 72}, {DType::q8_0, 64}, {DType::fp8, 128}}) {
     const DType dtype = type;
     for (const bool plain : {false, true}) {
       const Shape shape = {pool_pages, kv_heads, page_tokens, width};

@@ -50,7 +50,10 @@ LoadedModel OpenedModel::load(const Placement& placement, CheckpointWeights& wei
 
 DeviceChoice choose_device(const LoadOptions& options) {
   if (options.context < 0) fail(ErrorKind::invalid_argument, "The context must be positive, not {}.", options.context);
-  if (options.quantize && !(is_quantized(options.quantize->usual) && quant::can_encode(options.quantize->usual))) {
+  const auto is_offered = [](DType dtype) {
+    return is_quantized(dtype) && quant::can_encode(dtype) && dtype != DType::fp8;  // that one is for a cache
+  };
+  if (options.quantize && !is_offered(options.quantize->usual)) {
     fail(ErrorKind::unsupported,
          "Treadle cannot quantize to {} at load. Use a format such as q8_0, or a mix such as q4_k_m.",
          quant::mix_name(*options.quantize));

@@ -40,6 +40,25 @@ MemoryPlan plan_memory(const std::string& name, const Checkpoint& checkpoint, co
   return plan;
 }
 
+/// Refuses a format of the cache that the device or the heads rule out, while no weight has been read.
+void check_kv_type(const MemoryPlan& plan) {
+  const DType dtype = plan.kv_type;
+  if (dtype != DType::f32 && dtype != DType::f16 && dtype != DType::q8_0 && dtype != DType::fp8) {
+    fail(ErrorKind::unsupported, "A KV cache is f32, f16, q8_0 or fp8, not {}.", name(dtype));
+  }
+  if (dtype == DType::fp8 && plan.device == "webgpu") {
+    fail(ErrorKind::unsupported, "WebGPU has no fp8 cache. Use --kv-type q8_0, which is as small, or --device cpu.");
+  }
+  for (const CacheSpec& spec : plan.caches) {
+    for (const int64_t width : {spec.key_width, spec.value_width}) {
+      if (spec.kv_heads == 0 || width % block_values(dtype) == 0) continue;
+      fail(ErrorKind::unsupported,
+           "A cache in {} needs heads whose width is a multiple of {}, and those of {} have {}. Use --kv-type f16.",
+           name(dtype), block_values(dtype), plan.model, width);
+    }
+  }
+}
+
 /// Moves weights out of `plan` until the rest fits, if it can.
 void make_room(MemoryPlan& plan, Placement& placement, const LoadOptions& options) {
   const int64_t usual =
@@ -71,6 +90,7 @@ Placement place_model(const std::string& name, const Checkpoint& checkpoint, con
     const std::string reason = formatted("{} has no kernels for {}", device.backend->name(), treadle::name(*format));
     return place_model(name, checkpoint, {.backend = cpu(), .reason = reason}, options, adapter_bytes);
   }
+  check_kv_type(plan);
   plan.overhead_bytes += adapter_bytes;
   Placement placement = {.backend = device.backend,
                          .overflow = !options.overflow && is_free_choice ? cpu() : options.overflow,

@@ -8,6 +8,7 @@
 #include "treadle/base/format.h"
 #include "treadle/quant/block_format.h"
 #include "treadle/quant/checkpoint_blocks.h"
+#include "treadle/quant/fp8_encoding.h"
 #include "treadle/quant/scale_search.h"
 
 namespace treadle::quant {
@@ -134,14 +135,15 @@ void decode(DType dtype, const std::byte* bytes, std::span<float> values) {
 }
 
 bool can_encode(DType dtype) {
-  return is_float(dtype) ||
+  return is_float(dtype) || dtype == DType::fp8 ||
          (is_quantized(dtype) && !is_checkpoint_format(dtype) && block_format(dtype).quantize != nullptr);
 }
 
 void encode(DType dtype, std::span<const float> values, std::byte* bytes) {
   if (!can_encode(dtype)) {
     fail(ErrorKind::unsupported,
-         "Treadle cannot write {}. It writes f32, f16, bf16, the block formats from q2_k to q8_0, iq4_nl and iq4_xs.",
+         "Treadle cannot write {}. It writes f32, f16, bf16, fp8, the block formats from q2_k to q8_0, iq4_nl and "
+         "iq4_xs.",
          name(dtype));
   }
   if (dtype == DType::f32) {
@@ -150,6 +152,8 @@ void encode(DType dtype, std::span<const float> values, std::byte* bytes) {
     encode_halves<to_f16>(values, bytes);
   } else if (dtype == DType::bf16) {
     encode_halves<to_bf16>(values, bytes);
+  } else if (dtype == DType::fp8) {
+    encode_fp8_blocks(values, bytes);
   } else if (dtype != DType::q8_0 && dtype != DType::q4_0) {
     encode_searched(whole_blocks(dtype, values.size()), values, nullptr, bytes);  // several blocks at a time
   } else {

@@ -45,6 +45,7 @@ TEST_F(WebGpuBackend, NamesADtypeThatItLacks) {
   EXPECT_ERROR(cast(Tensor::zeros({{32}}, device()), DType::q5_0), "copy", "webgpu");
   EXPECT_ERROR(cast(Tensor::zeros({{256}, DType::iq2_s}, device()), DType::f32), "webgpu", "iq2_s");
   EXPECT_ERROR(device().load_weight(Tensor::on_host({{1, 64}, DType::nf4}), {WeightUse::matrix}), "webgpu", "nf4");
+  EXPECT_ERROR(device().allocate_cache({{1, 1, page_tokens, 64}, DType::fp8}, Layout::keys), "no fp8 cache");
 }
 
 TEST_F(WebGpuBackend, WritesAndReadsBytesAtAnyOffset) {

@@ -47,7 +47,10 @@ const Op& write_cache_op =
     register_op({.name = "write_cache", .infer = infer, .expand = expand, .cost = cost, .writes = {3, 4}});
 
 Tensor check_pool(const Node& node, size_t index, std::string_view name) {
-  return optional_input(node, index, name).is({DType::f32, DType::f16, DType::q8_0}).has_rank(4).is_contiguous();
+  return optional_input(node, index, name)
+      .is({DType::f32, DType::f16, DType::q8_0, DType::fp8})
+      .has_rank(4)
+      .is_contiguous();
 }
 
 }  // namespace

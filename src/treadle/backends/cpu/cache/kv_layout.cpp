@@ -9,6 +9,7 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/cache/write_cache.h"
 #include "treadle/quant/codec.h"
+#include "treadle/quant/fp8_encoding.h"
 
 namespace treadle::cpu {
 namespace {
@@ -29,6 +30,16 @@ void store_codes(const Code* codes, int64_t count, Layout layout, int token, std
     std::copy_n(codes, count, out + token * tile_side);
   } else {
     for (int64_t i = 0; i < count; ++i) out[i * tile_side + token] = codes[i];
+  }
+}
+
+/// Fills the two tiles that a block of 64 values takes.
+void store_fp8_block(const float* values, Layout layout, int token, std::byte* tile) {
+  std::array<uint8_t, size_t{2} * tile_side> codes;
+  const uint16_t step = quant::encode_fp8_block(values, codes.data());
+  for (size_t first = 0; first < codes.size(); first += tile_side, tile += q8_0_tile_bytes) {
+    store_codes(&codes[first], tile_side, layout, token, tile);
+    std::memcpy(tile + tile_side * tile_side + 2 * token, &step, sizeof step);
   }
 }
 
@@ -72,8 +83,8 @@ void transpose_tile(const std::byte* from, std::byte* to) {
 }  // namespace
 
 size_t pool_bytes(const TensorSpec& spec) {
-  if (spec.dtype != DType::f32 && spec.dtype != DType::f16 && spec.dtype != DType::q8_0) {
-    fail(ErrorKind::unsupported, "The CPU keeps its cache as f32, f16 or q8_0, not as {}.", name(spec.dtype));
+  if (spec.dtype != DType::f32 && spec.dtype != DType::f16 && spec.dtype != DType::q8_0 && spec.dtype != DType::fp8) {
+    fail(ErrorKind::unsupported, "The CPU keeps its cache as f32, f16, q8_0 or fp8, not as {}.", name(spec.dtype));
   }
   if (spec.shape.size() != 4 || spec.shape[2] != page_tokens) {
     fail(ErrorKind::invalid_argument, "A cache pool is [pages, heads, {}, width], not {}.", page_tokens,
@@ -138,6 +149,8 @@ void store_head(const Routines& routines, const Tensor& pool, int64_t head, int3
       std::array<uint16_t, tile_side> halves;
       routines.to_f16(values + first, count, halves.data());
       store_codes(halves.data(), count, pool.layout(), token, tile);
+    } else if (pool.dtype() == DType::fp8) {
+      if (first % block_values(DType::fp8) == 0) store_fp8_block(values + first, pool.layout(), token, tile);
     } else {
       std::array<std::byte, 2 + tile_side> block;  // the scale, then the codes
       quant::block_format(DType::q8_0).quantize(values + first, block.data());

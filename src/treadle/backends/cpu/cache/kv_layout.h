@@ -3,7 +3,8 @@
 //   a tile of keys     [value][token]   so that a lane is a key, and a score sums along the head in order
 //   a tile of values   [token][value]   so that a lane is an output, which sums along the keys in order
 //
-// A q8_0 tile holds int8 codes, and then an f16 scale for each token.
+// A q8_0 tile holds int8 codes, and then an f16 scale for each token. An fp8 tile is alike, with e4m3 codes and the
+// step (quant/fp8_encoding.h) of the block of which it holds one half.
 #pragma once
 
 #include <cstddef>

@@ -6,7 +6,9 @@
 #include "treadle/backends/cpu/cache/read_page.h"
 #include "treadle/backends/cpu/kernel.h"
 #include "treadle/base/format.h"
+#include "treadle/quant/checkpoint_blocks.h"
 #include "treadle/quant/codec.h"
+#include "treadle/quant/fp8_encoding.h"
 
 namespace treadle::cpu {
 namespace {
@@ -17,10 +19,15 @@ int place_in_tile(Layout layout, int token, int value) {
   return layout == Layout::values ? token * tile_side + value : value * tile_side + token;
 }
 
+float level_of(DType dtype, std::byte code) {
+  if (dtype == DType::q8_0) return static_cast<int8_t>(code);
+  return quant::from_e4m3(static_cast<uint8_t>(code)) / quant::fp8_step_over_scale;
+}
+
 /// In the tile's own order.
 Tile decode_tile(const std::byte* bytes, DType dtype, Layout layout) {
   Tile tile;
-  if (dtype != DType::q8_0) {
+  if (!is_quantized(dtype)) {
     quant::decode(dtype, bytes, tile);
     return tile;
   }
@@ -30,7 +37,7 @@ Tile decode_tile(const std::byte* bytes, DType dtype, Layout layout) {
     const float scale = quant::from_f16(scales[token]);
     for (int value = 0; value < tile_side; ++value) {
       const int place = place_in_tile(layout, token, value);
-      tile[place] = scale * static_cast<float>(static_cast<int8_t>(bytes[place]));
+      tile[place] = scale * level_of(dtype, bytes[place]);
     }
   }
   return tile;

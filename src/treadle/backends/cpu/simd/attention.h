@@ -27,16 +27,27 @@ struct F16Tiles {
   }
 };
 
-struct Q8Tiles {
+/// Codes of one byte, with an f16 factor for each token.
+template <DType dtype>
+struct ByteTiles {
   static constexpr size_t bytes = q8_0_tile_bytes;
 
   template <Layout layout>
   static TREADLE_INLINE Floats get(const std::byte* tile, int line, int column) {
     const std::byte* scales = tile + tile_side * tile_side;
-    const Floats codes = to_floats(load_i8(tile + line * tile_side + column));
+    const Floats codes = levels(tile + line * tile_side + column);
     if constexpr (layout == Layout::keys) return codes * load_f16(scales + 2 * column);
     const Ints repeated = repeat(static_cast<int32_t>(load<uint16_t>(scales + 2 * line) * 0x10001U));
     return codes * load_f16(&repeated);
+  }
+
+  static TREADLE_INLINE Floats levels(const std::byte* codes) {
+    if constexpr (dtype == DType::q8_0) return to_floats(load_i8(codes));
+    // As in quant::from_e4m3. Widening has put a copy of the sign where the f16 has it.
+    using Bytes = int8_t __attribute__((vector_size(lanes)));
+    using Halves = uint16_t __attribute__((vector_size(2 * lanes)));
+    const Halves bits = __builtin_convertvector(load<Bytes>(codes), Halves) << 7 & 0xBF80;
+    return load_f16(&bits);
   }
 };
 
@@ -215,7 +226,9 @@ void attend_tiles(const AttentionSpan& span) {
 
 inline void attend(const AttentionSpan& span) {
   if (span.dtype == DType::f32) return attend_tiles<F32Tiles>(span);
-  return span.dtype == DType::f16 ? attend_tiles<F16Tiles>(span) : attend_tiles<Q8Tiles>(span);
+  if (span.dtype == DType::f16) return attend_tiles<F16Tiles>(span);
+  if (span.dtype == DType::q8_0) return attend_tiles<ByteTiles<DType::q8_0>>(span);
+  attend_tiles<ByteTiles<DType::fp8>>(span);
 }
 
 }  // namespace treadle::cpu::TREADLE_SET

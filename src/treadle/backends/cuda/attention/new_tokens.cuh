@@ -17,18 +17,20 @@ struct HeadRoute {
   bool turned;
   float scale;
   half* staged;  // gets zeros past the width
-  half* stored;  // null for none
+  bool cached;   // whether it is a key or a value, which is staged in the cache's format
+  char* stored;  // null for none
 };
 
-template <int Width>
+template <int Width, DType dtype>
 class HeadTask {
  public:
   __device__ __forceinline__ void prepare(const HeadRoute& route, Rotation rotation) {
     const int lane = threadIdx.x % warp_size;
     const float* weight = route.heads.norm_weight;
     x_ = route.heads.data + route.index * route.width + lane;
-    staged_ = route.staged + lane;
-    stored_ = route.stored != nullptr ? route.stored + lane : nullptr;
+    staged_ = route.staged;
+    cached_ = route.cached;
+    stored_ = route.stored;
     left_ = route.width - lane;
     inverse_width_ = weight != nullptr ? __fdividef(1, static_cast<float>(route.width)) : 0;
     epsilon_ = route.heads.epsilon;
@@ -56,21 +58,40 @@ class HeadTask {
       for (int i = 0; i < each; ++i) squares += loaded_[i].x * loaded_[i].x;
       factor = rsqrtf(warp_sum(squares) * inverse_width_ + epsilon_);
     }
+    const int lane = threadIdx.x % warp_size;
+    float values[each];
+#pragma unroll
+    for (int i = 0; i < each; ++i) values[i] = turns_[i].apply(loaded_[i]) * factor;
+    if (dtype != DType::f16 && cached_) return store_codes(values);
 #pragma unroll
     for (int i = 0; i < each; ++i) {
-      const half value = __float2half_rn(turns_[i].apply(loaded_[i]) * factor);
-      staged_[i * warp_size] = value;
-      if (stored_ != nullptr && i * warp_size < left_) stored_[i * warp_size] = value;
+      const half value = __float2half_rn(values[i]);
+      staged_[i * warp_size + lane] = value;
+      if (stored_ != nullptr && i * warp_size < left_) reinterpret_cast<half*>(stored_)[i * warp_size + lane] = value;
     }
   }
 
  private:
   static constexpr int each = Width / warp_size;
 
-  const float* x_;  // this and the next three from this lane's first column on
-  half* staged_;
-  half* stored_;
+  __device__ __forceinline__ void store_codes(const float (&values)[each]) const {
+    if constexpr (dtype != DType::f16) {
+      write_values<dtype>(reinterpret_cast<char*>(staged_), 0, Width, values);
+      __syncwarp();
+      if (stored_ != nullptr) {
+        for (int word = threadIdx.x % warp_size; word < ByteCodes<dtype>::bytes_of(Width) / 4; word += warp_size) {
+          reinterpret_cast<uint32_t*>(stored_)[word] = reinterpret_cast<const uint32_t*>(staged_)[word];
+        }
+      }
+      __syncwarp();
+    }
+  }
+
+  const float* x_;  // this and the next from this lane's first column on
   int left_;
+  half* staged_;
+  bool cached_;
+  char* stored_;
   float inverse_width_;  // 0 without a norm
   float epsilon_;
   Turn turns_[each];
@@ -78,7 +99,7 @@ class HeadTask {
 };
 
 /// The tokens that one sequence adds, as one block sees them.
-template <int Width>
+template <int Width, DType dtype>
 struct NewTokenStage {
   static constexpr int stride = Width + 8;
 
@@ -88,8 +109,10 @@ struct NewTokenStage {
   int kv_head;
   int first_position;
   KeyRange taken;  // the positions among them that are this block's to write
+  KeyRange kept;   // the same, or none where `rows` has no room for them all
   half* queries;
-  half* rows;  // for each token, its key and then its value
+  half* rows;     // for each kept token, its key and then its value
+  half* scratch;  // this warp's, for one that is not kept
 
   /// Waits for the previous kernel, fills `queries` and `rows`, and writes the cache. Lane r holds row r in
   /// `described`.
@@ -98,8 +121,8 @@ struct NewTokenStage {
     const int tasks = tile.rows + 2 * max(taken.end - taken.begin, 0);
     int task = warp_index();
     do {  // two at a time, so that the usual step waits for memory once
-      HeadTask<Width> first;
-      HeadTask<Width> second;
+      HeadTask<Width, dtype> first;
+      HeadTask<Width, dtype> second;
       if (task < tasks) first.prepare(route(task, described), fresh.rotation);
       if (task + Warps < tasks) second.prepare(route(task + Warps, described), fresh.rotation);
       ptx::wait_for_previous_kernel();
@@ -130,16 +153,15 @@ struct NewTokenStage {
             .position = position,
             .turned = part == 0,
             .scale = 1,
-            .staged = row_at(position, part),
-            .stored = reinterpret_cast<half*>(checked_row(pool, fresh.slots, slot, kv_head))};
+            .staged = row_or(position, part, scratch),
+            .cached = true,
+            .stored = checked_row(pool, fresh.slots, slot, kv_head)};
   }
 
-  /// The staged key (`part` 0) or value (1) at a position.
-  __device__ __forceinline__ half* row_at(int position, int part) const {
-    return rows + (2 * (position - first_position) + part) * stride;
-  }
-  __device__ __forceinline__ const half* row_or(int position, int part, const half* cached) const {
-    return taken.holds(position) ? row_at(position, part) : cached;
+  /// The key (`part` 0) or value (1) at a position if it is kept, or else `other`.
+  template <class T>
+  __device__ __forceinline__ T* row_or(int position, int part, T* other) const {
+    return kept.holds(position) ? reinterpret_cast<T*>(rows + (2 * (position - kept.begin) + part) * stride) : other;
   }
 };
 

@@ -76,16 +76,29 @@ int blocks_for_each_tile(const AttentionProblem& problem, const TileWidths& widt
 
 int pairs_of(const WriteAndAttend& parts) { return parts.frequencies.defined() ? size_of(parts.frequencies, 0) : 0; }
 
-DecodePlan plan_decode(const AttentionProblem& problem, const TileWidths& widths, const Properties& properties) {
-  DecodePlan plan = {.widths = widths,
-                     .teams = most_row_tiles(problem, mma_side) * blocks_for_each_tile(problem, widths)};
-  // Where the device has room, one block for each multiprocessor. Where the sequences fill it, splits only keep a long
-  // one from holding up the rest.
-  const bool roomy = 2 * plan.teams <= properties.multiprocessors;
-  plan.split_keys = roomy ? DecodePlan::warps(widths.key) * mma_side : 1024;
-  plan.splits = roomy ? properties.multiprocessors / plan.teams : divide_up(4 * properties.multiprocessors, plan.teams);
+bool reads_bytes(const AttentionProblem& problem, const KvPages& cache) {
+  const int width = problem.keys.width;
+  return is_quantized(cache.keys.dtype()) && cache.values.defined() && problem.value_width == width &&
+         (width == 64 || width == 128);
+}
+
+DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
+                       const Properties& properties) {
+  DecodePlan plan = {
+      .widths = widths,
+      .reads_bytes = reads_bytes(problem, parts.cache),
+      .staged_tokens = parts.x.key.defined() ? std::min(problem.tokens, DecodePlan::most_staged_tokens) : 0,
+      .columns = blocks_for_each_tile(problem, widths),
+      .row_tiles = most_row_tiles(problem, mma_side)};
+  // Where the device has room, one block for each multiprocessor. Where the sequences fill it, splits only keep long
+  // ones from holding up the rest.
+  const bool roomy = 2 * plan.row_tiles * plan.columns <= properties.multiprocessors;
+  plan.split_keys = roomy ? DecodePlan::warps(widths.key) * mma_side : 768;
+  plan.shares = roomy ? properties.multiprocessors / plan.columns
+                      : plan.row_tiles + divide_up(3 * properties.multiprocessors, plan.columns);
   const int64_t most_keys = std::min<int64_t>(int64_t{problem.table_width} * page_rows, int64_t{2} * problem.window);
-  plan.splits = static_cast<int>(std::min<int64_t>(plan.splits, divide_up<int64_t>(most_keys, plan.split_keys)));
+  plan.shares =
+      static_cast<int>(std::min<int64_t>(plan.shares, plan.row_tiles * divide_up<int64_t>(most_keys, plan.split_keys)));
   return plan;
 }
 
@@ -96,11 +109,11 @@ int bytes_to_prefetch(const Tensor& weight, const Properties& properties) {
 
 void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
                 const Node& node, Kernel& kernel) {
-  const DecodePlan plan = plan_decode(problem, widths, kernel.properties());
-  const int64_t teams = plan.teams;
-  const bool splits = plan.splits > 1;
-  const Tensor partials = splits ? kernel.add_workspace(teams * plan.splits * plan.partial_floats() * 4) : Tensor();
-  const Tensor arrivals = splits ? kernel.make_counters(teams) : Tensor();
+  const DecodePlan plan = plan_decode(problem, parts, widths, kernel.properties());
+  const int64_t blocks = int64_t{plan.shares} * plan.columns;
+  const bool splits = plan.shares > plan.row_tiles;
+  const Tensor partials = splits ? kernel.add_workspace(blocks * partial_bytes(widths)) : Tensor();
+  const Tensor arrivals = splits ? kernel.make_counters(blocks) : Tensor();
   const Fault outside = kernel.fault(slot_outside);
   const Fault gap =
       kernel.fault("write_and_attend: a sequence's positions must be consecutive, but {0} stands for {1}.");
@@ -148,6 +161,30 @@ void add_tiled(AttentionProblem problem, const WriteAndAttend& parts, const Tile
   add_decode(problem, parts, widths, node, kernel);
 }
 
+/// Returns false where the card has too little shared memory for the widths.
+bool add_ordered(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
+                 const Node& node, Kernel& kernel) {
+  const Properties& card = kernel.properties();
+  const int columns = blocks_for_each_tile(problem, widths);
+  const int64_t most_keys = std::min<int64_t>(int64_t{problem.table_width} * page_rows, INT_MAX);
+  OrderedPlan plan = {.widths = widths, .spans = OrderedPlan::span_of(most_keys - 1) + 1};
+  if (plan.shared_bytes() > card.shared_bytes_per_block) return false;
+  if (const int teams = most_row_tiles(problem, mma_side) * columns; teams <= card.multiprocessors) {
+    plan.splits = std::min(plan.spans, divide_up(4 * card.multiprocessors, teams));
+  }
+  plan.teams = most_row_tiles(problem, plan.tile_rows()) * columns;
+  const bool splits = plan.splits > 1;
+  const Tensor partials = splits ? kernel.add_workspace(partial_bytes(widths) * plan.teams * plan.spans) : Tensor();
+  const Tensor arrivals = splits ? kernel.make_counters(plan.teams) : Tensor();
+  kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
+    OrderedPlan placed = plan;
+    placed.partials = data<float>(partials);
+    placed.arrivals = data<unsigned>(arrivals);
+    launch_ordered_attention(bind(problem, parts, result), placed, stream);
+  });
+  return true;
+}
+
 }  // namespace
 
 bool paged_attention_kernel(const Node& node, Kernel& kernel) {
@@ -157,8 +194,11 @@ bool paged_attention_kernel(const Node& node, Kernel& kernel) {
   const AttentionProblem problem = describe(parts, node, kernel);
   if (const auto widths = widths_for(problem, parts)) {
     kernel.arithmetic = "f16";
-    add_tiled(problem, parts, *widths, node, kernel);
-    return true;
+    if (!kernel.properties().deterministic) {
+      add_tiled(problem, parts, *widths, node, kernel);
+      return true;
+    }
+    if (add_ordered(problem, parts, *widths, node, kernel)) return true;
   }
   kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
     launch_exact_attention(bind(problem, parts, result), most_row_tiles(problem, exact_tile_rows), stream);
@@ -167,15 +207,16 @@ bool paged_attention_kernel(const Node& node, Kernel& kernel) {
 }
 
 bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
+  if (kernel.properties().deterministic) return false;  // its norms and RoPE round in their own way
   const auto operands = std::span(node.inputs).first(node.inputs.size() - 1);  // all but the next weight
   if (!std::ranges::all_of(operands, is_dense) || node.outputs[0].count() == 0) return false;
   const WriteAndAttend parts = WriteAndAttend::of(node);
   const AttentionProblem problem = describe(parts, node, kernel);
   const auto widths = widths_for(problem, parts);
-  if (!widths || parts.cache.keys.dtype() != DType::f16 || widths->key > DecodePlan::widest_new_key ||
-      problem.value_width > widths->value || problem.tokens > DecodePlan::most_new_tokens) {
-    return false;
-  }
+  if (!widths || widths->key > DecodePlan::widest_new_key || problem.value_width > widths->value) return false;
+  if (parts.cache.keys.dtype() != DType::f16 && !reads_bytes(problem, parts.cache)) return false;
+  // Each tile of a sequence's rows turns all its new keys, so that is for sequences that add few.
+  if (problem.tokens >= problem.sequences + DecodePlan::most_staged_tokens) return false;
   kernel.arithmetic = "f16";
   add_decode(problem, parts, *widths, node, kernel);
   return true;

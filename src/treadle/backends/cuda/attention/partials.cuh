@@ -52,8 +52,9 @@ struct Partial {
     if (column == 0) *reinterpret_cast<float2*>(part + row * row_floats + ValueWidth) = {top, total};
   }
 
-  /// A warp leaves the first `rows` of its running softmax.
-  template <class Softmax>
+  /// A warp leaves the first `rows` of its running softmax. With `Paired`, that has the even ones of each 16 columns
+  /// before the odd.
+  template <bool Paired = false, class Softmax>
   __device__ __forceinline__ static void store_warp(float* part, const Softmax& softmax, int rows) {
 #pragma unroll
     for (int r = 0; r < Softmax::lane_rows; ++r) {
@@ -62,7 +63,16 @@ struct Partial {
       if (row >= rows) continue;
       auto* to = reinterpret_cast<float2*>(part + row * row_floats) + threadIdx.x % 4;
 #pragma unroll
-      for (int column = 0; column < ValueWidth; column += 8) to[column / 2] = softmax.mixed(r, column);
+      for (int column = 0; column < ValueWidth; column += 16) {
+        const float2 first = softmax.mixed(r, column);
+        const float2 second = softmax.mixed(r, column + 8);
+        if constexpr (Paired) {
+          *reinterpret_cast<float4*>(to + threadIdx.x % 4 + column / 2) = {first.x, second.x, first.y, second.y};
+        } else {
+          to[column / 2] = first;
+          to[column / 2 + 4] = second;
+        }
+      }
       to[ValueWidth / 2] = weight;
     }
   }

@@ -84,6 +84,10 @@ constexpr int slices_of(int value_width, int tile_width) {
 /// Of the matrices that one instruction multiplies: so many rows, keys, and values of a head.
 inline constexpr int mma_side = 16;
 
+/// The bytes that a warp or a block leaves of a part of the keys: for each row its values, its top score and its total
+/// weight.
+constexpr int64_t partial_bytes(const TileWidths& widths) { return int64_t{4} * mma_side * widths.value_stride(); }
+
 /// The keys that a row sees, and where it stands.
 struct alignas(16) Row {
   int first_key;
@@ -94,23 +98,26 @@ struct alignas(16) Row {
 
 /// For sequences with few rows. The warps of a block take turns at the keys, and a long sequence takes several blocks.
 struct DecodePlan {
-  static constexpr int most_new_tokens = 16;
+  static constexpr int most_staged_tokens = 16;
   static constexpr int widest_new_key = 256;
   /// As many as fit the 99 KiB of shared memory that every card has.
   static constexpr int warps(int key_width) { return key_width <= 128 ? 8 : key_width <= 256 ? 4 : 3; }
 
   TileWidths widths;
-  int teams = 0;       // the most tiles of rows, times KV heads, times slices
-  int splits = 1;      // the most blocks in a team
-  int split_keys = 0;  // the fewest that are worth a block
-  float* partials = nullptr;
-  unsigned* arrivals = nullptr;  // [teams]
+  /// Whether to take the instance for the cache's own format, which only q8_0 and fp8 with widths of 64 or 128 have.
+  bool reads_bytes = false;
+  int staged_tokens = 0;  // the new keys that shared memory has room for
+  int columns = 0;        // KV heads times slices
+  int row_tiles = 0;      // at most
+  /// A share is a tile of rows and a range of keys, and has a block for each column.
+  int shares = 0;
+  int split_keys = 0;            // the fewest that are worth a block
+  float* partials = nullptr;     // [shares, columns]
+  unsigned* arrivals = nullptr;  // likewise
 
-  /// The floats that a warp or a block leaves: for each row its values, its top score and its total weight.
-  constexpr int partial_floats() const { return mma_side * widths.value_stride(); }
-  constexpr int shared_bytes(int new_tokens) const {
+  constexpr int shared_bytes() const {
     return mma_side * (static_cast<int>(sizeof(Row)) + 2 * widths.key_stride()) +
-           (warps(widths.key) * mma_side + new_tokens) * widths.pair_bytes();
+           (warps(widths.key) * mma_side + staged_tokens) * widths.pair_bytes();
   }
 };
 
@@ -128,6 +135,30 @@ struct PromptPlan {
   }
 };
 
+/// For any sequences, in one arithmetic. Its blocks are those of a prompt.
+struct OrderedPlan {
+  /// The first eight spans have so many keys. Then four more double the length, so that even a long context has few.
+  static constexpr int span_keys = 256;
+  static constexpr int span_of(unsigned key) {
+    int doublings = 0;
+    while (key / span_keys >> doublings >= 8) ++doublings;
+    return 4 * doublings + static_cast<int>(key / span_keys >> doublings);
+  }
+  static constexpr int start_of(int span) { return (span < 8 ? span : (4 + span % 4) << (span / 4 - 1)) * span_keys; }
+
+  TileWidths widths;
+  int teams = 0;                 // the most tiles of rows, times KV heads, times slices
+  int splits = 1;                // the most blocks in a team
+  int spans = 0;                 // of the longest sequence that the page table allows
+  float* partials = nullptr;     // [teams, spans]
+  unsigned* arrivals = nullptr;  // [teams]
+
+  /// A team of several blocks has rows for one warp.
+  constexpr int tile_rows() const { return splits > 1 ? mma_side : PromptPlan::warps * mma_side; }
+  constexpr int shared_bytes() const { return PromptPlan{widths, PromptPlan::warps * mma_side}.shared_bytes(); }
+};
+
+void launch_ordered_attention(const AttentionProblem& problem, const OrderedPlan& plan, const Stream& stream);
 void launch_decode_attention(const AttentionProblem& problem, const NewTokens& fresh, const DecodePlan& plan,
                              const Stream& stream);
 void launch_prompt_attention(const AttentionProblem& problem, const PromptPlan& plan, const Stream& stream);

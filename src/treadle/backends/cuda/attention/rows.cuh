@@ -18,22 +18,43 @@ struct RowTile {
   int rows;  // 0 where the batch has no such tile
 };
 
-/// The tile with this index, counted through the batch. A whole warp calls it.
-__device__ inline RowTile find_tile(const AttentionProblem& problem, int index, int tile_rows) {
-  const auto tile_of = [&](int sequence, int begin, int end, int tile) {
-    return RowTile{sequence, begin, end, tile * tile_rows,
-                   min((end - begin) * problem.group - tile * tile_rows, tile_rows)};
-  };
-  if (problem.sequences == 1) return tile_of(0, 0, problem.tokens, index);  // a load less before the first copy
-  const int lane = threadIdx.x % warp_size;
-  for (int first = 0; first < problem.sequences; first += warp_size) {
-    const int begin = problem.starts[min(first + lane, problem.sequences)];
-    const int end = problem.starts[min(first + lane + 1, problem.sequences)];
+__device__ __forceinline__ RowTile tile_of(const AttentionProblem& problem, int sequence, int begin, int end, int tile,
+                                           int tile_rows) {
+  return {sequence, begin, end, tile * tile_rows, min((end - begin) * problem.group - tile * tile_rows, tile_rows)};
+}
+
+/// The tokens of the sequence `first` + lane.
+struct LaneSequence {
+  int begin, end;
+  int tiles;  // 0 where there is no such sequence, or it is another kernel's
+
+  __device__ __forceinline__ static LaneSequence of(const AttentionProblem& problem, int first, int tile_rows) {
+    const int sequence = first + threadIdx.x % warp_size;
+    const int begin = problem.starts[min(sequence, problem.sequences)];
+    const int end = problem.starts[min(sequence + 1, problem.sequences)];
     const bool valid = begin >= 0 && begin <= end && end <= problem.tokens;
     if (!valid) report(problem.bad_start, begin, problem.tokens);
     const bool taken = valid && end - begin >= problem.fewest_tokens && end - begin <= problem.most_tokens;
-    const int tiles = taken ? divide_up((end - begin) * problem.group, tile_rows) : 0;
-    int through = tiles;
+    return {begin, end, taken ? divide_up((end - begin) * problem.group, tile_rows) : 0};
+  }
+};
+
+/// One of the parts into which a tile's keys are split.
+struct TileShare {
+  RowTile tile;
+  int split, splits;
+};
+
+/// The share with this index, counted through the batch, where each tile of a sequence has splits_of(its end token). A
+/// whole warp calls it.
+template <class Splits>
+__device__ __forceinline__ TileShare find_tile(const AttentionProblem& problem, int index, int tile_rows,
+                                               const Splits& splits_of) {
+  const int lane = threadIdx.x % warp_size;
+  for (int first = 0; first < problem.sequences; first += warp_size) {
+    const LaneSequence own = LaneSequence::of(problem, first, tile_rows);
+    const int own_splits = own.tiles > 0 ? splits_of(own.end) : 1;
+    int through = own.tiles * own_splits;
     for (int step = 1; step < warp_size; step *= 2) {
       const int below = __shfl_up_sync(all_lanes, through, step);
       if (lane >= step) through += below;
@@ -41,11 +62,20 @@ __device__ inline RowTile find_tile(const AttentionProblem& problem, int index, 
     if (const unsigned past = __ballot_sync(all_lanes, index < through); past != 0) {
       const int owner = __ffs(past) - 1;
       const auto owners = [&](int value) { return __shfl_sync(all_lanes, value, owner); };
-      return tile_of(first + owner, owners(begin), owners(end), index - owners(through - tiles));
+      const int splits = owners(own_splits);
+      index -= owners(through - own.tiles * own_splits);
+      return {tile_of(problem, first + owner, owners(own.begin), owners(own.end), index / splits, tile_rows),
+              index % splits, splits};
     }
     index -= __shfl_sync(all_lanes, through, warp_size - 1);
   }
   return {};
+}
+
+/// The same without splits.
+__device__ inline RowTile find_tile(const AttentionProblem& problem, int index, int tile_rows) {
+  if (problem.sequences == 1) return tile_of(problem, 0, 0, problem.tokens, index, tile_rows);
+  return find_tile(problem, index, tile_rows, [](int) { return 1; }).tile;
 }
 
 /// The index of this thread's warp, in a form that the compiler knows to be the same in every lane.

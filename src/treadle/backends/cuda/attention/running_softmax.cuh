@@ -24,8 +24,16 @@ class RunningSoftmax {
 
   /// The arguments are this lane's rows in the first 16 of each.
   __device__ __forceinline__ void score(const half* query, const half* key) {
-    query += threadIdx.x % warp_size / 16 * 8;
     key += threadIdx.x / 8 % 2 * 8;
+    score_with(query, [&](uint32_t(&keys)[4], int first_key, int column) {
+      ptx::load_matrices(keys, key + first_key * (KeyWidth + 8) + column);
+    });
+  }
+
+  /// load(fragments, key, column) gives 16 columns of 16 keys: b0 and b1 of the first eight keys, then of the others.
+  template <class Load>
+  __device__ __forceinline__ void score_with(const half* query, const Load& load) {
+    query += threadIdx.x % warp_size / 16 * 8;
 #pragma unroll
     for (int i = 0; i < Stack * Keys / 2; ++i) scores_[i / (Keys / 2)][i / 4 % (Keys / 8)][i % 4] = 0;
 #pragma unroll
@@ -36,7 +44,7 @@ class RunningSoftmax {
 #pragma unroll
       for (int k = 0; k < Keys / mma_side; ++k) {
         uint32_t keys[4];
-        ptx::load_matrices(keys, key + k * mma_side * (KeyWidth + 8) + column);
+        load(keys, k * mma_side, column);
 #pragma unroll
         for (int s = 0; s < Stack; ++s) {
           ptx::mma_f16(scores_[s][2 * k], queries[s], keys[0], keys[1]);
@@ -73,12 +81,20 @@ class RunningSoftmax {
 
   /// Turns the scores into weights, and adds that much of each value. `value` is this lane's row in the first 16.
   __device__ __forceinline__ void mix(const half* value) {
+    value += threadIdx.x % warp_size / 16 * 8;
+    mix_with([&](uint32_t(&values)[4], int first_key, int column) {
+      ptx::load_matrices_transposed(values, value + first_key * (ValueWidth + 8) + column);
+    });
+  }
+
+  /// load(fragments, key, column) gives 16 columns of 16 values: b0 and b1 of eight columns, then of the other eight.
+  template <class Load>
+  __device__ __forceinline__ void mix_with(const Load& load) {
     raise_tops();
     each_score([&](int r, int, float& score) {
       score = ptx::exp2(score - top_[r]);
       total_[r] += score;
     });
-    value += threadIdx.x % warp_size / 16 * 8;
 #pragma unroll
     for (int k = 0; k < Keys / mma_side; ++k) {
       uint32_t weights[Stack][4];
@@ -90,7 +106,7 @@ class RunningSoftmax {
 #pragma unroll
       for (int v = 0; v < ValueWidth / mma_side; ++v) {
         uint32_t values[4];
-        ptx::load_matrices_transposed(values, value + (k * (ValueWidth + 8) + v) * mma_side);
+        load(values, k * mma_side, v * mma_side);
 #pragma unroll
         for (int s = 0; s < Stack; ++s) {
           ptx::mma_f16(mixed_[s][2 * v], weights[s], values[0], values[1]);
@@ -132,7 +148,8 @@ class RunningSoftmax {
     if (!__any_sync(all_lanes, lags)) return;
 #pragma unroll
     for (int r = 0; r < lane_rows; ++r) {
-      const float top = warp_max<4>(highest[r]);
+      const float reached = warp_max<4>(highest[r]);
+      const float top = reached - top_[r] > most_lag ? reached : top_[r];  // whatever the other rows need
       const float fade = ptx::exp2(top_[r] - top);
       top_[r] = top;
       total_[r] *= fade;

@@ -6,10 +6,7 @@
 
 namespace treadle::cuda {
 
-__device__ __forceinline__ uint32_t pack_halves(float low, float high) {
-  const half2 pair = __floats2half2_rn(low, high);
-  return *reinterpret_cast<const uint32_t*>(&pair);
-}
+__device__ __forceinline__ uint32_t pack_halves(float low, float high) { return bits_of(__floats2half2_rn(low, high)); }
 
 /// A block scales the queries of `count` rows.
 template <int Width>
@@ -53,7 +50,7 @@ struct CachedHead {
   KeyRange stored;  // any other key is not read, and becomes zeros
 
   __device__ __forceinline__ KeyTile tile_at(int first) const {
-    return {first, first < stored.end ? page_of(problem, sequence, first) : 0};
+    return {first, first < stored.end && first + mma_side > stored.begin ? page_of(problem, sequence, first) : 0};
   }
 
   __device__ __forceinline__ const char* rows_of(const Pool& pool, const KeyTile& tile) const {
@@ -79,7 +76,7 @@ struct CachedHead {
     } else {
 #pragma unroll 1
       for (int down = 0; down < mma_side; down += 4) {
-        // A q8_0 row comes with the bytes before it that make it aligned.
+        // A row of blocks comes with the bytes before it that make it aligned.
         const int first = (row + down) * pool.row_bytes + bytes_of(pool, begin);
         const int bytes = stored.holds(tile.first + row + down) ? (first & 15) + bytes_of(pool, end - begin) : 0;
 #pragma unroll
@@ -101,34 +98,27 @@ struct CachedHead {
 
   /// In whole blocks.
   __device__ static int bytes_of(const Pool& pool, unsigned values) {
-    return pool.dtype == DType::f16 ? 2 * values : divide_up(values, 32U) * q8_0_bytes;
+    if (pool.dtype == DType::f16) return 2 * values;
+    return pool.dtype == DType::fp8 ? ByteCodes<DType::fp8>::bytes_of(values)
+                                    : ByteCodes<DType::q8_0>::bytes_of(values);
   }
 };
 
-/// Two q8_0 codes times their scale. With 0x64 above it, a byte is the f16 of 1024 more.
-__device__ __forceinline__ uint32_t expand_codes(uint32_t codes, half2 scale) {
-  const uint32_t raised = __byte_perm(codes, 0x64, 0x4140) ^ 0x00800080;
-  const half2 values = __hmul2(__hsub2(*reinterpret_cast<const half2*>(&raised), __float2half2_rn(1024 + 128)), scale);
-  return *reinterpret_cast<const uint32_t*>(&values);
-}
-
-/// A warp waits for all but `Pending` groups of its copies, and turns the tile that they brought into f16.
-template <int Width, int Pending>
-__device__ __forceinline__ void receive_tile(half* tile, const Pool& pool, int begin, int end) {
-  ptx::wait_copies<Pending>();
-  __syncwarp();
-  if (pool.dtype == DType::f16) return;
+/// A warp turns the rows that CachedHead::copy brought into f16, where they lie.
+template <int Width, DType dtype>
+__device__ __forceinline__ void expand_tile(half* tile, const Pool& pool, int begin, int end) {
+  using Codes = ByteCodes<dtype>;
   const int column = threadIdx.x % 8 * 8;
 #pragma unroll 1
   for (int row = threadIdx.x % warp_size / 8; row < mma_side; row += 4) {
     half* place = tile + row * (Width + 8);
-    const int lead = (row * pool.row_bytes + CachedHead::bytes_of(pool, begin)) & 15;
+    const char* blocks = reinterpret_cast<const char*>(place) + ((row * pool.row_bytes + Codes::bytes_of(begin)) & 15);
     uint4 expanded[Width / 64];
 #pragma unroll
     for (int i = 0; i < Width / 64; ++i) {
-      const half* block = place + (lead + (2 * i + column / 32) * q8_0_bytes) / 2;
-      const half2 scale = __half2half2(block[0]);
-      const auto pair = [&](int j) { return expand_codes(__half_as_ushort(block[1 + column % 32 / 2 + j]), scale); };
+      const char* own = blocks + i * Codes::bytes_of(64);
+      const half2 factor = __half2half2(Codes::factor(own + Codes::block_at(column)));
+      const auto pair = [&](int j) { return expand_pair<dtype>(own + Codes::code_at(column) + 2 * j, factor); };
       expanded[i] = {pair(0), pair(1), pair(2), pair(3)};
     }
     __syncwarp();
@@ -138,6 +128,16 @@ __device__ __forceinline__ void receive_tile(half* tile, const Pool& pool, int b
     }
   }
   __syncwarp();
+}
+
+/// A warp waits for all but `Pending` groups of its copies, and turns the tile that they brought into f16.
+template <int Width, int Pending>
+__device__ __forceinline__ void receive_tile(half* tile, const Pool& pool, int begin, int end) {
+  ptx::wait_copies<Pending>();
+  __syncwarp();
+  if (pool.dtype == DType::f16) return;
+  if (pool.dtype == DType::fp8) return expand_tile<Width, DType::fp8>(tile, pool, begin, end);
+  expand_tile<Width, DType::q8_0>(tile, pool, begin, end);
 }
 
 }  // namespace treadle::cuda

@@ -1,19 +1,23 @@
 // Single values of a pool's rows, in any of its dtypes.
 #pragma once
 
-#include <cuda_fp16.h>
-
+#include "treadle/backends/cuda/cache/byte_codes.cuh"
 #include "treadle/backends/cuda/cache/pool.h"
 #include "treadle/backends/cuda/launch.cuh"
-#include "treadle/backends/cuda/warp.cuh"
 
 namespace treadle::cuda {
+
+template <DType dtype>
+__device__ __forceinline__ float read_coded(const char* row, int column) {
+  using Codes = ByteCodes<dtype>;
+  const uint32_t code = static_cast<uint8_t>(row[Codes::code_at(column)]);
+  return __half2float(Codes::factor(row + Codes::block_at(column))) * __low2float(Codes::levels(code * 0x101));
+}
 
 __device__ inline float read_value(DType dtype, const char* row, int column) {
   if (dtype == DType::f32) return reinterpret_cast<const float*>(row)[column];
   if (dtype == DType::f16) return __half2float(reinterpret_cast<const half*>(row)[column]);
-  const char* block = row + column / 32 * q8_0_bytes;
-  return __half2float(*reinterpret_cast<const half*>(block)) * reinterpret_cast<const int8_t*>(block)[2 + column % 32];
+  return dtype == DType::q8_0 ? read_coded<DType::q8_0>(row, column) : read_coded<DType::fp8>(row, column);
 }
 
 /// The row that a slot names, or null after a report.
@@ -23,19 +27,21 @@ __device__ inline char* checked_row(const Pool& pool, const Slots& slots, int sl
   return nullptr;
 }
 
-/// For q8_0, a whole warp calls it with the 32 values of one block.
-template <DType dtype>
-__device__ __forceinline__ void write_value(char* row, int column, float value) {
-  if constexpr (dtype == DType::f32) {
-    reinterpret_cast<float*>(row)[column] = value;
-  } else if constexpr (dtype == DType::f16) {
-    reinterpret_cast<half*>(row)[column] = __float2half_rn(value);
-  } else {
-    // Magnitudes order like their bits, with NaN on top, so that it reaches the scale.
-    const float scale = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(fabsf(value)))) / 127;
-    char* block = row + column / 32 * q8_0_bytes;
-    if (column % 32 == 0) *reinterpret_cast<half*>(block) = __float2half_rn(scale);
-    block[2 + column % 32] = static_cast<char>(__float2int_rn(scale > 0 ? roundf(value * (1 / scale)) : 0));
+/// A whole warp writes the columns from `first`, where a block starts, that are below `width`. A lane's values are 32
+/// columns apart.
+template <DType dtype, int Count>
+__device__ __forceinline__ void write_values(char* row, int first, int width, const float (&values)[Count]) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    const int column = first + i * warp_size + threadIdx.x % warp_size;
+    if (column >= width) continue;
+    if constexpr (dtype == DType::f32) {
+      reinterpret_cast<float*>(row)[column] = values[i];
+    } else if constexpr (dtype == DType::f16) {
+      reinterpret_cast<half*>(row)[column] = __float2half_rn(values[i]);
+    } else if (i * warp_size % ByteCodes<dtype>::block_values == 0) {
+      ByteCodes<dtype>::write(row + ByteCodes<dtype>::block_at(column), values + i);
+    }
   }
 }
 

@@ -12,7 +12,6 @@ class Tensor;
 namespace treadle::cuda {
 
 inline constexpr int page_rows = 32;
-inline constexpr int q8_0_bytes = 34;  // of 32 values: an f16 scale, then their codes
 
 struct Pool {
   char* data = nullptr;  // null for an absent pool

@@ -28,16 +28,15 @@ using Turns = Turn[values_per_lane];
 /// A lane turns its values of one head, from `first` on, and writes them to `row`.
 template <DType dtype>
 __device__ __forceinline__ void move_values(const float* x, int first, int width, const Turns& turns, char* row) {
-  float2 loaded[values_per_lane];
+  float2 loaded[values_per_lane] = {};
 #pragma unroll
   for (int i = 0; i < values_per_lane; ++i) {
     if (const int column = first + i * warp_size; column < width) loaded[i] = turns[i].load(x + column);
   }
+  float turned[values_per_lane];
 #pragma unroll
-  for (int i = 0; i < values_per_lane; ++i) {
-    if (const int column = first + i * warp_size; column < width)
-      write_value<dtype>(row, column, turns[i].apply(loaded[i]));
-  }
+  for (int i = 0; i < values_per_lane; ++i) turned[i] = turns[i].apply(loaded[i]);
+  write_values<dtype>(row, first & -warp_size, width, turned);
 }
 
 __device__ __forceinline__ void store_values(const float* x, int first, const Turns& turns, const Pool& pool,
@@ -45,6 +44,7 @@ __device__ __forceinline__ void store_values(const float* x, int first, const Tu
   if (row == nullptr) return;
   if (pool.dtype == DType::f16) return move_values<DType::f16>(x, first, pool.width, turns, row);
   if (pool.dtype == DType::f32) return move_values<DType::f32>(x, first, pool.width, turns, row);
+  if (pool.dtype == DType::fp8) return move_values<DType::fp8>(x, first, pool.width, turns, row);
   move_values<DType::q8_0>(x, first, pool.width, turns, row);
 }
 

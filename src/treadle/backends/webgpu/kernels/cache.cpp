@@ -79,7 +79,9 @@ PoolLayout::PoolLayout(const TensorSpec& spec)
     : quads(divide_up(spec.shape.at(3), 4)),
       quad_bytes(spec.dtype == DType::q8_0 ? 4 : byte_size(spec.dtype, 4)),
       slab(page_tokens * quads + (spec.dtype == DType::q8_0 ? 2 * quads : 0)),
-      page_bytes(spec.shape[1] * slab * quad_bytes) {}
+      page_bytes(spec.shape[1] * slab * quad_bytes) {
+  if (spec.dtype == DType::fp8) fail(ErrorKind::unsupported, "WebGPU has no fp8 cache. Use --kv-type q8_0.");
+}
 
 bool is_repacked(const KvPages& cache) {
   return cache.keys.layout() == Layout::keys && (!cache.values.defined() || cache.values.layout() == Layout::values);
