@@ -289,6 +289,12 @@ OP_TABLE(PagedAttentionTiles) {
   unequal[40] = {1700, 1};
   unequal[41] = {9, 0};
   add("one long sequence among many", {.sequences = unequal, .heads = 2, .kv_heads = 1, .width = 8});
+  add("prompts after many keys",
+      {.sequences = {{530, 45}, {9, 2}, {130, 40}}, .kv_heads = 1, .width = 128, .query_size = 12, .stale_nan = true});
+  rows.back().gpu_tolerance = 2e-3;
+  add("a prompt in a window of several tiles",
+      {.sequences = {{420, 70}}, .window = 290, .width = 64, .value_width = 40, .soft_cap = 3, .sinks = true});
+  add("a prompt that is not causal", {.sequences = {{100, 45}}, .kv_heads = 1, .stale_nan = true, .causal = false});
   add("keys split between blocks", {.sequences = {{1100, 1}}, .kv_heads = 1, .width = 128, .stale_nan = true});
   add("40 sequences", {.sequences = std::vector<Sequence>(40, {17, 1}), .kv_heads = 1});
   add("an infinite value in a prompt", {.sequences = {{2, 40}}, .window = 9, .kv_heads = 1});

@@ -221,6 +221,13 @@ OP_TABLE(PackedAttentionOfBf16) {
   const AttentionCase cases[] = {
       {.label = "narrow", .starts = {0, 3, 70}, .heads = {4, 2}, .widths = {16, 16}, .sinks = true},
       {.label = "odd widths", .starts = {0, 7, 20}, .heads = {3, 3}, .widths = {5, 5}},
+      // Hopper's kernels go round their rings, and take several items.
+      {.label = "width 64", .starts = {0, 530, 531, 600}, .widths = {64, 64}, .attributes = {.scale = 0.3f}},
+      {.label = "width 128", .starts = {0, 7, 290}, .widths = {128, 128}, .attributes = {.scale = 0.9f}, .sinks = true},
+      {.label = "both ways in a window",
+       .starts = {0, 300, 391},
+       .attributes = {.scale = 9, .window = 140, .causal = false}},
+      {.label = "a cap", .starts = {0, 150}, .attributes = {.scale = 0.7f, .soft_cap = 1.5f}},
   };
   for (const AttentionCase& own : cases) add_attention_rows(rows, random, own, DType::bf16);
   for (Row& row : rows) {

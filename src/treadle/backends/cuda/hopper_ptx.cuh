@@ -79,12 +79,12 @@ __device__ __forceinline__ void wait_products() {
 template <int Count>
 __device__ __forceinline__ void pin(float (&values)[Count]) {
 #pragma unroll
-  for (float& value : values) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(values[i])::"memory");
 }
 template <int Count>
 __device__ __forceinline__ void pin(uint32_t (&values)[Count]) {
 #pragma unroll
-  for (uint32_t& value : values) asm volatile("" : "+r"(value)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(values[i])::"memory");
 }
 
 // The text of a tensor copy for each rank. %0 is the tile, %1 the map, %2 to %6 the coordinates, and %7 on the rest.

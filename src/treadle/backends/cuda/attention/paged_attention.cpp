@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "treadle/backends/cuda/attention/problem.h"
+#include "treadle/backends/cuda/flash/flash.h"
 #include "treadle/backends/cuda/kernel.h"
 #include "treadle/ops/attention/write_and_attend.h"
 
@@ -143,6 +144,18 @@ PromptPlan plan_prompt(const AttentionProblem& problem, const TileWidths& widths
   return plan;
 }
 
+void add_prompt(const AttentionProblem& problem, const WriteAndAttend& parts, const PromptPlan& plan, const Node& node,
+                Kernel& kernel) {
+  const bool on_warpgroups = kernel.properties().warpgroups && parts.cache.keys.dtype() == DType::f16 &&
+                             plan.widths.key <= flash::widest_head && !parts.terms.slopes.defined();
+  const Tensor counters = on_warpgroups ? kernel.make_counters(1) : Tensor();
+  kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
+    const AttentionProblem bound = bind(problem, parts, result);
+    if (!on_warpgroups) return launch_prompt_attention(bound, plan, stream);
+    flash::attend_paged(bound, most_row_tiles(problem, flash::own_rows), data<unsigned>(counters), stream);
+  });
+}
+
 /// Gives the sequences that add many tokens to the prompt kernel, and the rest to the decode kernel.
 void add_tiled(AttentionProblem problem, const WriteAndAttend& parts, const TileWidths& widths, const Node& node,
                Kernel& kernel) {
@@ -152,9 +165,7 @@ void add_tiled(AttentionProblem problem, const WriteAndAttend& parts, const Tile
   const PromptPlan plan = plan_prompt(many, widths, kernel.properties());
   if (problem.tokens > problem.sequences - 1 + few_tokens &&
       plan.shared_bytes() <= kernel.properties().shared_bytes_per_block) {
-    kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
-      launch_prompt_attention(bind(many, parts, result), plan, stream);
-    });
+    add_prompt(many, parts, plan, node, kernel);
     if (problem.sequences == 1) return;
     problem.most_tokens = few_tokens;
   }

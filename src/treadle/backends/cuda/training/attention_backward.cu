@@ -18,32 +18,46 @@ struct BackwardTiles {
   float2 statistics[2][met];  // where queries are met
 };
 
-/// A warp for each head of each token.
+/// Eight lanes for each head of each token.
 struct Statistics {
+  static constexpr int lanes = 8;
+
   __device__ void operator()(int64_t thread) const {
-    const auto token = static_cast<int>(thread / warp_size / given.heads);
-    const auto head = static_cast<int>(thread / warp_size % given.heads);
-    const auto widened = [](Bf16 x) { return __uint_as_float(uint32_t{x} << 16); };
+    const RoundedHeads& given = gradients.given;
+    const auto token = static_cast<int>(thread / lanes / given.heads);
+    const auto head = static_cast<int>(thread / lanes - int64_t{token} * given.heads);
+    const bool exists = token < problem.tokens;
+    const float log_total = exists ? problem.log_totals[thread / lanes] : 0;
     float agreement = 0;
-    // Rounded as the tensor cores get it, so that the two terms of a score's gradient cancel where they should.
-    for (int i = lane(); i < given.width && token < tokens; i += warp_size) {
-      const int64_t at = result.index(token, head) + i;
-      agreement += (result.rounded ? widened(static_cast<const Bf16*>(result.values)[at])
-                                   : static_cast<const float*>(result.values)[at]) *
-                   widened(given.values[token * given.token_step + head * given.head_step + i]);
+    // `given` is rounded as the tensor cores get it, so that the two terms of a score's gradient cancel where they
+    // should.
+    for (int first = lane() % lanes * 8; first < given.width && exists; first += lanes * 8) {
+      float slopes[8];
+      float results[8];
+      read_rounded(slopes, given.values + token * given.token_step + head * given.head_step + first);
+      const int64_t at = problem.result.index(token, head) + first;
+      if (problem.result.rounded) read_rounded(results, static_cast<const Bf16*>(problem.result.values) + at);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (!problem.result.rounded)
+          results[i] = first + i < given.width ? static_cast<const float*>(problem.result.values)[at + i] : 0;
+        agreement += results[i] * slopes[i];
+      }
     }
-    agreement = warp_sum(agreement);
-    if (lane() != 0) return;
-    const float log_total = token < tokens ? log_totals[int64_t{token} * given.heads + head] : 0;
-    out[int64_t{head} * padded_tokens + token] = make_float2(log_total * log2_of_e, agreement);
+    agreement = warp_sum<lanes>(agreement);
+    if (lane() % lanes == 0) statistics_of(gradients, head)[token] = make_float2(log_total * log2_of_e, agreement);
   }
 
-  ResultHeads result;
-  RoundedHeads given;
-  const float* log_totals;
-  int tokens;
-  int padded_tokens;
-  float2* out;
+  static __device__ __forceinline__ void read_rounded(float (&values)[8], const Bf16* from) {
+    const uint4 loaded = *reinterpret_cast<const uint4*>(from);
+    const uint32_t pairs[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      values[i] = __uint_as_float(i % 2 == 0 ? pairs[i / 2] << 16 : pairs[i / 2] & 0xffff0000);
+  }
+
+  PackedProblem problem;
+  PackedGradients gradients;
 };
 
 /// The tiles that a block meets, in two stages. Keys meet those of each head of their group in turn.
@@ -56,9 +70,7 @@ struct Turns {
   __device__ int tile(int turn) const { return OwnsKeys ? turn % sight.tiles() : turn; }
   __device__ int query_head(int turn) const { return OwnsKeys ? own_head * group() + turn / sight.tiles() : own_head; }
 
-  __device__ const float2* statistics(int turn) const {
-    return reinterpret_cast<const float2*>(gradients.statistics) + int64_t{query_head(turn)} * gridDim.x * own_tokens;
-  }
+  __device__ const float2* statistics(int turn) const { return statistics_of(gradients, query_head(turn)); }
 
   __device__ __forceinline__ void start(int turn, BackwardTiles<Width>& tiles) const {
     const int first = sight.first_of(tile(turn));
@@ -151,13 +163,14 @@ void launch_backward(const PackedProblem& problem, const PackedGradients& gradie
 }  // namespace
 }  // namespace packed
 
+void write_statistics(const PackedProblem& problem, const PackedGradients& gradients, const Stream& stream) {
+  launch_values(stream, int64_t{gradients.padded_tokens} * problem.query.heads * packed::Statistics::lanes,
+                packed::Statistics{problem, gradients});
+}
+
 void differentiate_packed(const PackedProblem& problem, const PackedGradients& gradients, int width,
                           const Stream& stream) {
   using packed::launch_backward;
-  const int padded_tokens = divide_up(problem.tokens, own_tokens) * own_tokens;
-  launch_values(stream, int64_t{padded_tokens} * problem.query.heads * warp_size,
-                packed::Statistics{problem.result, gradients.given, problem.log_totals, problem.tokens, padded_tokens,
-                                   reinterpret_cast<float2*>(gradients.statistics)});
   const auto work = width == 64 ? launch_backward<64> : width == 128 ? launch_backward<128> : launch_backward<256>;
   work(problem, gradients, stream);
 }

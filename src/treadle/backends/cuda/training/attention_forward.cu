@@ -13,20 +13,11 @@ struct ForwardTiles {
   Tile<met, Width> values[2];
 };
 
-__device__ void check_starts(const PackedProblem& problem) {
-  for (int i = static_cast<int>(threadIdx.x); i < problem.sequences; i += threads) {
-    const int32_t begin = problem.starts[i];
-    const int32_t end = problem.starts[i + 1];
-    if (begin > end || (i == 0 && begin != 0) || (i == problem.sequences - 1 && end != problem.tokens))
-      report(problem.bad_starts, i, problem.tokens);
-  }
-}
-
 template <int Width>
 __global__ void __launch_bounds__(threads) attend(const __grid_constant__ PackedProblem problem) {
   constexpr int met = ForwardTiles<Width>::met;
   follow_previous_kernel();
-  if (blockIdx.x == 0 && blockIdx.y == 0) check_starts(problem);
+  if (blockIdx.x == 0 && blockIdx.y == 0) check_starts(problem, static_cast<int>(threadIdx.x), threads);
   auto& tiles = *ptx::dynamic_shared<ForwardTiles<Width>>();
   const int head = static_cast<int>(blockIdx.y);
   const int kv_head = head / (problem.query.heads / problem.key.heads);

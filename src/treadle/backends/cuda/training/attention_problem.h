@@ -47,12 +47,16 @@ struct PackedProblem {
 
 struct PackedGradients {
   RoundedHeads given;
-  /// Scratch [heads, tokens in whole blocks, 2]: each log total in base 2, and the result's product with `given`.
+  /// Scratch [heads, padded_tokens, 2]: each log total in base 2, and the result's product with `given`.
   float* statistics = nullptr;
+  int padded_tokens = 0;  // whole blocks of any kernel
   ResultHeads of_query;
   ResultHeads of_key;
   ResultHeads of_value;
 };
+
+/// Comes before `differentiate_packed`.
+void write_statistics(const PackedProblem& problem, const PackedGradients& gradients, const Stream& stream);
 
 /// `width` is 64, 128 or 256, and no less than any head's.
 void attend_packed(const PackedProblem& problem, int width, const Stream& stream);

@@ -2,13 +2,11 @@
 // their sums as mma leaves them: [columns / 8][4], for the rows lane / 4 and 8 further.
 #pragma once
 
-#include "treadle/backends/cuda/training/attention_problem.h"
-#include "treadle/backends/cuda/training/bf16.cuh"
+#include "treadle/backends/cuda/training/attention_spans.cuh"
 
 namespace treadle::cuda::packed {
 
 inline constexpr int threads = own_tokens / 16 * warp_size;
-inline constexpr float log2_of_e = 1.442695041f;
 
 __device__ __forceinline__ int lane() { return static_cast<int>(threadIdx.x % warp_size); }
 __device__ __forceinline__ int warp_top() { return static_cast<int>(threadIdx.x / warp_size) * 16; }
@@ -76,24 +74,6 @@ __device__ __forceinline__ void for_each_sum(const Work& work) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) work(n, i);
   }
-}
-
-struct Span {
-  int begin;
-  int end;
-};
-
-/// The keys that a query sees, or the queries that see a key. Both ends rise with the token. Whatever the starts are,
-/// it lies within the tokens.
-__device__ inline Span span_of(const PackedProblem& problem, int token, bool is_key) {
-  int sequence = 0;
-  for (int after = problem.sequences; after - sequence > 1;) {
-    const int middle = (sequence + after) / 2;
-    (problem.starts[middle] <= token ? sequence : after) = middle;
-  }
-  const int begin = max(max(0, token - problem.window + 1), min(token, problem.starts[sequence]));
-  const int end = min(min(problem.tokens, token + problem.window), max(token + 1, problem.starts[sequence + 1]));
-  return {problem.causal && is_key ? token : begin, problem.causal && !is_key ? token + 1 : end};
 }
 
 /// Which tokens a block and each of its threads meet.

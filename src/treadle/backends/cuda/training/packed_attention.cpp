@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "treadle/backends/cuda/flash/flash.h"
 #include "treadle/backends/cuda/training/attention_problem.h"
 #include "treadle/ops/training/bf16_compute.h"
 
@@ -62,6 +63,18 @@ int width_for(const Node& node, const Kernel& kernel, bool backward) {
   return 0;
 }
 
+/// The counters for Hopper's kernels, or none where they do not take this node.
+Tensor flash_counters(const Node& node, const Kernel& kernel, bool backward) {
+  const PackedAttention parts = PackedAttention::of(node);
+  const auto fits = [](const Tensor& x) {
+    return x.count() > 0 && x.size(2) % 8 == 0 && x.size(2) <= flash::widest_head;
+  };
+  const bool taken = kernel.properties().warpgroups && fits(parts.key) && fits(parts.value) &&
+                     !parts.terms.slopes.defined() && parts.attributes.scale > 0 &&
+                     (!backward || parts.attributes.soft_cap == 0);
+  return taken ? kernel.make_counters(2) : Tensor();
+}
+
 class Operands {
  public:
   Operands(const Node& node, Kernel& kernel)
@@ -107,8 +120,11 @@ bool packed_attention_kernel(const Node& node, Kernel& kernel) {
   const int width = width_for(node, kernel, false);
   if (width == 0) return false;
   const Operands operands(node, kernel);
+  const Tensor counters = flash_counters(node, kernel, false);
   kernel.add_launch([=, out = node.outputs](const Stream& stream) {
-    attend_packed(operands.problem(out[0], out[1]), width, stream);
+    const PackedProblem problem = operands.problem(out[0], out[1]);
+    if (counters.defined()) return flash::attend_packed(problem, data<unsigned>(counters), stream);
+    attend_packed(problem, width, stream);
   });
   return true;
 }
@@ -119,16 +135,20 @@ bool packed_attention_gradient_kernel(const Node& node, Kernel& kernel) {
   const Operands operands(node, kernel);
   const Tensor& given = node.inputs[8];
   const Rounded rounded(given, kernel);
-  const int64_t padded_tokens = divide_up<int64_t>(given.size(0), own_tokens) * own_tokens;
+  const int64_t padded_tokens = divide_up<int64_t>(given.size(0), flash::own_rows) * flash::own_rows;
   const Tensor statistics = kernel.add_workspace(given.size(1) * padded_tokens * 2 * int64_t{sizeof(float)});
+  const Tensor counters = flash_counters(node, kernel, true);
   kernel.add_launch([=](const Stream& stream) {
-    differentiate_packed(operands.problem(node.inputs[6], node.inputs[7]),
-                         {.given = rounded.placed(),
-                          .statistics = data<float>(statistics),
-                          .of_query = result_heads(node.outputs[0]),
-                          .of_key = result_heads(node.outputs[1]),
-                          .of_value = result_heads(node.outputs[2])},
-                         width, stream);
+    const PackedProblem problem = operands.problem(node.inputs[6], node.inputs[7]);
+    const PackedGradients gradients = {.given = rounded.placed(),
+                                       .statistics = data<float>(statistics),
+                                       .padded_tokens = static_cast<int>(padded_tokens),
+                                       .of_query = result_heads(node.outputs[0]),
+                                       .of_key = result_heads(node.outputs[1]),
+                                       .of_value = result_heads(node.outputs[2])};
+    write_statistics(problem, gradients, stream);
+    if (counters.defined()) return flash::differentiate_packed(problem, gradients, data<unsigned>(counters), stream);
+    differentiate_packed(problem, gradients, width, stream);
   });
   return true;
 }
