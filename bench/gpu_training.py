@@ -151,7 +151,7 @@ def main() -> int:
     if not set(parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
     with tempfile.TemporaryDirectory() as folder:
-        passed = run_parts(arguments.build, Path(folder), parts, arguments.shape, arguments.models)
+        passed = run_parts(arguments.build.resolve(), Path(folder), parts, arguments.shape, arguments.models)
     cases = [case for part in parts for case in PYTORCH_CASES.get(part, ())]
     if arguments.pytorch and cases:
         sys.stdout.flush()

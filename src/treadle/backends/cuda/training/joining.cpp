@@ -3,7 +3,6 @@
 
 #include "treadle/backends/cuda/training/joined_product.h"
 #include "treadle/backends/cuda/training/rewrite.h"
-#include "treadle/base/system.h"
 #include "treadle/ops/step_index.h"
 
 namespace treadle::cuda {
@@ -38,7 +37,6 @@ class Joiner {
     if (!backward && !is_op(node, "activation")) return;
     const auto function = node.get<Activation>();
     if (node.inputs[1].defined() || !can_finish(function) || !is_narrow(node.inputs[0])) return;
-    if (environment(backward ? "NO_SLOPE" : "NO_ACTIVATE")) return;
     const Tensor& sum = node.inputs[backward ? 2 : 0];
     std::optional<Found> found = product_of(sum, backward);
     if (!found || !same_view(sum, found->product.result)) return;
