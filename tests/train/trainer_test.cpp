@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "support/errors.h"
 #include "support/files.h"
@@ -209,6 +210,21 @@ TEST(Passes, PackedSamplesHaveTheGradientsThatTheyHaveAlone) {
     }
     EXPECT_LT(std::sqrt(error / size), 1e-4) << name;
   }
+}
+
+TEST(Passes, PaddingGivesFewSizesAndLeavesAFullPackAlone) {
+  std::set<std::array<size_t, 3>> sizes;
+  Pack pack;
+  for (int samples = 1; samples <= 64; ++samples) {
+    pack.add({std::vector<int32_t>(65, 1), std::vector<bool>(65, true)});
+    const Pack own = padded(pack);
+    sizes.insert({own.tokens.size(), own.sequence_starts.size(), own.targets.size()});
+    EXPECT_LT(own.tokens.size(), pack.tokens.size() + std::max<size_t>(pack.tokens.size() / 8, 128));
+    EXPECT_EQ(own.sequence_starts.back(), std::ssize(own.tokens));
+    EXPECT_EQ(std::ranges::count(own.targets, 1), std::ssize(pack.targets));
+  }
+  EXPECT_LE(sizes.size(), 32);
+  EXPECT_TRUE(sizes.contains({4096, 65, 4096}));
 }
 
 TEST(Passes, TheBalanceLossMovesTheRouterAndIsNotReported) {

@@ -5,6 +5,16 @@
 #include <utility>
 
 namespace treadle {
+namespace {
+
+struct Placed {
+  size_t begin;  // bytes
+  size_t end;
+  size_t first;  // steps
+  size_t last;
+};
+
+}  // namespace
 
 // Largest first, each into the lowest gap that holds it: small values fill the holes that large ones leave.
 ArenaPlan plan_arena(std::span<const Lifetime> values) {
@@ -17,21 +27,17 @@ ArenaPlan plan_arena(std::span<const Lifetime> values) {
     return (values[index].size + ArenaPlan::alignment - 1) / ArenaPlan::alignment * ArenaPlan::alignment;
   };
   ArenaPlan plan{.offsets = std::vector<size_t>(values.size())};
-  std::vector<std::pair<size_t, size_t>> taken;
-  for (size_t placed = 0; placed < order.size(); ++placed) {
-    const size_t index = order[placed];
-    taken.clear();
-    for (const size_t other : std::span(order).first(placed)) {
-      if (values[other].first <= values[index].last && values[index].first <= values[other].last) {
-        taken.emplace_back(plan.offsets[other], plan.offsets[other] + padded(other));
-      }
-    }
-    std::ranges::sort(taken);
+  std::vector<Placed> placed;  // by `begin`
+  for (const size_t index : order) {
+    const Lifetime& own = values[index];
     size_t offset = 0;
-    for (const auto& [begin, end] : taken) {
-      if (offset + padded(index) <= begin) break;
-      offset = std::max(offset, end);
+    for (const Placed& other : placed) {
+      if (other.first > own.last || own.first > other.last) continue;
+      if (offset + padded(index) <= other.begin) break;
+      offset = std::max(offset, other.end);
     }
+    placed.insert(std::ranges::upper_bound(placed, offset, {}, &Placed::begin),
+                  {.begin = offset, .end = offset + padded(index), .first = own.first, .last = own.last});
     plan.offsets[index] = offset;
     plan.size = std::max(plan.size, offset + padded(index));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <optional>
+#include <array>
+#include <map>
 #include <vector>
 
 #include "treadle/core/program.h"
@@ -9,8 +10,9 @@
 
 namespace treadle::train {
 
-/// Runs a model on packs. Each pass is a captured program, so its values share one planned arena; it is captured again
-/// when the shapes change, which costs less than padding would.
+/// Runs a model on packs. Each pass is a captured program, so its values share one planned arena; on a CPU it is
+/// captured again when the shapes change, which costs less than padding would. CUDA runs a pass faster than the host
+/// captures it, so there packs are padded and programs kept.
 class Passes {
  public:
   Passes(LoadedModel model, Recompute recompute, double balance_weight, Reporter reporter = {},
@@ -24,12 +26,20 @@ class Passes {
   double accumulate(const Pack& pack, const Pack* next = nullptr) { return run(pack, next, true); }
 
  private:
-  double run(const Pack& pack, const Pack* next, bool learns);
-  void prepare(const Pack& pack, bool learns);
-  void capture(const Pack& pack, bool learns);
+  struct Captured {
+    Batch batch;
+    Tensor targets;
+    Program program;
+    bool balances;  // its loss has a part that padding would change
+  };
+
+  double run(const Pack& given, const Pack* next, bool learns);
+  /// Also pads the pack.
+  Captured& prepare(Pack& pack, bool learns);
+  Captured capture(const Pack& pack, bool learns);
   /// A device refuses an arena that is too large at once.
-  void record_in_own_memory(bool learns);
-  void record(bool learns);
+  Captured record_in_own_memory(const Pack& pack, bool learns);
+  Captured record(const Pack& pack, bool learns);
 
   LoadedModel model_;
   bool may_start_recomputing_;
@@ -37,12 +47,10 @@ class Passes {
   double balance_weight_;
   Reporter reporter_;
   DType precision_;
+  bool pads_;
 
   Arena arena_;
-  std::optional<Program> program_;
-  std::vector<size_t> captured_for_;
-  Batch batch_;
-  Tensor targets_;
+  std::map<std::array<size_t, 4>, Captured> programs_;  // all in that arena
 };
 
 }  // namespace treadle::train

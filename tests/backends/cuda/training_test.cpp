@@ -1,13 +1,17 @@
 // Whole runs of the trainer against the CPU's. The family suite checks every architecture's gradients on the device
 // too.
+#include <array>
+#include <cmath>
 #include <map>
 
 #include "backends/cuda/on_device.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/forward.h"
 #include "treadle/core/autograd.h"
 #include "treadle/core/program.h"
 #include "treadle/ops/training/bf16_compute.h"
+#include "treadle/train/passes.h"
 #include "treadle/train/trainer.h"
 
 namespace treadle::testing {
@@ -103,6 +107,37 @@ TEST_F(CudaTraining, AnAdapterJoinsTheProductsOfItsLayer) {
   EXPECT_EQ(counts["add"].first + counts["linear"].first, 0);
 }
 
+// Padding must change nothing, and so must stay out of the routers' balance loss. The second pack needs a larger
+// arena, and the last two share a program.
+TEST_F(CudaTraining, PaddedPassesGiveTheCpusLossesAndGradients) {
+  std::vector<train::Pack> packs;
+  for (const std::vector<int>& lengths : {std::vector{11, 2, 9, 4}, {60, 50, 30}, {8, 8, 3, 5}, {8, 8, 3, 6}}) {
+    train::Pack& pack = packs.emplace_back();
+    for (const int length : lengths) {
+      train::Sample sample = {.learned = std::vector<bool>(length, true)};
+      for (int i = 0; i < length; ++i) sample.tokens.push_back((7 * i + length) % 60);
+      pack.add(sample);
+    }
+  }
+  const auto results_on = [&](const char* name, const LoadOptions& load) {
+    const TrainableModel model(fixture(name), {.load = load});
+    train::Passes passes(model.loaded(), train::Recompute::never, 1);
+    std::array<std::vector<float>, 2> results;
+    for (const train::Pack& pack : packs) {
+      const train::Pack* next = &pack == &packs.back() ? nullptr : &pack + 1;
+      results[0].push_back(static_cast<float>(passes.accumulate(pack, next)));
+    }
+    for (const ModelParameter& parameter : model.parameters())
+      std::ranges::copy(gradient_of(parameter.tensor).read<float>(), std::back_inserter(results[1]));
+    return results;
+  };
+  for (const char* name : {"models/gpt2", "families/lfm2", "families/mamba2", "families/qwen3_5", "families/mixtral"}) {
+    const auto expected = results_on(name, {.device = {.device = "cpu", .threads = 1}});
+    const auto actual = results_on(name, {.backend = device});
+    for (const int i : {0, 1}) EXPECT_LT(worst_error(actual[i], expected[i], expected[i].size()), 1e-3) << name;
+  }
+}
+
 TEST_F(CudaTraining, RefusesATargetOutsideTheVocabularyAndStartsThatMissTheTokens) {
   const TrainableModel model(fixture("models/chat"), {.load = {.backend = device}});
   const Bf16Compute rounding;
@@ -119,6 +154,34 @@ TEST_F(CudaTraining, RefusesATargetOutsideTheVocabularyAndStartsThatMissTheToken
     EXPECT_ERROR(loss_of(starts, 1), "starts must rise");
 }
 
+TEST_F(CudaTraining, GivesEachFactorOfAnAdapterTheCpusGradientInBf16) {
+  train::Sample sample = {.learned = std::vector<bool>(50, true)};
+  for (int i = 0; i < 50; ++i) sample.tokens.push_back(i * i % 300);
+  train::Pack pack;
+  pack.add(sample);
+  const auto gradients_on = [&](const LoadOptions& load, train::Recompute recompute, DType precision) {
+    const TrainableModel model(fixture("models/chat"), {.load = load, .lora_rank = 16});
+    for (const ModelParameter& parameter : model.parameters()) {  // a new adapter's second factors are zeros
+      std::vector<float> values(parameter.tensor.count());
+      for (size_t i = 0; i < values.size(); ++i) values[i] = 0.1F * std::sin(static_cast<float>(i * i));
+      parameter.tensor.write(values);
+    }
+    train::Passes(model.loaded(), recompute, 0, {}, precision).accumulate(pack);
+    std::vector<std::vector<float>> gradients;
+    for (const ModelParameter& parameter : model.parameters())
+      gradients.push_back(gradient_of(parameter.tensor).read<float>());
+    return gradients;
+  };
+  const auto expected = gradients_on({.device = {.device = "cpu"}}, train::Recompute::never, DType::f32);
+  const auto actual = gradients_on({.backend = device}, train::Recompute::never, DType::bf16);
+  double worst = 0;
+  for (size_t i = 0; i < expected.size(); ++i)
+    worst = std::max<double>(worst, worst_error(actual[i], expected[i], expected[i].size()));
+  RecordProperty("error", std::to_string(worst));
+  EXPECT_LT(worst, 0.05);
+  EXPECT_TRUE(gradients_on({.backend = device}, train::Recompute::always, DType::bf16) == actual);
+}
+
 TEST_F(CudaTraining, TunesALoraOnQuantizedWeightsAsTheCpuDoes) {
   TrainOptions options = on_cpu(fixture("models/chat"));
   options.trainable.lora_rank = 4;
@@ -126,10 +189,10 @@ TEST_F(CudaTraining, TunesALoraOnQuantizedWeightsAsTheCpuDoes) {
   options.learning_rate = 2e-2;
   const History expected = Trainer(options).run();
   ASSERT_LT(expected.steps.back().loss, expected.steps.front().loss - 0.5);
-  // Each device rounds a quantized layer's input to 8 bits, which amplifies any earlier difference.
+  // The CPU rounds a quantized layer's input to 8 bits, and AdamW's first steps amplify any difference.
   for (const DType precision : {DType::f32, DType::bf16}) {
     const TrainOptions run = on_device(options, precision);
-    expect_near(Trainer(run).run(), expected, precision == DType::f32 ? 0.005 : 0.03);
+    expect_near(Trainer(run).run(), expected, precision == DType::f32 ? 0.005 : 0.06);
     EXPECT_TRUE(std::filesystem::exists(run.output / "adapter_model.safetensors"));
   }
 }

@@ -1,9 +1,11 @@
 #include "treadle/train/data/packing.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/ops/training/linear_cross_entropy.h"
 
 namespace treadle::train {
 namespace {
@@ -102,6 +104,19 @@ void Pack::add(const Sample& sample) {
     positions.push_back(static_cast<int32_t>(i));
   }
   sequence_starts.push_back(static_cast<int32_t>(tokens.size()));
+}
+
+Pack padded(Pack pack) {
+  const auto round_up = [](size_t count, size_t unit) { return (count + unit - 1) / unit * unit; };
+  const size_t tokens = round_up(pack.tokens.size(), std::max<size_t>(std::bit_floor(pack.tokens.size()) / 8, 128));
+  const size_t sequences = std::bit_ceil(pack.sequence_starts.size() - (tokens > pack.tokens.size() ? 0 : 1));
+  const size_t targets = round_up(pack.targets.size(), std::max<size_t>(tokens / 4, 1));
+  pack.tokens.resize(tokens);
+  pack.positions.resize(tokens);
+  pack.sequence_starts.resize(sequences + 1, static_cast<int32_t>(tokens));
+  pack.target_rows.resize(targets);
+  pack.targets.resize(targets, ignored_target);
+  return pack;
 }
 
 std::vector<Pack> pack_samples(const Corpus& corpus, Indices samples, int64_t most_rows) {

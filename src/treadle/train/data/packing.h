@@ -59,6 +59,10 @@ struct Pack {
   void add(const Sample& sample);
 };
 
+/// The pack with one of a few sizes, and the same loss and gradients: a last sequence of zeros that learns nothing,
+/// then empty ones, and targets that are ignored. It gains less than an eighth of its tokens, or than 128.
+Pack padded(Pack pack);
+
 /// Few packs of at most `most_rows`; a longer sample has one to itself.
 std::vector<Pack> pack_samples(const Corpus& corpus, Indices samples, int64_t most_rows);
 
