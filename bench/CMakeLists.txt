@@ -7,6 +7,9 @@ endif()
 add_executable(speculation speculation.cpp)
 target_link_libraries(speculation PRIVATE treadle::treadle)
 
+add_executable(compare_layers compare_layers.cpp)
+target_link_libraries(compare_layers PRIVATE treadle_measure)
+
 add_executable(constraints constraints.cpp)
 target_link_libraries(constraints PRIVATE treadle::treadle)
 

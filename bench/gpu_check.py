@@ -22,12 +22,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gpu_kernels
+import gpu_layers
 import gpu_serving
 import gpu_training
 import shape_model
 from programs import BUILD, json_of
 
-PARTS = ("tests", "sanitizers", "speed", "serve", "formats", "kernels", "train")
+PARTS = ("tests", "sanitizers", "speed", "serve", "split", "formats", "kernels", "train")
 TESTS = {
     "cuda": {"ops_test": "Cuda*", "backends_cuda_test": "*", "families_test": "*Cuda*", "encoders_test": "*Cuda*"},
     "webgpu": {"ops_test": "WebGpu*", "backends_webgpu_test": "*", "families_test": "*WebGpu*"},
@@ -119,6 +120,15 @@ def time_models(build: Path, folder: Path, timings: list[Timing], serves: bool) 
     return is_right
 
 
+def check_split(build: Path, folder: Path) -> bool:
+    were_there = set(folder.iterdir())
+    path = shape_model.model_file(folder, "30b-a3b")
+    agrees = gpu_layers.compare_split(build, path)
+    if path not in were_there:
+        path.unlink()
+    return agrees
+
+
 def time_formats(build: Path, folder: Path) -> None:
     """Q4_0 comes first, to compare with. The head is Q6_K in a GGUF file, and f16 in a checkpoint."""
     print("format     prompt    decode  peak GiB")
@@ -153,8 +163,8 @@ def main() -> int:
     timings = [timing for timing in known if f"{timing.shape}-{timing.mix}".startswith(tuple(arguments.only))]
     if not set(parts) <= set(PARTS) or not timings:
         parser.error(f"the parts are {', '.join(PARTS)}, and --only must match a file that is timed")
-    if {"sanitizers", "serve", "kernels", "train"} & set(arguments.parts) and device != "cuda":
-        parser.error("only cuda has the parts sanitizers, serve, kernels and train")
+    if {"sanitizers", "serve", "split", "kernels", "train"} & set(arguments.parts) and device != "cuda":
+        parser.error("only cuda has the parts sanitizers, serve, split, kernels and train")
 
     model = BUILD.parent / "tests" / "fixtures" / "models" / "llama"
     lengths = ["--prompt-tokens", 8, "--decode-tokens", 8]
@@ -168,6 +178,8 @@ def main() -> int:
             timings = [SERVED] if serves else []
         if timings:
             results.append(time_models(arguments.build, arguments.models or Path(folder), timings, serves))
+        if "split" in parts and device == "cuda":
+            results.append(check_split(arguments.build, arguments.models or Path(folder)))
         if "formats" in parts and device == "cuda":
             time_formats(arguments.build, Path(folder))
     if "kernels" in parts and device == "cuda":

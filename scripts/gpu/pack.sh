@@ -13,7 +13,7 @@ install_packages "${build_packages[@]}" "${test_packages[@]}"
 install_webgpu "$root/build-gpu"
 # A folder of its own, since build/ may be set to one card.
 cmake -S . -B build-gpu -G Ninja -DTREADLE_CUDA=ON --log-level=WARNING >&2
-ninja -C build-gpu -j "$(nproc)" treadle_cli kernels "${tests[@]}" >&2
+ninja -C build-gpu -j "$(nproc)" treadle_cli kernels compare_layers "${tests[@]}" >&2
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
@@ -21,6 +21,7 @@ pack=$staging/treadle-gpu
 mkdir -p "$pack/build/tests" "$pack/build/bench"
 cp -r --parents bench/*.py tests/fixtures LICENSE "$pack"
 strip -o "$pack/build/treadle" build-gpu/treadle
+strip -o "$pack/build/bench/compare_layers" build-gpu/bench/compare_layers
 if [[ -f build-gpu/libtreadle_mpi.so ]]; then
   cp build-gpu/libtreadle_mpi.so "$pack/build"
 fi
