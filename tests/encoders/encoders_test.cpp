@@ -188,6 +188,17 @@ TEST(Encoder, ATextGivesTheSameBitsAloneAndAmongOthers) {
   EXPECT_EQ(encoder.embed(ids).tokens, std::ssize(ids[0]));
 }
 
+TEST(Encoder, AReplayedProgramKeepsNothingOfTheTextBefore) {
+  Encoder used = load(path_of("bert_ranker"));
+  const std::vector<std::string> short_document = {"a"};
+  const std::vector<std::string> long_document = {"a a a"};
+  const Ranking first = used.rerank("a a a", short_document);
+  const Ranking second = used.rerank("a", long_document);
+  ASSERT_EQ(first.tokens, second.tokens);
+  EXPECT_NE(second.scores, first.scores);
+  EXPECT_EQ(second.scores, load(path_of("bert_ranker")).rerank("a", long_document).scores);
+}
+
 TEST(Encoder, PoolsInEveryWayFromBothSpellings) {
   Copy copy("bert");
   copy.folder.write("modules.json",

@@ -5,9 +5,9 @@
 
 #include "support/forward.h"
 #include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/engine/encoder_runner.h"
 #include "treadle/engine/engine.h"
 #include "treadle/io/safetensors.h"
-#include "treadle/models/encoder_runner.h"
 
 namespace treadle::testing {
 
@@ -33,21 +33,8 @@ bool is_encoder_row(const std::string& name) { return fs::exists(fixture("encode
 
 std::vector<std::vector<float>> encoded(const LoadedModel& model, const std::vector<Tokens>& prompts) {
   std::vector<Segments> texts;
-  size_t tokens = 0;
-  for (const Tokens& prompt : prompts) {
-    texts.push_back({.ids = prompt, .types = std::vector<int32_t>(prompt.size())});
-    tokens += prompt.size();
-  }
-  const std::vector<float> all = EncoderRunner(model).run(texts);
-  const bool has_head = all.size() < tokens;  // then there are a few labels for each text
-  std::vector<std::vector<float>> each;
-  const float* next = all.data();
-  for (const Tokens& prompt : prompts) {
-    const size_t count = has_head ? all.size() / prompts.size() : all.size() / tokens * prompt.size();
-    each.emplace_back(next, next + count);
-    next += count;
-  }
-  return each;
+  for (const Tokens& prompt : prompts) texts.push_back({.ids = prompt, .types = std::vector<int32_t>(prompt.size())});
+  return EncoderRunner(model).run(texts);
 }
 
 }  // namespace

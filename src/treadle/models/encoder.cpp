@@ -6,10 +6,10 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
+#include "treadle/engine/encoder_runner.h"
 #include "treadle/io/gguf.h"
 #include "treadle/models/apr_model.h"
 #include "treadle/models/architecture.h"
-#include "treadle/models/encoder_runner.h"
 #include "treadle/models/encoder_settings.h"
 #include "treadle/text/tokenizer/character_steps.h"
 
@@ -36,6 +36,8 @@ int64_t count_tokens(std::span<const Segments> texts) {
 }  // namespace
 
 struct Encoder::Parts {
+  explicit Parts(LoadedModel model) : runner(std::move(model)) {}
+
   std::string prepared(std::string_view text) const {
     require_utf8(text, "The text to encode");
     tokenization::MarkedText marked;
@@ -74,17 +76,11 @@ struct Encoder::Parts {
   /// For each text, its embedding or its head's logits.
   std::vector<std::vector<float>> run(std::span<const Segments> texts) {
     for (size_t i = 0; i < texts.size(); ++i) check(texts[i], i + 1);
-    const size_t labels = settings.labels.size();
     std::vector<std::vector<float>> results;
     while (!texts.empty()) {
       const std::span<const Segments> step = texts.first(runner.step_size(texts));
-      const std::vector<float> output = runner.run(step);
-      std::span<const float> rest = output;
-      for (const Segments& text : step) {
-        const std::span<const float> own = rest.first(labels > 0 ? labels : text.ids.size() * settings.hidden);
-        results.push_back(labels > 0 ? std::vector(own.begin(), own.end()) : pooled(own, settings));
-        rest = rest.subspan(own.size());
-      }
+      for (const std::vector<float>& output : runner.run(step))
+        results.push_back(settings.labels.empty() ? pooled(output, settings) : output);
       texts = texts.subspan(step.size());
     }
     return results;
@@ -104,7 +100,7 @@ struct Encoder::Parts {
 };
 
 Encoder::Encoder(const std::string& name, const LoadOptions& options)
-    : parts_(std::make_unique<Parts>(Parts{.runner = EncoderRunner(load_encoder(name, options))})) {
+    : parts_(std::make_unique<Parts>(load_encoder(name, options))) {
   parts_->settings =
       read_encoder_settings({locate(name, HubFiles::all, options.reporter), HubFiles::all, {}}, options.reporter);
   parts_->context = parts_->runner.model().context;

@@ -38,6 +38,7 @@ ForwardProgram::ForwardProgram(const LoadedModel& model, const DeviceCache& cach
       logit_rows_(inputs_.add<int32_t>({shape.logit_rows})),
       counters_(inputs_.add<int32_t>({shape.logit_rows, 4})),
       adapters_(inputs_.add<int32_t>({model.adapters.empty() ? 0 : shape.tokens})),
+      types_(inputs_.add<int32_t>({model.model->generates() ? 0 : shape.tokens})),
       write_slots_(inputs_.add<int32_t>({shape.tokens})),
       window_write_slots_(inputs_.add<int32_t>({shape.tokens})),
       state_sources_(inputs_.add<int32_t>({shape.sequences})),
@@ -57,6 +58,7 @@ Program ForwardProgram::capture(const LoadedModel& model, const DeviceCache& cac
                  .state_sources = inputs_.tensor(state_sources_),
                  .state_destinations = inputs_.tensor(state_destinations_)};
   if (!model.adapters.empty()) batch.adapters = inputs_.tensor(adapters_);
+  if (types_.count > 0) batch.token_types = inputs_.tensor(types_);
   cache.attach(batch, shape_.sequences);
   const auto forward = [&] {
     if (links.recent_tokens.defined())
@@ -95,6 +97,7 @@ void ForwardProgram::stage_padding(const Padding& padding, int64_t first, int64_
     inputs_[tokens_][at] = 0;
     inputs_[positions_][at] = static_cast<int32_t>(position);
     if (adapters_.count > 0) inputs_[adapters_][at] = -1;
+    if (types_.count > 0) inputs_[types_][at] = 0;
     inputs_[write_slots_][at] = slot_in(padding.page, position);
     inputs_[window_write_slots_][at] = slot_in(padding.window_page, position);
   }
@@ -113,6 +116,7 @@ void ForwardProgram::stage(const Chunk& chunk, int64_t first) {
     }
     inputs_[positions_][at] = static_cast<int32_t>(position);
     if (adapters_.count > 0) inputs_[adapters_][at] = sequence.adapter;
+    if (types_.count > 0) inputs_[types_][at] = sequence.types[position];
     inputs_[write_slots_][at] = slot_of(sequence.pages, position);
     if (!sequence.window_pages.empty()) inputs_[window_write_slots_][at] = slot_of(sequence.window_pages, position);
   }

@@ -51,6 +51,7 @@ class ForwardProgram {
   Field logit_rows_;
   Field counters_;
   Field adapters_;  // empty for a model without any
+  Field types_;     // empty but for an encoder
   Field write_slots_;
   Field window_write_slots_;
   Field state_sources_;

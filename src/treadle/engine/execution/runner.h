@@ -39,6 +39,7 @@ class Runner {
    public:
     /// f32 [logit rows, vocabulary], until the next `forward`.
     const Tensor& logits() const { return programs_->forward.logits(); }
+    const Program& program() const { return programs_->forward.program(); }
     /// Whether it was sampled, by programs that are past the first runs, in which a backend still prepares them.
     bool is_warm() const { return is_warm_; }
 

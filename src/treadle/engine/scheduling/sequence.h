@@ -39,6 +39,7 @@ struct Snapshot {
 
 struct Sequence {
   std::vector<TokenId> tokens;  // the prompt, then the output
+  std::vector<int32_t> types;   // of each token, for an encoder
   int64_t limit = 0;            // the most tokens that will ever be computed
   int64_t most_cached = 0;      // the most tokens that it may take from the prefix cache
   bool keeps_cached = false;    // whether it adds its own
