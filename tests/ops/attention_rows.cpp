@@ -432,6 +432,13 @@ OP_TABLE(WriteAndAttend) {
         Scene{.sequences = {{270, 3}, {0, 1}}, .kv_heads = 1, .kv_type = format}, 2);
   }
   add("20 sequences", rope_cases[2], Scene{.sequences = std::vector<Sequence>(20, {16, 1}), .kv_heads = 1}, 0);
+  add("a prompt whose queries Hopper turns itself", RopeCase{64, 32, {.scale = 1.25f}}, Scene{.sequences = {{40, 70}}},
+      0);
+  add("the same beside few tokens", rope_cases[1],
+      Scene{.sequences = {{7, 1}, {3, 17}, {0, 16}}, .heads = 8, .kv_heads = 1}, 0, true);
+  add("the same with an infinite value", RopeCase{128, 64},
+      Scene{.sequences = {{2, 20}}, .window = 5, .heads = 8, .kv_heads = 1}, 0);
+  rows.back().inputs[value] = rows.back().inputs[value].with(900, INFINITY);
   add("a prompt", rope_cases[2], Scene{.sequences = {{0, 20}}}, 2);
 }
 

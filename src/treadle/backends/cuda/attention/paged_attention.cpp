@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "treadle/backends/cuda/attention/problem.h"
+#include "treadle/backends/cuda/cache/rope_write_cache.h"
 #include "treadle/backends/cuda/flash/flash.h"
 #include "treadle/backends/cuda/kernel.h"
 #include "treadle/ops/attention/write_and_attend.h"
@@ -77,6 +78,10 @@ int blocks_for_each_tile(const AttentionProblem& problem, const TileWidths& widt
 
 int pairs_of(const WriteAndAttend& parts) { return parts.frequencies.defined() ? size_of(parts.frequencies, 0) : 0; }
 
+Rotation rotation_of(const WriteAndAttend& parts) {
+  return {data<float>(parts.frequencies), pairs_of(parts), parts.rope.interleaved, parts.rope.scale};
+}
+
 bool reads_bytes(const AttentionProblem& problem, const KvPages& cache) {
   const int width = problem.keys.width;
   return is_quantized(cache.keys.dtype()) && cache.values.defined() && problem.value_width == width &&
@@ -122,15 +127,14 @@ void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, co
     DecodePlan placed = plan;
     placed.partials = data<float>(partials);
     placed.arrivals = data<unsigned>(arrivals);
-    const NewTokens fresh = {
-        .key = heads_of(parts.x.key, parts.norms[1]),
-        .value = heads_of(parts.x.value, parts.norms[2]),
-        .rotation = {data<float>(parts.frequencies), pairs_of(parts), parts.rope.interleaved, parts.rope.scale},
-        .slots = {data<int>(parts.slots), outside},
-        .gap = gap,
-        .settled = parts.settled,
-        .next_weight = data<char>(parts.next_weight),
-        .next_bytes = bytes_to_prefetch(parts.next_weight, stream.properties)};
+    const NewTokens fresh = {.key = heads_of(parts.x.key, parts.norms[1]),
+                             .value = heads_of(parts.x.value, parts.norms[2]),
+                             .rotation = rotation_of(parts),
+                             .slots = {data<int>(parts.slots), outside},
+                             .gap = gap,
+                             .settled = parts.settled,
+                             .next_weight = data<char>(parts.next_weight),
+                             .next_bytes = bytes_to_prefetch(parts.next_weight, stream.properties)};
     launch_decode_attention(bind(problem, parts, result), fresh, placed, stream);
   });
 }
@@ -144,22 +148,30 @@ PromptPlan plan_prompt(const AttentionProblem& problem, const TileWidths& widths
   return plan;
 }
 
+bool suits_warpgroups(const WriteAndAttend& parts, const TileWidths& widths, const Properties& properties) {
+  return properties.warpgroups && parts.cache.keys.dtype() == DType::f16 && widths.key <= flash::widest_head &&
+         !parts.terms.slopes.defined();
+}
+
+/// The most tokens of a sequence that the decode kernel takes beside a prompt.
+int few_tokens_of(const AttentionProblem& problem) { return std::max(8, 128 / problem.group); }
+
 void add_prompt(const AttentionProblem& problem, const WriteAndAttend& parts, const PromptPlan& plan, const Node& node,
                 Kernel& kernel) {
-  const bool on_warpgroups = kernel.properties().warpgroups && parts.cache.keys.dtype() == DType::f16 &&
-                             plan.widths.key <= flash::widest_head && !parts.terms.slopes.defined();
+  const bool on_warpgroups = suits_warpgroups(parts, plan.widths, kernel.properties());
   const Tensor counters = on_warpgroups ? kernel.make_counters(1) : Tensor();
   kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
     const AttentionProblem bound = bind(problem, parts, result);
     if (!on_warpgroups) return launch_prompt_attention(bound, plan, stream);
-    flash::attend_paged(bound, most_row_tiles(problem, flash::own_rows), data<unsigned>(counters), stream);
+    flash::attend_paged(bound, rotation_of(parts), most_row_tiles(problem, flash::own_rows), data<unsigned>(counters),
+                        stream);
   });
 }
 
 /// Gives the sequences that add many tokens to the prompt kernel, and the rest to the decode kernel.
 void add_tiled(AttentionProblem problem, const WriteAndAttend& parts, const TileWidths& widths, const Node& node,
                Kernel& kernel) {
-  const int few_tokens = std::max(8, 128 / problem.group);
+  const int few_tokens = few_tokens_of(problem);
   AttentionProblem many = problem;
   many.fewest_tokens = few_tokens + 1;
   const PromptPlan plan = plan_prompt(many, widths, kernel.properties());
@@ -170,6 +182,32 @@ void add_tiled(AttentionProblem problem, const WriteAndAttend& parts, const Tile
     problem.most_tokens = few_tokens;
   }
   add_decode(problem, parts, widths, node, kernel);
+}
+
+/// Hopper's prompt kernel turns its own queries, which saves writing and reading them. Returns false where it cannot.
+bool add_turning_prompt(AttentionProblem problem, const WriteAndAttend& parts, const TileWidths& widths,
+                        const Node& node, Kernel& kernel) {
+  const int few_tokens = few_tokens_of(problem);
+  if (!suits_warpgroups(parts, widths, kernel.properties()) || 2 * pairs_of(parts) != widths.key ||
+      problem.tokens < problem.sequences + few_tokens ||
+      std::ranges::any_of(parts.norms, [](const auto& norm) { return norm.weight.defined(); })) {
+    return false;
+  }
+  const bool is_mixed = problem.sequences > 1;
+  const Tensor turned = is_mixed ? kernel.add_workspace(static_cast<int64_t>(parts.x.query.bytes())) : Tensor();
+  add_turn_and_write({is_mixed ? parts.x.query : Tensor(), parts.x.key, parts.x.value, parts.sequences.positions,
+                      parts.frequencies, parts.slots, parts.cache.keys, parts.cache.values, turned, parts.rope,
+                      is_mixed ? parts.sequences.starts : Tensor(), few_tokens},
+                     kernel);
+  AttentionProblem many = problem;
+  many.fewest_tokens = few_tokens + 1;
+  add_prompt(many, parts, {.widths = widths}, node, kernel);
+  if (!is_mixed) return true;
+  problem.most_tokens = few_tokens;
+  add_decode(problem,
+             {.x = {.query = turned}, .cache = parts.cache, .sequences = parts.sequences, .terms = parts.terms}, widths,
+             node, kernel);
+  return true;
 }
 
 /// Returns false where the card has too little shared memory for the widths.
@@ -226,9 +264,10 @@ bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
   const auto widths = widths_for(problem, parts);
   if (!widths || widths->key > DecodePlan::widest_new_key || problem.value_width > widths->value) return false;
   if (parts.cache.keys.dtype() != DType::f16 && !reads_bytes(problem, parts.cache)) return false;
-  // Each tile of a sequence's rows turns all its new keys, so that is for sequences that add few.
-  if (problem.tokens >= problem.sequences + DecodePlan::most_staged_tokens) return false;
   kernel.arithmetic = "f16";
+  // Each tile of a sequence's rows turns all its new keys, so that is for sequences that add few.
+  if (problem.tokens >= problem.sequences + DecodePlan::most_staged_tokens)
+    return add_turning_prompt(problem, parts, *widths, node, kernel);
   add_decode(problem, parts, *widths, node, kernel);
   return true;
 }

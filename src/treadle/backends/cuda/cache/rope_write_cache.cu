@@ -1,9 +1,8 @@
 // One kernel for `rope`, `write_cache` and `rope_write_cache`, each of which leaves out some of its operands.
 #include "treadle/backends/cuda/cache/pool.cuh"
-#include "treadle/backends/cuda/kernel.h"
+#include "treadle/backends/cuda/cache/rope_write_cache.h"
 #include "treadle/backends/cuda/position/rotation.cuh"
 #include "treadle/backends/cuda/ptx.cuh"
-#include "treadle/ops/position/rope.h"
 
 namespace treadle::cuda {
 namespace {
@@ -20,6 +19,8 @@ struct Arguments {
   Slots slots;
   Pool keys, values;
   int tokens;
+  const int* starts;
+  int sequences, most_tokens;
   int token_blocks;  // the blocks that share a token
 };
 
@@ -48,6 +49,17 @@ __device__ __forceinline__ void store_values(const float* x, int first, const Tu
   move_values<DType::q8_0>(x, first, pool.width, turns, row);
 }
 
+/// A whole block calls it.
+__device__ __forceinline__ bool is_left_out(const Arguments& a, int64_t token) {
+  bool found = false;
+  for (int sequence = threadIdx.x; sequence < a.sequences; sequence += warps * warp_size) {
+    const int begin = a.starts[sequence];
+    const int end = a.starts[sequence + 1];
+    found = found || (begin <= token && token < end && int64_t{end} - begin > a.most_tokens);
+  }
+  return __syncthreads_or(found ? 1 : 0) != 0;
+}
+
 /// A token's heads are dealt to the warps of its blocks.
 __global__ void __launch_bounds__(warps* warp_size) turn_and_write(const __grid_constant__ Arguments a) {
   ptx::let_next_kernel_start();
@@ -56,6 +68,7 @@ __global__ void __launch_bounds__(warps* warp_size) turn_and_write(const __grid_
   if (token >= a.tokens) return;
   const int position = a.positions != nullptr ? a.positions[token] : 0;
   const int slot = a.slots.data != nullptr ? a.slots.data[token] : 0;
+  const int query_heads = a.starts != nullptr && is_left_out(a, token) ? 0 : a.query_heads;
   const int warp = blockIdx.x % a.token_blocks * warps + threadIdx.x / warp_size;
   const int widest = max(a.query_width, max(a.keys.width, a.values.width));
   for (int first = threadIdx.x % warp_size; first < widest; first += values_per_lane * warp_size) {
@@ -63,11 +76,11 @@ __global__ void __launch_bounds__(warps* warp_size) turn_and_write(const __grid_
 #pragma unroll
     for (int i = 0; i < values_per_lane; ++i) turns[i] = Turn::of(a.rotation, position, first + i * warp_size);
     int head = warp;
-    for (; head < a.query_heads; head += a.token_blocks * warps) {
+    for (; head < query_heads; head += a.token_blocks * warps) {
       const int64_t at = (token * a.query_heads + head) * a.query_width;
       move_values<DType::f32>(a.query + at, first, a.query_width, turns, reinterpret_cast<char*>(a.turned + at));
     }
-    for (head -= a.query_heads; head < a.keys.heads; head += a.token_blocks * warps) {
+    for (head -= query_heads; head < a.keys.heads; head += a.token_blocks * warps) {
       const float* key = a.key + (token * a.keys.heads + head) * a.keys.width;
       store_values(key, first, turns, a.keys, checked_row(a.keys, a.slots, slot, head));
     }
@@ -93,54 +106,58 @@ void launch_turn_and_write(Arguments arguments, const Stream& stream) {
          stream, arguments);
 }
 
-struct Operands {
-  Tensor query, key, value, positions, frequencies, slots, keys, values;
-};
-
-bool add_turn_and_write(const Node& node, Kernel& kernel, const Operands& in) {
+bool add_node(const Node& node, Kernel& kernel, TurnAndWrite operands) {
   for (const Tensor& input : node.inputs) {
     if (!is_dense(input)) return false;
   }
-  const bool turns = in.query.defined();
-  const RopeAttributes rope = turns ? node.get<RopeAttributes>() : RopeAttributes{};
-  const Tensor turned = turns ? node.outputs[0] : Tensor();
-  const Fault outside = kernel.fault(slot_outside);
-  kernel.add_launch([=](const Stream& stream) {
-    const auto size = [&](const Tensor& x, int dimension) { return turns ? static_cast<int>(x.size(dimension)) : 0; };
-    const Arguments arguments = {
-        .query = data<float>(in.query),
-        .key = data<float>(in.key),
-        .value = data<float>(in.value),
-        .turned = data<float>(turned),
-        .query_heads = size(in.query, 1),
-        .query_width = size(in.query, 2),
-        .positions = data<int>(in.positions),
-        .rotation = {data<float>(in.frequencies), size(in.frequencies, 0), rope.interleaved, rope.scale},
-        .slots = {data<int>(in.slots), outside},
-        .keys = Pool::of(in.keys),
-        .values = Pool::of(in.values),
-        .tokens = static_cast<int>((turns ? in.query : in.key).size(0))};
-    if (arguments.tokens > 0) launch_turn_and_write(arguments, stream);
-  });
+  if (operands.query.defined()) {
+    operands.rope = node.get<RopeAttributes>();
+    operands.turned = node.outputs[0];
+  }
+  add_turn_and_write(operands, kernel);
   return true;
 }
 
 }  // namespace
 
+void add_turn_and_write(const TurnAndWrite& operands, Kernel& kernel) {
+  kernel.add_launch([in = operands, outside = kernel.fault(slot_outside)](const Stream& stream) {
+    const auto size = [&](const Tensor& x, int dimension) {
+      return x.defined() ? static_cast<int>(x.size(dimension)) : 0;
+    };
+    const Arguments arguments = {
+        .query = data<float>(in.query),
+        .key = data<float>(in.key),
+        .value = data<float>(in.value),
+        .turned = data<float>(in.turned),
+        .query_heads = size(in.query, 1),
+        .query_width = size(in.query, 2),
+        .positions = data<int>(in.positions),
+        .rotation = {data<float>(in.frequencies), size(in.frequencies, 0), in.rope.interleaved, in.rope.scale},
+        .slots = {data<int>(in.slots), outside},
+        .keys = Pool::of(in.keys),
+        .values = Pool::of(in.values),
+        .tokens = size(in.query.defined() ? in.query : in.key, 0),
+        .starts = data<int>(in.starts),
+        .sequences = size(in.starts, 0) - 1,
+        .most_tokens = in.most_tokens};
+    if (arguments.tokens > 0) launch_turn_and_write(arguments, stream);
+  });
+}
+
 bool rope_kernel(const Node& node, Kernel& kernel) {
   const std::vector<Tensor>& in = node.inputs;
-  return add_turn_and_write(node, kernel, {.query = in[0], .positions = in[1], .frequencies = in[2]});
+  return add_node(node, kernel, {.query = in[0], .positions = in[1], .frequencies = in[2]});
 }
 
 bool write_cache_kernel(const Node& node, Kernel& kernel) {
   const std::vector<Tensor>& in = node.inputs;
-  return add_turn_and_write(node, kernel,
-                            {.key = in[0], .value = in[1], .slots = in[2], .keys = in[3], .values = in[4]});
+  return add_node(node, kernel, {.key = in[0], .value = in[1], .slots = in[2], .keys = in[3], .values = in[4]});
 }
 
 bool rope_write_cache_kernel(const Node& node, Kernel& kernel) {
   const std::vector<Tensor>& in = node.inputs;
-  return add_turn_and_write(node, kernel, {in[0], in[1], in[2], in[3], in[4], in[5], in[6], in[7]});
+  return add_node(node, kernel, {in[0], in[1], in[2], in[3], in[4], in[5], in[6], in[7]});
 }
 
 }  // namespace treadle::cuda

@@ -2,6 +2,7 @@
 // rows of one head. One warp copies the tiles that they meet, and two warpgroups own 64 of the rows each.
 #pragma once
 
+#include "treadle/backends/cuda/position/rotation.h"
 #include "treadle/backends/cuda/stream.h"
 
 namespace treadle::cuda {
@@ -18,8 +19,10 @@ inline constexpr int widest_head = 128;
 
 // None of these takes slopes. `counters` are from `Kernel::make_counters`: one for each, and two for the gradient.
 
-/// For an f16 cache. `row_tiles` is the most tiles of `own_rows` that the batch can have.
-void attend_paged(const AttentionProblem& problem, int row_tiles, unsigned* counters, const Stream& stream);
+/// For an f16 cache. `row_tiles` is the most tiles of `own_rows` that the batch can have. The queries still need
+/// `rotation`, which has no pairs, or those of a whole head of 64 or 128.
+void attend_paged(const AttentionProblem& problem, const Rotation& rotation, int row_tiles, unsigned* counters,
+                  const Stream& stream);
 /// For a positive scale.
 void attend_packed(const PackedProblem& problem, unsigned* counters, const Stream& stream);
 /// For no soft cap, and after `write_statistics`.

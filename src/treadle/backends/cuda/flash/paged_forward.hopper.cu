@@ -2,6 +2,7 @@
 #include "treadle/backends/cuda/attention/exact_attention.cuh"
 #include "treadle/backends/cuda/block.cuh"
 #include "treadle/backends/cuda/flash/forward.cuh"
+#include "treadle/backends/cuda/position/rotation.cuh"
 
 namespace treadle::cuda::flash {
 namespace {
@@ -11,6 +12,7 @@ constexpr int tile_pages = tile_keys / page_rows;
 struct Arguments {
   TensorMap keys, values;
   AttentionProblem problem;
+  Rotation rotation;
   Schedule schedule;
   int row_tiles;
 };
@@ -31,6 +33,7 @@ struct Shared {
 
   KeysAndValues<Width> met;
   Row rows[own_rows];
+  float exact_queries[consumer_threads / warp_size][Width];
   PagedItem item;
   Gates<1, true> item_gates;  // of the rows too
 };
@@ -129,19 +132,48 @@ __device__ __forceinline__ void produce(const Arguments& a, Shared<Width>& share
   ptx::barrier_arrive(barrier);
 }
 
+/// RoPE. Either pairing leaves both values of a pair with one thread.
+template <int Count>
+__device__ __forceinline__ void turn(float2 (&values)[Count], const Rotation& rotation, const Row (&rows)[2]) {
+  float2 turns[Count];  // found while the values are on their way
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    const int pair = rotation.interleaved ? i / 2 * 4 + lane() % 4 : i / 4 * 8 + lane() % 4 * 2 + i / 2 % 2;
+    const float angle =
+        within_one_turn(__fmul_rn(static_cast<float>(rows[i % 2].position), rotation.frequencies[pair]));
+    turns[i] = {__cosf(angle), __sinf(angle)};
+  }
+  const auto apply = [](float& x, float& y, const float2& by) {
+    const float first = x;
+    x = first * by.x - y * by.y;
+    y = y * by.x + first * by.y;
+  };
+  if (rotation.interleaved) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) apply(values[i].x, values[i].y, turns[i]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < Count / 2; ++i) {
+      apply(values[i].x, values[i + Count / 2].x, turns[i / 2 * 4 + i % 2]);
+      apply(values[i].y, values[i + Count / 2].y, turns[i / 2 * 4 + i % 2 + 2]);
+    }
+  }
+}
+
 /// Scaled, so that they fit f16 as in the other kernels.
 template <int Width>
-__device__ __forceinline__ void load_queries(Fragments<Width>& queries, const AttentionProblem& problem,
-                                             const Row (&rows)[2]) {
+__device__ __forceinline__ void load_queries(Fragments<Width>& queries, const Arguments& a, const Row (&rows)[2]) {
+  const AttentionProblem& problem = a.problem;
   float2 loaded[Width / 4];
 #pragma unroll
   for (int i = 0; i < Width / 4; ++i) {
     const float* query = problem.query.data + int64_t{rows[i % 2].index} * problem.keys.width + lane() % 4 * 2;
     loaded[i] = i / 2 * 8 < problem.keys.width ? __ldcg(reinterpret_cast<const float2*>(query + i / 2 * 8)) : float2{};
   }
+  if (a.rotation.pairs > 0) turn(loaded, a.rotation, rows);
+  const float scale = problem.scale * a.rotation.scale;
 #pragma unroll
-  for (int i = 0; i < Width / 4; ++i)
-    queries.pair(i) = pack<half>(loaded[i].x * problem.scale, loaded[i].y * problem.scale);
+  for (int i = 0; i < Width / 4; ++i) queries.pair(i) = pack<half>(loaded[i].x * scale, loaded[i].y * scale);
   queries.pin();
 }
 
@@ -166,8 +198,28 @@ __device__ __forceinline__ bool write_results(const AttentionProblem& problem,
   return __all_sync(all_lanes, zero_if_finite == 0) != 0;
 }
 
+/// A warp's rows one by one, for the reason that `attend_exactly` gives. `query` is room for one.
+__device__ __forceinline__ void attend_again(const Arguments& a, const PagedItem& item, const Row (&rows)[2],
+                                             float* query) {
+  const AttentionProblem& problem = a.problem;
+#pragma unroll 1
+  for (int i = 0; i < 16 && uniform(own_row(0)) + i < item.rows; ++i) {
+    const Row own = i < 8 ? rows[0] : rows[1];
+    const auto owners = [&](int value) { return __shfl_sync(all_lanes, value, i % 8 * 4); };
+    const Row row = {owners(own.first_key), owners(own.last_key), owners(own.position), owners(own.index)};
+    __syncwarp();
+    for (int column = lane(); column < problem.keys.width; column += warp_size) {
+      const Turn by = Turn::of(a.rotation, row.position, column);
+      query[column] = by.apply(by.load(problem.query.data + int64_t{row.index} * problem.keys.width + column));
+    }
+    __syncwarp();
+    attend_exactly(problem, item.sequence, row, query, problem.scale, 0, problem.value_width);
+  }
+}
+
 template <int Width>
-__device__ __forceinline__ void consume(const AttentionProblem& problem, Shared<Width>& shared) {
+__device__ __forceinline__ void consume(const Arguments& a, Shared<Width>& shared) {
+  const AttentionProblem& problem = a.problem;
   const Baton baton;
   for (unsigned items = 0, turn = 0;; ++items) {
     shared.item_gates.await(items);
@@ -177,22 +229,14 @@ __device__ __forceinline__ void consume(const AttentionProblem& problem, Shared<
     const Row rows[2] = {shared.rows[own_row(0)], shared.rows[own_row(1)]};
     shared.item_gates.release(items);
     Fragments<Width> queries;
-    load_queries(queries, problem, rows);
+    load_queries(queries, a, rows);
 
     RunningAttention<half, Width> attention;
     const Mask mask = {{rows[0].first_key, rows[1].first_key}, {rows[0].last_key + 1, rows[1].last_key + 1}};
     attention.meet(queries, shared.met, turn, item.first_key, tiles, mask, {1, problem.soft_cap}, baton);
     turn += tiles;
-    if (write_results(problem, attention, rows, item.rows)) continue;
-    __syncwarp();
-#pragma unroll 1
-    for (int i = 0; i < 16 && uniform(own_row(0)) + i < item.rows; ++i) {
-      const Row own = i < 8 ? rows[0] : rows[1];
-      const auto owners = [&](int value) { return __shfl_sync(all_lanes, value, i % 8 * 4); };
-      const Row row = {owners(own.first_key), owners(own.last_key), owners(own.position), owners(own.index)};
-      attend_exactly(problem, item.sequence, row, problem.query.data + int64_t{row.index} * problem.keys.width,
-                     problem.scale, 0, problem.value_width);
-    }
+    if (!write_results(problem, attention, rows, item.rows))
+      attend_again(a, item, rows, shared.exact_queries[threadIdx.x / warp_size]);
   }
   baton.finish();
 }
@@ -201,7 +245,7 @@ template <int Width>
 __global__ void __launch_bounds__(threads, 1) attend_paged_items(const __grid_constant__ Arguments a) {
   auto& shared = set_up<Shared<Width>>();
   follow_previous_kernel();
-  divide_work<224>([&] { produce(a, shared); }, [&] { consume(a.problem, shared); });
+  divide_work<232>([&] { produce(a, shared); }, [&] { consume(a, shared); });
 }
 
 TensorMap map_of(const Pool& pool, int width) {
@@ -210,20 +254,23 @@ TensorMap map_of(const Pool& pool, int width) {
 }
 
 template <int Width>
-void launch_forward(const AttentionProblem& problem, int row_tiles, unsigned* counter, const Stream& stream) {
+void launch_forward(const AttentionProblem& problem, const Rotation& rotation, int row_tiles, unsigned* counter,
+                    const Stream& stream) {
   // How many keys are cached is data, but there are at least as many as tokens.
   const Schedule schedule(row_tiles, problem.keys.heads, 1, int64_t{problem.tokens} * 4 * Width, counter,
                           stream.properties);
   launch(attend_paged_items<Width>, schedule.shape(sizeof(Shared<Width>), stream.properties), stream,
          Arguments{map_of(problem.keys, problem.keys.width), map_of(problem.values, problem.value_width), problem,
-                   schedule, row_tiles});
+                   rotation, schedule, row_tiles});
 }
 
 }  // namespace
 
-void attend_paged(const AttentionProblem& problem, int row_tiles, unsigned* counters, const Stream& stream) {
+void attend_paged(const AttentionProblem& problem, const Rotation& rotation, int row_tiles, unsigned* counters,
+                  const Stream& stream) {
   const bool narrow = std::max(problem.keys.width, problem.value_width) <= widest_head / 2;
-  (narrow ? launch_forward<widest_head / 2> : launch_forward<widest_head>)(problem, row_tiles, counters, stream);
+  (narrow ? launch_forward<widest_head / 2> : launch_forward<widest_head>)(problem, rotation, row_tiles, counters,
+                                                                           stream);
 }
 
 }  // namespace treadle::cuda::flash
