@@ -208,7 +208,7 @@ class CudaProduct : public OnDevice {
 
 TEST_F(CudaProduct, AddsTermsInEveryForm) {
   for (const int turned : {0, 1, 2, 3}) {
-    check({.sizes = {131, 75, 262, turned % 2 == 1, turned / 2 == 1},
+    check({.sizes = {131, 75, 260, turned % 2 == 1, turned / 2 == 1},
            .more_inners = {16, 3, 70},
            .bias = true,
            .out = true,
@@ -218,7 +218,8 @@ TEST_F(CudaProduct, AddsTermsInEveryForm) {
 
 TEST_F(CudaProduct, AccumulatesAndRounds) {
   for (const int parts : {1, 3}) {
-    for (const int64_t columns : {69, 70}) {
+    for (const int64_t columns : {69, 76}) {
+      check({.sizes = {21, 140, columns}, .accumulates = true, .out = true, .parts = parts});
       check({.sizes = {21, 140, columns}, .accumulates = true, .out = true, .rounded = true, .parts = parts});
       check({.sizes = {21, 140, columns}, .more_inners = {9}, .accumulates = true, .rounded = true, .parts = parts});
     }
@@ -228,7 +229,8 @@ TEST_F(CudaProduct, AccumulatesAndRounds) {
 // An odd number of tiles down, so that the last cluster has a block without rows; and then no clusters.
 TEST_F(CudaProduct, GoesFromTileToTile) {
   check({.sizes = {17 * 128 - 9, 130, 260}, .bias = true, .rounded = true, .checks_every = 211});
-  check({.sizes = {100, 130, 13 * 256 + 2, true, true}, .out = true, .checks_every = 211});
+  check({.sizes = {100, 130, 13 * 256 + 4, true, true}, .out = true, .checks_every = 211});
+  check({.sizes = {1000, 20, 390}, .rounded = true, .finish = Finish::times_slope, .checks_every = 23});
 }
 
 TEST_F(CudaProduct, AppliesActivationsAndTheirSlopes) {

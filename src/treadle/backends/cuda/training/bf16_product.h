@@ -44,7 +44,7 @@ struct Bf16Product {
   const Bf16* rounded_addend = nullptr;  // in place of `addend`; may be `rounded`
   Bf16* rounded = nullptr;
   int64_t rounded_stride = 0;  // of `rounded_addend` and `before` too
-  bool rounds_to_f16 = false;  // `rounded` then gets f16
+  bool rounds_to_f16 = false;  // `rounded` then gets f16; not with a `Finish`
   Finish finish = Finish::none;
   Activation function = Activation::gelu_tanh;
   Bf16* before = nullptr;

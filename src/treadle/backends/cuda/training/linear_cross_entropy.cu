@@ -61,7 +61,8 @@ struct Rows {
     write_eight(reinterpret_cast<Bf16*>(to), slopes);
   }
 
-  uint4* pieces;  // of eight values
+  uint4* pieces;   // of eight values
+  int64_t stride;  // in pieces
   const int32_t* targets;
   int classes;
   LogitScales scales;
@@ -82,7 +83,7 @@ __global__ void __launch_bounds__(row_threads, 2) take_losses(const __grid_const
   follow_previous_kernel();
   const int count = divide_up(rows.classes, 8);
   const auto own = static_cast<int>(threadIdx.x);
-  uint4* row = rows.pieces + int64_t{blockIdx.x} * count;
+  uint4* row = rows.pieces + blockIdx.x * rows.stride;
   const int32_t target = rows.targets[blockIdx.x];
   if (target == ignored_target || !in_range(target, rows.classes, rows.outside)) {
     if (own == 0) rows.losses[blockIdx.x] = 0;
@@ -147,13 +148,14 @@ class Head {
         rows_(node.inputs[0].size(0)),
         width_(node.inputs[0].size(1)),
         classes_(node.inputs[1].size(0)),
+        stride_(divide_up<int64_t>(classes_, 64) * 64),
         chunk_rows_(
             std::min(rows_, attributes_.chunk_rows > 0 ? attributes_.chunk_rows : choose_chunk_rows(rows_, classes_))),
         outside_(kernel.fault("linear_cross_entropy: target {0} is outside the {1} classes.")),
         x_(add_rounded(node.inputs[0], kernel)),
         weight_(add_rounded(node.inputs[1], kernel)),
         losses_(kernel.add_workspace(rows_ * 4)),
-        logits_(kernel.add_workspace(chunk_rows_ * padded_to_eight(classes_) * 2)) {
+        logits_(kernel.add_workspace(chunk_rows_ * stride_ * 2)) {
     int64_t scratch = 0;
     for (const int64_t rows : {chunk_rows_, rows_ % chunk_rows_}) {
       for (const Bf16ProductAttributes& sizes : {of_logits(rows), of_input(rows), of_weight(rows)})
@@ -178,27 +180,39 @@ class Head {
     const Bf16* weight = data<Bf16>(weight_);
     auto* slopes = data<Bf16>(logits_);
     auto* scratch = data<float>(scratch_);
-    multiply({.sizes = of_logits(rows), .a = x, .b = weight, .rounded = slopes, .rounds_to_f16 = true}, scratch,
-             stream);
+    multiply({.sizes = of_logits(rows),
+              .a = x,
+              .b = weight,
+              .rounded = slopes,
+              .rounded_stride = stride_,
+              .rounds_to_f16 = true},
+             scratch, stream);
     constexpr int reserved_bytes = 2048;  // for the driver and the reductions; two blocks share a multiprocessor
     const int room = (stream.properties.shared_bytes_per_multiprocessor / 2 - reserved_bytes) / 16;
     const auto classes = static_cast<int>(classes_);
     const int kept = std::min(divide_up(classes, 8), room);
-    launch(take_losses,
-           {.grid = static_cast<unsigned>(rows),
-            .block = row_threads,
-            .shared_bytes = kept * sizeof(uint4),
-            .overlap = true},
-           stream,
-           Rows{data<uint4>(logits_), data<int32_t>(node_.inputs[2]) + first, classes, attributes_.logits, outside_,
-                data<float>(losses_) + first, attributes_.input_gradient || attributes_.weight_gradient, kept});
+    launch(
+        take_losses,
+        {.grid = static_cast<unsigned>(rows),
+         .block = row_threads,
+         .shared_bytes = kept * sizeof(uint4),
+         .overlap = true},
+        stream,
+        Rows{data<uint4>(logits_), stride_ / 8, data<int32_t>(node_.inputs[2]) + first, classes, attributes_.logits,
+             outside_, data<float>(losses_) + first, attributes_.input_gradient || attributes_.weight_gradient, kept});
     if (attributes_.input_gradient) {
       float* out = data<float>(node_.outputs[1]) + first * width_;
-      multiply({.sizes = of_input(rows), .a = slopes, .b = weight, .out = out, .out_stride = width_}, scratch, stream);
+      multiply({.sizes = of_input(rows), .a = slopes, .b = weight, .out = out, .a_stride = stride_}, scratch, stream);
     }
     if (attributes_.weight_gradient) {
       auto* out = data<float>(node_.outputs[2]);
-      multiply({of_weight(rows), slopes, x, nullptr, first > 0 ? out : nullptr, out, width_}, scratch, stream);
+      multiply({.sizes = of_weight(rows),
+                .a = slopes,
+                .b = x,
+                .addend = first > 0 ? out : nullptr,
+                .out = out,
+                .a_stride = stride_},
+               scratch, stream);
     }
   }
 
@@ -207,6 +221,7 @@ class Head {
   int64_t rows_;
   int64_t width_;
   int64_t classes_;
+  int64_t stride_;  // of the logits, whose rows begin at lines of the cache
   int64_t chunk_rows_;
   Fault outside_;
   Tensor x_;

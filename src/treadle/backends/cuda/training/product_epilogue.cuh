@@ -81,13 +81,6 @@ __device__ __forceinline__ float2 read_pair(const float* from, int inside) {
   return make_float2(inside > 0 ? from[0] : 0, inside > 1 ? from[1] : 0);
 }
 
-template <bool Paired>
-__device__ __forceinline__ void write_pair(float* to, int inside, float first, float second) {
-  if (Paired && inside > 0) *reinterpret_cast<float2*>(to) = make_float2(first, second);
-  if (!Paired && inside > 0) to[0] = first;
-  if (!Paired && inside > 1) to[1] = second;
-}
-
 __device__ __forceinline__ uint32_t read_rounded_pair(const Bf16* from, int inside) {
   return inside > 0 ? *reinterpret_cast<const uint32_t*>(from) : 0;
 }
@@ -151,49 +144,61 @@ class LogisticGate {
   float cubic_;
 };
 
-/// Writes a lane's rounded pairs itself.
-struct WritePairs {
-  template <int Count>
-  __device__ void operator()(bool is_before, const uint32_t (&values)[Count]) const {
-    Bf16* matrix = is_before ? product.before : product.rounded;
-    const int to_group = static_cast<int>(threadIdx.x % 4 * 2);
-    LanePairs<Count / 2>(product, corner).for_each(matrix, product.rounded_stride, [&](int i, Bf16* to, int inside) {
-      if (inside + to_group > 0) *reinterpret_cast<uint32_t*>(to) = values[i / 2];
+/// The `Memory` of `finish_sums` in which each lane reads and writes its own pairs.
+template <int Groups>
+class OwnPairs {
+ public:
+  __device__ OwnPairs(const Bf16Product& product, const Corner& corner)
+      : product_(product), pairs_(product, corner), part_(corner.part) {}
+
+  __device__ __forceinline__ void read_before(uint32_t (&values)[Groups * 2]) const {
+    pairs_.for_each(product_.before, product_.rounded_stride,
+                    [&](int i, const Bf16* from, int inside) { values[i / 2] = read_rounded_pair(from, inside); });
+  }
+
+  __device__ __forceinline__ void write_rounded(bool is_before, const uint32_t (&values)[Groups * 2]) const {
+    const int in_group = static_cast<int>(threadIdx.x % 4 * 2);
+    Bf16* matrix = is_before ? product_.before : product_.rounded;
+    pairs_.for_each(matrix, product_.rounded_stride, [&](int i, Bf16* to, int inside) {
+      if (inside + in_group > 0) *reinterpret_cast<uint32_t*>(to) = values[i / 2];
     });
   }
 
-  const Bf16Product& product;
-  Corner corner;
+  __device__ __forceinline__ void write_floats(const float* sums) const {
+    float* out = product_.out + part_ * product_.sizes.rows * product_.out_stride;
+    pairs_.for_each(out, product_.out_stride, [&](int i, float* to, int inside) {
+      if (inside > 0) to[0] = sums[i];
+      if (inside > 1) to[1] = sums[i + 1];
+    });
+  }
+
+ private:
+  const Bf16Product& product_;
+  LanePairs<Groups> pairs_;
+  int part_;
 };
 
-/// `write` is told whether a lane's pairs are for `product.before` or for `product.rounded`.
-template <int Groups, bool Paired, class Write>
-__device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& product, const Corner& corner,
-                                            const Write& write) {
-  const LanePairs<Groups> pairs(product, corner);
+/// `finish` is the product's, and may be a constant.
+template <int Groups, class Memory>
+__device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& product, Finish finish, Memory&& memory) {
   const LogisticGate gate(product.function);
   uint32_t rounded[Groups * 2];
-  if (product.finish == Finish::activate) {
+  if (finish == Finish::activate) {
     if (product.before != nullptr) {
 #pragma unroll
       for (int i = 0; i < Groups * 2; ++i) rounded[i] = round_pair(sums[2 * i], sums[2 * i + 1]);
-      write(true, rounded);
+      memory.write_rounded(true, rounded);
     }
 #pragma unroll
     for (int i = 0; i < Groups * 4; ++i) sums[i] = gate.value(sums[i]);
-  } else if (product.finish == Finish::times_slope) {
-    pairs.for_each(product.before, product.rounded_stride,
-                   [&](int i, const Bf16* from, int inside) { rounded[i / 2] = read_rounded_pair(from, inside); });
+  } else if (finish == Finish::times_slope) {
+    memory.read_before(rounded);
 #pragma unroll
     for (int i = 0; i < Groups * 4; ++i) sums[i] *= gate.slope(half_of_pair(rounded[i / 2], i % 2));
   }
-  if (product.out != nullptr) {
-    float* out = product.out + corner.part * product.sizes.rows * product.out_stride;
-    pairs.for_each(out, product.out_stride,
-                   [&](int i, float* to, int inside) { write_pair<Paired>(to, inside, sums[i], sums[i + 1]); });
-  }
+  if (product.out != nullptr) memory.write_floats(sums);
   if (product.rounded == nullptr) return;
-  if (product.rounds_to_f16) {
+  if (finish == Finish::none && product.rounds_to_f16) {
 #pragma unroll
     for (int i = 0; i < Groups * 2; ++i) {
       const __half2 pair = __floats2half2_rn(sums[2 * i], sums[2 * i + 1]);
@@ -203,7 +208,7 @@ __device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& prod
 #pragma unroll
     for (int i = 0; i < Groups * 2; ++i) rounded[i] = round_pair(sums[2 * i], sums[2 * i + 1]);
   }
-  write(false, rounded);
+  memory.write_rounded(false, rounded);
 }
 
 }  // namespace treadle::cuda

@@ -27,7 +27,8 @@ void multiply_as_planned(const Bf16Product& product, const ProductPlan& plan, fl
 ProductPlan plan_for_warps(const Bf16ProductAttributes& sizes, int most_parts, const Properties& properties);
 void multiply_with_warps(const Bf16Product& product, const InnerParts& parts, const Stream& stream);
 
-/// The same where the card has `warpgroups`. Their kernel takes no empty matrix, and f32 only in aligned pairs.
+/// The same where the card has `warpgroups`. Their kernel takes no empty matrix, and f32 only in aligned rows.
+/// It writes no f32 after `times_slope`.
 bool suits_warpgroups(const Bf16Product& product);
 ProductPlan plan_for_warpgroups(const Bf16ProductAttributes& sizes, int most_parts, const Properties& properties);
 void multiply_with_warpgroups(const Bf16Product& product, const ProductPlan& plan, const InnerParts& parts,

@@ -167,7 +167,7 @@ __global__ void __launch_bounds__(threads, blocks_on_multiprocessor)
   }
 #pragma unroll
   for (int m = 0; m < warp_tile / 16; ++m)
-    finish_sums<warp_tile / 8, false>(sums[m][0], product, corner(m), WritePairs{product, corner(m)});
+    finish_sums<warp_tile / 8>(sums[m][0], product, product.finish, OwnPairs<warp_tile / 8>(product, corner(m)));
 }
 
 /// A warp takes 16 x 16 sums.
@@ -175,9 +175,9 @@ struct AddParts {
   static constexpr int groups = 2;
 
   __device__ void operator()(int64_t thread) const {
-    const int64_t across = divide_up<int64_t>(product.sizes.columns, groups * 8);
-    const int64_t warp = thread / warp_size;
-    const Corner corner = {static_cast<int>(warp / across * 16), static_cast<int>(warp % across * groups * 8)};
+    const int across = divide_up(static_cast<int>(product.sizes.columns), groups * 8);
+    const auto warp = static_cast<int>(thread / warp_size);
+    const Corner corner = {warp / across * 16, warp % across * groups * 8};
     const LanePairs<groups> pairs(product, corner);
     const int64_t stride = padded_to_eight(product.sizes.columns);
     float sums[groups * 4];
@@ -190,7 +190,7 @@ struct AddParts {
         sums[i + 1] += inside > 1 ? pair.y : 0;
       });
     }
-    finish_sums<groups, false>(sums, product, corner, WritePairs{product, corner});
+    finish_sums<groups>(sums, product, product.finish, OwnPairs<groups>(product, corner));
   }
 
   Bf16Product product;

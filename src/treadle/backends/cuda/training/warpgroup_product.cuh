@@ -3,33 +3,30 @@
 // form a cluster: each fetches half of b for both.
 #pragma once
 
-#include "treadle/backends/cuda/hopper_ptx.cuh"
-#include "treadle/backends/cuda/training/product_epilogue.cuh"
+#include "treadle/backends/cuda/training/product_pieces.cuh"
 
 namespace treadle::cuda::warpgroup_product {
 
 inline constexpr int group_threads = 128;
 inline constexpr int threads = 3 * group_threads;
-inline constexpr int line_values = 64;  // of a swizzled line in shared memory
-inline constexpr int line_bytes = line_values * sizeof(Bf16);
 inline constexpr int panel_bytes = product_depth * line_bytes;  // 64 rows of a, or columns of b, in a stage
-inline constexpr int piece_bytes = 16 * line_bytes;             // what a warp stores at once
 inline constexpr int band_rows = 2048;
 
 /// With `Alternate`, the warpgroups take tiles in turns, so that one multiplies while the other finishes its sums.
 /// Otherwise each has half of every tile's rows, which allows the widest tiles.
-template <int Width, bool Alternate>
+template <int Width, bool Alternate, int Stages>
 struct Tiling {
   static constexpr int width = Width;
   static constexpr bool alternate = Alternate;
   static constexpr int panels = Alternate ? 2 : 1;  // of a, for a warpgroup
   static constexpr int stage_bytes = (product_tile + Width) / line_values * panel_bytes;
-  static constexpr int stages = (200 << 10) / stage_bytes;
-  static constexpr int pieces = stages * stage_bytes <= (192 << 10) ? 2 : 1;
+  static constexpr int stages = Stages;
+  static constexpr int buffers = ((224 << 10) - stages * stage_bytes) / (8 * piece_bytes);  // for each warp
 
   struct Shared {
     char ring[stages][stage_bytes];
-    char outgoing[8][pieces][piece_bytes];
+    char pieces[8][buffers * piece_bytes];
+    uint64_t arrived[8][buffers];
     uint64_t full[stages];
     uint64_t empty[stages];
     uint64_t turn[2];
@@ -39,8 +36,7 @@ struct Tiling {
 struct Problem {
   TensorMap a[most_terms];
   TensorMap b[most_terms];
-  TensorMap rounded;
-  TensorMap before;
+  ResultMaps results;
   Bf16Product product;
   InnerParts parts;
   int cluster;
@@ -136,7 +132,10 @@ template <class T>
 class Consumer {
  public:
   __device__ Consumer(const Problem& problem, typename T::Shared& shared, int warp)
-      : problem_(problem), shared_(shared), warp_(warp) {}
+      : problem_(problem),
+        shared_(shared),
+        warp_(warp),
+        pieces_(problem.results, shared.pieces[warp], shared.arrived[warp]) {}
 
   __device__ __forceinline__ void run(int first, int step) {
     for (int index = first, taken = 0; index < problem_.count; index += step) {
@@ -160,47 +159,50 @@ class Consumer {
   __device__ int first_panel() const { return T::alternate ? 0 : group(); }
   static __device__ int lane() { return static_cast<int>(threadIdx.x % warp_size); }
 
+  static constexpr int pieces_across = T::width / line_values;
+  static constexpr int piece_count = T::panels * pieces_across;
+
+  __device__ __forceinline__ Corner corner(const Tile& tile, int piece) const {
+    return {tile.top + (first_panel() + piece / pieces_across) * 64 + warp_ % 4 * 16,
+            tile.left + piece % pieces_across * line_values, tile.part};
+  }
+
   __device__ __forceinline__ void compute(const Tile& tile, int steps, int taken) {
     const Bf16Product& product = problem_.product;
-    const auto corner = [&](int panel, int column) {
-      return Corner{tile.top + (first_panel() + panel) * 64 + warp_ % 4 * 16, tile.left + column, tile.part};
-    };
     Sums sums;
 #pragma unroll
     for (int panel = 0; panel < T::panels; ++panel)
-      start_sums<T::width / 8, true>(sums[panel], product, corner(panel, 0));
-    if (T::alternate && taken > 0) ptx::barrier_wait(&shared_.turn[group()], (taken - 1) / 2 % 2);
-    if (product.finish == Finish::times_slope) {
+      start_sums<T::width / 8, true>(sums[panel], product, corner(tile, panel * pieces_across));
+    if (T::buffers > 1 && product.finish == Finish::times_slope) {
+      pieces_.rewind();
 #pragma unroll
-      for (int panel = 0; panel < T::panels; ++panel) prefetch_before(corner(panel, 0));
+      for (int piece = 0; piece < T::buffers; ++piece) pieces_.request_before(piece, corner(tile, piece));
     }
+    if (T::alternate && taken > 0) ptx::barrier_wait(&shared_.turn[group()], (taken - 1) / 2 % 2);
     switch (int{product.sizes.a_transposed} * 2 + int{product.sizes.b_transposed}) {
       case 0: multiply_stages<false, true>(sums, steps); break;
       case 1: multiply_stages<false, false>(sums, steps); break;
       case 2: multiply_stages<true, true>(sums, steps); break;
       default: multiply_stages<true, false>(sums, steps);
     }
-#pragma unroll
-    for (int panel = 0; panel < T::panels; ++panel) {
-#pragma unroll
-      for (int column = 0; column < T::width; column += line_values) {
-        const Corner at = corner(panel, column);
-        finish_sums<line_values / 8, true>(sums[panel] + column / 2, product, at,
-                                           [&](bool is_before, const auto& pairs) {
-                                             store(is_before ? problem_.before : problem_.rounded, at, pairs);
-                                           });
-      }
-    }
+    if (T::buffers == 1 || product.finish == Finish::none) return finish<Finish::none>(sums, tile);
+    if (product.finish == Finish::activate) return finish<Finish::activate>(sums, tile);
+    finish<Finish::times_slope>(sums, tile);
   }
 
-  __device__ __forceinline__ void prefetch_before(const Corner& corner) const {
+  template <Finish Kind>
+  __device__ __forceinline__ void finish(Sums& sums, const Tile& tile) {
     const Bf16Product& product = problem_.product;
-    const int row = corner.top + lane() / 2;
+    constexpr bool reads = Kind == Finish::times_slope;
 #pragma unroll
-    for (int at = 0; at < T::width; at += 2 * line_values) {
-      const int column = at + lane() % 2 * line_values;
-      if (row < product.sizes.rows && column < T::width && corner.left + column < product.sizes.columns)
-        ptx::prefetch(product.before + row * product.rounded_stride + corner.left + column);
+    for (int piece = 0; piece < piece_count; ++piece) {
+      pieces_.corner = corner(tile, piece);
+      if (!reads && (pieces_.corner.top >= product.sizes.rows || pieces_.corner.left >= product.sizes.columns))
+        continue;
+      float* own = sums[piece / pieces_across] + piece % pieces_across * line_values / 2;
+      finish_sums<line_values / 8>(own, product, Kind, pieces_);
+      const int later = piece - 1 + T::buffers;
+      if (reads && piece > 0 && later < piece_count) pieces_.request_before(later % T::buffers, corner(tile, later));
     }
   }
 
@@ -245,30 +247,11 @@ class Consumer {
     }
   }
 
-  /// The copy engine writes 16 x 64 values in whole lines, and leaves out what lies outside.
-  __device__ __forceinline__ void store(const TensorMap& map, const Corner& corner, const uint32_t (&pairs)[16]) {
-    char* piece = shared_.outgoing[warp_][next_piece_];
-    next_piece_ ^= T::pieces - 1;
-    ptx::wait_stores_read<T::pieces - 1>();
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      ptx::store_matrices(piece + swizzled(lane() % 16 * line_bytes + i * 32 + lane() / 16 * 16),
-                          {pairs[4 * i], pairs[4 * i + 1], pairs[4 * i + 2], pairs[4 * i + 3]});
-    }
-    ptx::fence_bulk_copies();
-    __syncwarp();
-    if (ptx::elect_lane()) {
-      ptx::store_box(piece, map, {corner.left, corner.top});
-      ptx::commit_stores();
-    }
-  }
-
   const Problem& problem_;
   typename T::Shared& shared_;
   int warp_;
   RingPlace<T::stages> place_;
-  int next_piece_ = 0;
+  Pieces<T::buffers> pieces_;
 };
 
 template <class T>
@@ -281,8 +264,10 @@ __global__ void __launch_bounds__(threads, 1) multiply_tiles(const __grid_consta
     for (uint64_t& barrier : shared.full) ptx::barrier_init(&barrier);
     for (uint64_t& barrier : shared.empty) ptx::barrier_init(&barrier, 8 / T::panels * problem.cluster);
     for (uint64_t& barrier : shared.turn) ptx::barrier_init(&barrier, 4);
-    ptx::fence_bulk_copies();
   }
+  if (warp < 8 && threadIdx.x % warp_size < T::buffers)
+    ptx::barrier_init(&shared.arrived[warp][threadIdx.x % warp_size]);
+  ptx::fence_bulk_copies();
   __syncwarp();
   ptx::cluster_sync();
   follow_previous_kernel();
