@@ -78,8 +78,10 @@ OP_TABLE(Bf16Product) {
                     .tolerance = 1e-5});
   };
   for (const int turned : {0, 1, 2, 3}) add({131, 203, 134 + turned / 2}, turned % 2 == 1, turned / 2 == 1);
+  // Hopper's kernel takes rows of whole pieces of 16 bytes.
+  for (const int turned : {0, 1, 2, 3}) add({131, 75, 196}, turned % 2 == 1, turned / 2 == 1);
   add({9, 1700, 70}, true, false);   // a GPU splits the inner dimension
-  add({2200, 5, 130}, false, true);  // more than one band of tiles
+  add({2200, 5, 132}, false, true);  // more than one band of tiles
   add({3, 0, 5}, false, false);
   add({0, 4, 5}, false, false);
 
@@ -174,7 +176,7 @@ OP_TABLE(GroupedGradients) {
     rows.push_back(
         {.op = "grouped_weight_gradient",
          .label = formatted("{} rows", count),
-         .inputs = {given, choices, random.uniform({count, 21})},
+         .inputs = {given, choices, random.uniform({count, count == 3 ? 21 : 20})},
          .call = [](const Tensors& in) -> Tensors { return {grouped_weight_gradient(in[0], in[1], in[2], experts)}; },
          .reference = of_weight,
          .tolerance = 1e-5});

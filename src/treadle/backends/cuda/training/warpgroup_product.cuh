@@ -270,7 +270,9 @@ __global__ void __launch_bounds__(threads, 1) multiply_tiles(const __grid_consta
   ptx::fence_bulk_copies();
   __syncwarp();
   ptx::cluster_sync();
-  follow_previous_kernel();
+  ptx::wait_for_previous_kernel();
+  // Started early, the few blocks that add the parts would all crowd onto the multiprocessors that this kernel leaves.
+  if (problem.parts.count == 1) ptx::let_next_kernel_start();
   const int first = static_cast<int>(blockIdx.x) >> (problem.cluster - 1);
   const int step = static_cast<int>(gridDim.x) >> (problem.cluster - 1);
   if (warp >= 8) {
