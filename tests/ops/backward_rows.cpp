@@ -240,7 +240,7 @@ OP_TABLE(PackedAttentionOfBf16) {
       return call(in);
     };
     row.tolerance = 0.008;
-    row.no_gradient = "the rows in f32 check it";
+    if (row.op == "packed_attention") row.gradient_tolerance = 0.01;
   }
 }
 

@@ -121,11 +121,12 @@ std::vector<Tensor> expand(const Node& node) {
 std::vector<Tensor> differentiate(const Node& node, const std::vector<Tensor>& gradients) {
   const PackedAttention parts = PackedAttention::of(node);
   const Tensor& log_totals = node.outputs[1];
-  std::vector<Tensor> results = packed_attention_gradient(parts, node.outputs[0], log_totals, gradients[0]);
+  std::vector<Tensor> results =
+      packed_attention_gradient(parts, node.outputs[0], log_totals, cast(gradients[0], node.outputs[0].dtype()));
+  for (Tensor& result : results) result = cast(result, DType::f32);  // as the tape keeps them
   results.resize(node.inputs.size());
   if (const Tensor& sinks = parts.terms.sinks; sinks.requires_gradient()) {
-    const Tensor agreement =
-        sum(cast(node.outputs[0], DType::f32) * cast(gradients[0], DType::f32)).reshape(log_totals.shape());
+    const Tensor agreement = sum(cast(node.outputs[0], DType::f32) * gradients[0]).reshape(log_totals.shape());
     results[4] = -sum(exp(sinks - log_totals) * agreement, 0).reshape(sinks.shape());
   }
   return results;
