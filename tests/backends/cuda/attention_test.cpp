@@ -6,10 +6,13 @@
 #include "backends/cuda/on_device.h"
 #include "support/errors.h"
 #include "treadle/backends/cpu/cpu_backend.h"
+#include "treadle/core/autograd.h"
 #include "treadle/core/program.h"
+#include "treadle/ops/attention/packed_attention.h"
 #include "treadle/ops/attention/write_and_attend.h"
 #include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/reduce/norm.h"
+#include "treadle/ops/shape/copy.h"
 
 namespace treadle::testing {
 namespace {
@@ -116,6 +119,51 @@ TEST_F(CudaAttention, AgreesWithTheCpuWhereItFillsTheCard) {
     size_t wrong = 0;
     for (size_t i = 0; i < expected.size(); ++i) wrong += std::abs(actual[i] - expected[i]) < 2e-3f ? 0 : 1;
     EXPECT_EQ(wrong, 0) << sizes.added << " tokens of width " << sizes.width;
+  }
+}
+
+/// The result and the three gradients, in each of some runs of one program.
+std::vector<std::vector<float>> differentiate_packed(Backend& backend, int64_t width, int runs) {
+  Layer source({}, backend);
+  const auto heads = [&](int64_t count) { return cast(source.noise({3001, count, width}), DType::bf16); };
+  const PackedAttention parts = {.query = heads(16),
+                                 .key = heads(8),
+                                 .value = heads(8),
+                                 .starts = Tensor::from<int32_t>({0, 5, 1300, 1301, 1700, 3001}, {6}, backend),
+                                 .attributes = {.scale = 0.5f}};
+  const Tensor given = cast(heads(16), DType::f32);
+  Program program = Program::capture(backend, [&] {
+    PackedAttention taped = parts;
+    for (Tensor* x : {&taped.query, &taped.key, &taped.value}) *x = make_parameter(*x);
+    const Tensor result = packed_attention(taped);
+    std::vector<Tensor> outputs =
+        gradients(result, {taped.query, taped.key, taped.value}, {.output_gradients = {given}});
+    outputs.push_back(cast(result.detach(), DType::f32));
+    return outputs;
+  });
+  std::vector<std::vector<float>> results;
+  for (int run = 0; run < runs; ++run) {
+    program.run();
+    for (const Tensor& output : program.outputs()) results.push_back(output.read<float>());
+  }
+  return results;
+}
+
+// Which block takes which tokens then differs from run to run.
+TEST_F(CudaAttention, PackedSequencesThatFillTheCardAgreeWithTheCpuAndRepeat) {
+  const auto host = cpu::make_backend({});
+  for (const int64_t width : {64, 128}) {
+    const auto expected = differentiate_packed(*host, width, 1);
+    const auto actual = differentiate_packed(*device, width, 3);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const auto squared = [](double x, double y) { return (x - y) * (x - y); };
+      const std::vector<float>& wanted = expected[i];
+      const double error =
+          std::inner_product(wanted.begin(), wanted.end(), actual[i].begin(), 0.0, std::plus(), squared);
+      const double size = std::inner_product(wanted.begin(), wanted.end(), wanted.begin(), 0.0);
+      EXPECT_LT(std::sqrt(error / size), 0.008) << "output " << i << " of width " << width;
+    }
+    for (size_t i = expected.size(); i < actual.size(); ++i) EXPECT_TRUE(actual[i] == actual[i % expected.size()]);
   }
 }
 
