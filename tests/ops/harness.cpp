@@ -145,9 +145,9 @@ void check(const Row& row, const Arrays& expected, const Target& target) {
 
 /// A GPU picks kernels by batch size and fuses with other rounding, so each way to run is held to the reference. Only
 /// the runs of one program, launched one by one and then as a graph, must agree bit for bit.
-void check_on_gpu(const Row& row, const Arrays& expected, Backend& backend) {
+void check_on_gpu(const Row& row, const Arrays& expected, Backend& backend, bool warpgroups = false) {
   SCOPED_TRACE(formatted("{} ({}) on {}", row.op, row.label, backend.description()));
-  const double tolerance = std::max(row.tolerance, row.gpu_tolerance);
+  const double tolerance = std::max({row.tolerance, row.gpu_tolerance, warpgroups ? row.warpgroup_tolerance : 0});
   try {
     const Tensors inputs = place(row.inputs, backend);
     write_inputs(row.inputs, inputs);
@@ -251,7 +251,7 @@ class CudaTableTest : public ::testing::Test {
     const auto backend = cuda::make_backend({.threads = 2, .instruction_set = instruction_set_});
     for (const Row& row : tables()[index_].rows()) {
       if (row.cpu_only) continue;
-      check_on_gpu(row, row.reference(row.inputs), *backend);
+      check_on_gpu(row, row.reference(row.inputs), *backend, instruction_set_ != "sm80");
     }
   }
 

@@ -40,6 +40,8 @@ struct Row {
   std::function<Tensors(const Tensors& inputs, int64_t token)> alone;
   /// Where a GPU's kernel rounds more, as tensor cores do. The larger of the two tolerances holds there.
   double gpu_tolerance = 0;
+  /// Likewise, but only for Hopper's warpgroups, so that the other kernels stay held to less.
+  double warpgroup_tolerance = 0;
   /// For a primitive that only the CPU has: a GPU is not asked to run the row.
   bool cpu_only = false;
   /// Float inputs that have no gradient, such as a pool that the op writes.

@@ -15,6 +15,14 @@ namespace {
 constexpr double float_tolerance = 1e-5;
 constexpr double rounded_tolerance = 0.015;  // where activations are rounded to 8 bits
 
+/// From 9 tokens on, Hopper multiplies in f16, where a rounding changes a number by at most 2^-11. That happens to the
+/// input. A block format's scale and weight are rounded too, and where there is a minimum, the weight is the difference
+/// of two rounded terms of twice its size. The errors are independent, so they add as squares.
+double warpgroup_tolerance(int64_t tokens, DType dtype) {
+  if (tokens <= 8 || dtype == DType::f32) return 0;
+  return is_float(dtype) ? 0.0005 : 0.0015;
+}
+
 /// Activations that 8 bits hold exactly: small multiples of a power of two, with one 127 in every 32.
 Array exact_activations(Random& random, int64_t tokens, int64_t width) {
   std::vector<double> values = random.integers({tokens, width}, -60, 60).values;
@@ -73,6 +81,7 @@ OP_TABLE(Matmul) {
 
 /// The inputs are x, weight and bias.
 Row linear_row(std::string_view label, Arrays inputs, double tolerance = float_tolerance) {
+  const double in_halves = warpgroup_tolerance(inputs[0].size(0), inputs[1].dtype);
   return {.op = "linear",
           .label = formatted("{}: {} tokens, {} {}", label, inputs[0].size(0), name(inputs[1].dtype),
                              to_string(inputs[1].shape)),
@@ -82,7 +91,8 @@ Row linear_row(std::string_view label, Arrays inputs, double tolerance = float_t
           .tolerance = tolerance,
           .alone = [](const Tensors& in, int64_t token) -> Tensors {
             return {linear(one_token(in[0], token), in[1], in[2])};
-          }};
+          },
+          .warpgroup_tolerance = in_halves};
 }
 
 OP_TABLE(LinearSizes) {
@@ -169,6 +179,8 @@ struct ProjectionCase {
   bool biased = false;
   std::optional<Activation> activation;
   bool residual = false;
+  int64_t width = 256;
+  int64_t out = 41;  // of the first matrix
 };
 
 // A projection row's inputs: x, residual, norm weight, norm bias, and then each weight and its bias.
@@ -195,8 +207,8 @@ Arrays project_in_float64(const ProjectionCase& parts, const Arrays& in) {
 }
 
 Row projection_row(Random& random, const ProjectionCase& parts) {
-  constexpr int64_t width = 256;
-  constexpr int64_t out = 41;
+  const int64_t width = parts.width;
+  const int64_t out = parts.out;
   const auto optional = [&](bool present, const Shape& shape) { return present ? random.uniform(shape) : Array(); };
   Arrays inputs = {
       parts.norm ? random.uniform({parts.tokens, width}, -2, 3) : exact_activations(random, parts.tokens, width),
@@ -204,6 +216,7 @@ Row projection_row(Random& random, const ProjectionCase& parts) {
       optional(parts.norm && parts.biased, {width})};
   std::string formats;
   bool rounded = false;  // a norm's output is not exact in 8 bits
+  double in_halves = 0;
   int64_t rows = out;
   for (const DType dtype : parts.formats) {
     inputs.push_back(random.weight({rows, width}, dtype).placed(Placement::matrix));
@@ -211,6 +224,7 @@ Row projection_row(Random& random, const ProjectionCase& parts) {
     if (!parts.activation) rows -= 13;
     formats += formatted(" {}", name(dtype));
     rounded = rounded || (parts.norm && is_quantized(dtype));
+    in_halves = std::max(in_halves, warpgroup_tolerance(parts.tokens, dtype));
   }
   return {.op = "projection",
           .label = formatted("{} tokens,{}, norm {}, biased {}, activation {}, residual {}", parts.tokens, formats,
@@ -225,7 +239,8 @@ Row projection_row(Random& random, const ProjectionCase& parts) {
                 in[0] = one_token(in[0], token);
                 in[1] = one_token(in[1], token);
                 return call_projection(parts, in);
-              }};
+              },
+          .warpgroup_tolerance = in_halves * (parts.activation ? 3 : 1)};
 }
 
 /// Every combination of parts, with the number of matrices but not yet their formats.
@@ -276,6 +291,26 @@ OP_TABLE(Projection) {
   poisoned.label += ", a NaN";
   poisoned.inputs[0] = poisoned.inputs[0].with(300, NAN);
   rows.push_back(poisoned);
+}
+
+// On Hopper, these end within a band of rows and within each size of a run of tokens, with whole and with cut columns.
+OP_TABLE(ProjectionInBands) {
+  using enum DType;
+  const NormAttributes layer_norm = {.centered = true};
+  const ProjectionCase cases[] = {
+      {.tokens = 15, .formats = {q4_k, q5_k, q6_k}, .biased = true, .width = 2816, .out = 270},
+      {.tokens = 27, .formats = {q5_0, q5_0}, .activation = Activation::silu, .residual = true, .width = 2080},
+      {.tokens = 50, .formats = {q8_0}, .biased = true, .residual = true, .width = 288, .out = 277},
+      {.tokens = 139, .formats = {q4_0, q4_0}, .biased = true, .activation = Activation::gelu_tanh, .out = 139},
+      {.tokens = 131, .formats = {bf16, q4_1, f16}, .width = 96, .out = 260},
+      {.tokens = 35, .formats = {bf16}, .norm = layer_norm, .biased = true, .residual = true, .width = 1301},
+      {.tokens = 9, .formats = {f16}, .norm = layer_norm, .biased = true, .width = 16500, .out = 20},
+  };
+  for (const ProjectionCase& parts : cases) {
+    rows.push_back(projection_row(random, parts));
+    rows.back().alone = nullptr;
+    rows.back().no_gradient = "smaller rows check it";
+  }
 }
 
 // On CUDA, a matrix of a common format takes another kernel than its neighbours.

@@ -18,6 +18,7 @@ namespace {
 constexpr double float_tolerance = 0.001;
 constexpr double quantized_tolerance = 0.04;
 constexpr double half_cache_tolerance = 0.003;  // NF4 and FP8 do not round activations, but have a cache in f16
+constexpr double half_input_tolerance = 0.003;  // Hopper rounds the input of every product of a prompt to f16
 
 std::vector<int32_t> some_tokens(const LoadedModel& model) {
   std::vector<int32_t> tokens(60);
@@ -57,7 +58,8 @@ class CudaModel : public OnDevice {
       const std::vector<float> logits = logits_in_steps(model);
       const double error = worst_error(logits, expected, model.model->vocabulary());
       RecordProperty(label + (backend == device ? "" : "_sm80"), std::to_string(error));
-      EXPECT_LT(error, tolerance) << label << " on " << backend->description();
+      EXPECT_LT(error, backend == device ? std::max(tolerance, half_input_tolerance) : tolerance)
+          << label << " on " << backend->description();
       EXPECT_TRUE(logits_in_steps(model) == logits) << label << " differs when the same steps run again";
     }
   }
@@ -120,7 +122,7 @@ TEST_F(CudaModel, SharesAModelWithTheCpu) {
   for (const uint64_t bytes : {20'000, 1 << 30}) {
     const LoadedModel model =
         load_model(llama, {.backend = device, .kv_type = DType::f32, .overflow = cpu, .least_overflow = bytes});
-    EXPECT_LT(worst_error(logits_in_steps(model), expected, model.model->vocabulary()), float_tolerance) << bytes;
+    EXPECT_LT(worst_error(logits_in_steps(model), expected, model.model->vocabulary()), half_input_tolerance) << bytes;
   }
 }
 

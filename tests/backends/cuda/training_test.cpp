@@ -189,10 +189,11 @@ TEST_F(CudaTraining, TunesALoraOnQuantizedWeightsAsTheCpuDoes) {
   options.learning_rate = 2e-2;
   const History expected = Trainer(options).run();
   ASSERT_LT(expected.steps.back().loss, expected.steps.front().loss - 0.5);
-  // The CPU rounds a quantized layer's input to 8 bits, and AdamW's first steps amplify any difference.
+  // The CPU rounds a quantized layer's input to 8 bits, which Hopper does in neither precision, and AdamW's first steps
+  // amplify any difference.
   for (const DType precision : {DType::f32, DType::bf16}) {
     const TrainOptions run = on_device(options, precision);
-    expect_near(Trainer(run).run(), expected, precision == DType::f32 ? 0.005 : 0.06);
+    expect_near(Trainer(run).run(), expected, precision == DType::f32 ? 0.03 : 0.06);
     EXPECT_TRUE(std::filesystem::exists(run.output / "adapter_model.safetensors"));
   }
 }

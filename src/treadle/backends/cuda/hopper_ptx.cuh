@@ -87,6 +87,14 @@ __device__ __forceinline__ void pin(uint32_t (&values)[Count]) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(values[i])::"memory");
 }
 
+/// As bulk_copy, for what other blocks will read too.
+__device__ __forceinline__ void bulk_copy_kept(void* to, const void* from, uint32_t bytes, uint64_t* barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                   shared_address(to)),
+               "l"(from), "r"(bytes), "r"(shared_address(barrier))
+               : "memory");
+}
+
 // The text of a tensor copy for each rank. %0 is the tile, %1 the map, %2 to %6 the coordinates, and %7 on the rest.
 #define TREADLE_COPY_OF_RANK(rank, coordinates, before, between, after, ...)                                        \
   if constexpr (Rank == (rank))                                                                                     \

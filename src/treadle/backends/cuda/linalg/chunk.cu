@@ -12,7 +12,8 @@ constexpr int warps = 4;
 template <class Term>
 __device__ __forceinline__ float row_mean(const float* row, int width, float (&parts)[warps], const Term& term) {
   float sum = 0;
-  const int whole = reinterpret_cast<uintptr_t>(row) % 16 == 0 ? width / 4 : 0;
+  const int whole =
+      width % 4 == 0 && reinterpret_cast<uintptr_t>(row) % 16 == 0 ? width / 4 : 0;  // for every token alike
 #pragma unroll 8
   for (int i = threadIdx.x; i < whole; i += warps * warp_size) {
     const float4 four = reinterpret_cast<const float4*>(row)[i];

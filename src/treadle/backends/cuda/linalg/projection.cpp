@@ -1,10 +1,11 @@
-// The ops "projection" and "linear": a kernel that turns the input into chunks, unless there is one token, and one that
-// multiplies for each set of formats.
+// The ops "projection" and "linear". The matrices are grouped by the kernels that take them, and the input is prepared
+// for each group.
 #include "treadle/ops/linalg/projection.h"
 
 #include <algorithm>
 #include <map>
 
+#include "treadle/backends/cuda/linalg/half_product.h"
 #include "treadle/backends/cuda/linalg/weights.h"
 #include "treadle/ops/training/bf16_compute.h"
 
@@ -37,6 +38,7 @@ ProductInput input_of(const Projection& parts) {
           .centered = norm.centered};
 }
 
+/// Some of a projection's matrices.
 struct Operands {
   Projection parts;
   std::vector<Tensor> outputs;
@@ -55,7 +57,6 @@ Product product_of(const Operands& operands) {
                      })};
   for (size_t i = 0; i < operands.outputs.size(); ++i) {
     const MatrixShape shape = matrix_shape(parts.matrices[i].weight);
-    if (shape.rows == 0) continue;
     const UnitShape unit = unit_shape(shape.dtype);
     product.matrices[product.matrix_count++] = {
         .units = data<std::byte>(operands.units[i]),
@@ -88,40 +89,86 @@ Product of_set(Product product, FormatSet set) {
 }
 
 void multiply_by_set(const Product& product, const Stream& stream) {
+  const bool few = product.input.tokens <= few_tokens && !stream.properties.deterministic;
   for (const FormatSet set : {FormatSet::common, FormatSet::extra}) {
     const Product part = of_set(product, set);
-    if (part.matrix_count > 0) (part.input.tokens <= few_tokens ? multiply_few : multiply_many)(part, stream);
+    if (part.matrix_count > 0) (few ? multiply_few : multiply_many)(part, stream);
   }
 }
 
-}  // namespace
-
-bool projection_kernel(const Node& node, Kernel& kernel) {
-  Operands operands = {.parts = Projection::of(node), .outputs = node.outputs};
+/// A kernel that turns the input into chunks, unless there is one token, and one that multiplies for each set of
+/// formats.
+void add_chunk_product(Operands operands, Kernel& kernel) {
   const Projection& parts = operands.parts;
-  if (!is_supported(parts)) return false;
-  if (Bf16Compute::is_on()) return false;  // for "bf16_product"
   const int64_t tokens = parts.x.size(0);
-  if (tokens == 0) return true;
-  kernel.arithmetic = arithmetic_of(parts.matrices[0].weight.dtype());
-
-  const bool needs_chunks = !makes_own_chunks(tokens, parts.norm && parts.norm->centered, parts.norm_bias.defined());
+  const bool few = tokens <= most_passes * few_tokens && !kernel.properties().deterministic;
+  const bool needs_chunks =
+      !few || !makes_own_chunks(tokens, parts.norm && parts.norm->centered, parts.norm_bias.defined());
   for (const Projection::Matrix& matrix : parts.matrices) {
-    operands.units.push_back(units_of(matrix.weight, kernel));
     const Form form = unit_shape(matrix.weight.dtype()).form;
     if (!needs_chunks || operands.chunks.contains(form)) continue;
     operands.chunks[form] = kernel.add_workspace(matrix_shape(matrix.weight).columns() * tokens * chunk_bytes);
   }
-  kernel.add_launch([operands, tokens](const Stream& stream) {
+  kernel.arithmetic = arithmetic_of(parts.matrices[0].weight.dtype());
+  const int passes = few ? divide_up<int>(tokens, few_tokens) : 1;
+  kernel.add_launch([operands, tokens, passes](const Stream& stream) {
     const Product whole = product_of(operands);
-    const int passes = tokens <= most_passes * few_tokens ? divide_up<int>(tokens, few_tokens) : 1;
-    for (int pass = 0; pass < passes && whole.matrix_count > 0; ++pass) {
+    for (int pass = 0; pass < passes; ++pass) {
       const Product product = of_tokens(whole, tokens * pass / passes, tokens * (pass + 1) / passes);
       for (const auto& [form, chunks] : operands.chunks)
         make_chunks(product.input, form, data<std::byte>(chunks), stream);
       multiply_by_set(product, stream);
     }
   });
+}
+
+void add_half_product(const Operands& operands, HalfOrder order, Kernel& kernel) {
+  const Projection& parts = operands.parts;
+  const auto tokens = static_cast<int>(parts.x.size(0));
+  const MatrixShape shape = matrix_shape(parts.matrices[0].weight);
+  HalfShape whole = {.matrix = shape, .tokens = tokens, .activation = parts.activation, .gated = is_gated(parts)};
+  for (const Tensor& out : operands.outputs) whole.bands += bands_of(static_cast<int>(out.size(1)), whole.gated);
+  const HalfPlan plan = plan_halves(whole, kernel.properties());
+  const int slab_count = slabs_of(shape);
+  const Tensor slabs = kernel.add_workspace(int64_t{slab_count} * tokens * slab_bytes);
+  const Tensor scales = kernel.add_workspace((tokens + most_band_tokens) * int64_t{sizeof(float)});
+  const Tensor part_sums = plan.finishes ? Tensor() : kernel.add_workspace(part_sum_bytes(plan, tokens));
+  kernel.arithmetic = "f16";
+  kernel.add_launch([=](const Stream& stream) {
+    const HalfInput input = {data<std::byte>(slabs), data<float>(scales), slab_count, order};
+    multiply_halves({product_of(operands), plan, input, data<float>(part_sums)}, stream);
+  });
+}
+
+}  // namespace
+
+bool projection_kernel(const Node& node, Kernel& kernel) {
+  const Projection parts = Projection::of(node);
+  if (!is_supported(parts)) return false;
+  if (Bf16Compute::is_on()) return false;  // for "bf16_product"
+  if (parts.x.size(0) == 0) return true;
+  const Properties& properties = kernel.properties();
+  const bool in_halves =
+      properties.warpgroups && parts.x.size(1) > 0 && (parts.x.size(0) > few_tokens || properties.deterministic);
+
+  std::map<std::optional<HalfOrder>, Operands> groups;
+  for (size_t i = 0; i < parts.matrices.size(); ++i) {
+    const Tensor& weight = parts.matrices[i].weight;
+    if (weight.size(0) == 0) continue;
+    const auto [entry, is_new] = groups.try_emplace(in_halves ? half_order(weight.dtype()) : std::nullopt, parts);
+    Operands& group = entry->second;
+    if (is_new) group.parts.matrices.clear();
+    group.parts.matrices.push_back(parts.matrices[i]);
+    group.units.push_back(units_of(weight, kernel));
+    if (i < node.outputs.size()) group.outputs.push_back(node.outputs[i]);
+  }
+  for (const auto& [order, group] : groups) {
+    if (order) {
+      add_half_product(group, *order, kernel);
+    } else {
+      add_chunk_product(group, kernel);
+    }
+  }
   return true;
 }
 

@@ -69,6 +69,10 @@ void wait_products() {
 template <class T, int Count>
 void pin(T (&)[Count]) {}
 
+inline void bulk_copy_kept(void* to, const void* from, uint32_t bytes, uint64_t* barrier) {
+  bulk_copy(to, from, bytes, barrier);
+}
+
 template <int Rank>
 void load_box(void* tile, const TensorMap& map, const int (&at)[Rank], uint64_t* barrier,
               uint16_t blocks = 1 << emulator::cluster_rank()) {
