@@ -115,6 +115,9 @@ Array through_layers(const Array& x, const Array& choices, const Array& weight, 
 
 double tolerance_of(DType dtype) { return is_quantized(dtype) ? 0.015 : 1e-5; }  // activations are rounded to 8 bits
 
+/// Hopper rounds the input of 16-bit weights to f16, by at most 2^-11.
+double warpgroup_tolerance_of(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 ? 0.0005 : 0; }
+
 Row grouped_row(Random& random, DType dtype, int64_t tokens, int count, Shape layer) {
   const auto call = [=](const Tensors& in) -> Tensors { return {grouped_linear(in[0], in[1], {in[2], in[3]}, count)}; };
   return {
@@ -128,7 +131,8 @@ Row grouped_row(Random& random, DType dtype, int64_t tokens, int count, Shape la
       .tolerance = tolerance_of(dtype),
       .alone = [=](const Tensors& in,
                    int64_t token) { return call({one_token(in[0], token), one_token(in[1], token), in[2], in[3]}); },
-      .gpu_tolerance = split_tolerance};
+      .gpu_tolerance = split_tolerance,
+      .warpgroup_tolerance = warpgroup_tolerance_of(dtype)};
 }
 
 OP_TABLE(GroupedLinear) {
@@ -145,6 +149,7 @@ OP_TABLE(GroupedLinear) {
   trained.gradient_ops = {"grouped_input_gradient", "grouped_weight_gradient"};
   rows.push_back(grouped_row(random, DType::q4_0, 11, 5, {41, 64}));
   rows.push_back(grouped_row(random, DType::q8_0, 231, 2, {32, 64}));
+  rows.push_back(grouped_row(random, DType::bf16, 301, 2, {272, 24}));  // two bands, and two groups of each layer
 }
 
 struct ExpertCase {
@@ -215,7 +220,8 @@ Row expert_row(Random& random, const ExpertCase& parts) {
                 for (size_t i = 0; i < 4; ++i) in[i] = one_token(in[i], token);
                 return call_experts(attributes, in);
               },
-          .gpu_tolerance = 3 * split_tolerance};
+          .gpu_tolerance = 3 * split_tolerance,
+          .warpgroup_tolerance = 3 * warpgroup_tolerance_of(parts.formats[0])};
 }
 
 OP_TABLE(ExpertMlp) {
@@ -244,6 +250,12 @@ OP_TABLE(ExpertMlp) {
   rows.push_back(expert_row(
       random,
       {.tokens = 110, .hidden = 64, .intermediate = 32, .formats = {q8_0, q8_0, q4_0}, .attributes = {.count = 2}}));
+  rows.push_back(expert_row(random, {.tokens = 23,
+                                     .hidden = 32,
+                                     .intermediate = 144,
+                                     .formats = {f16, f16, bf16},
+                                     .attributes = {.count = 3},
+                                     .biased = true}));
 }
 
 OP_TABLE(ExpertsInExtraFormats) {

@@ -1,7 +1,9 @@
 // The ops "grouped_linear", "expert_mlp" and "mixture".
 #include <algorithm>
+#include <bit>
 
 #include "treadle/backends/cuda/architecture/grouped_product.h"
+#include "treadle/backends/cuda/linalg/half_product.h"
 #include "treadle/backends/cuda/linalg/weights.h"
 #include "treadle/base/format.h"
 #include "treadle/ops/architecture/mixture.h"
@@ -107,26 +109,43 @@ class ExpertProducts {
 /// The memory of sorted choices on their way through `stacks`, of which the last gives the results.
 class Sorting {
  public:
-  Sorting(Kernel& kernel, int64_t choices, int64_t count, const std::vector<StackedLinear>& stacks)
-      : choices_(narrow(choices)),
-        width_(narrow(stacks.back().weight.size(0) / count)),
-        places_(kernel.add_workspace(byte_size(DType::i32, choices))),
-        groups_(kernel.add_workspace(most_groups(choices_, narrow(count)) * int64_t{sizeof(ChoiceGroup)})),
+  /// `gate` is what lies between them.
+  Sorting(Kernel& kernel, int64_t choices, const ExpertAttributes& gate, const std::vector<StackedLinear>& stacks)
+      : sizes_{.choices = narrow(choices), .layers = narrow(gate.count), .group_rows = chunk_group_rows},
+        width_(narrow(stacks.back().weight.size(0) / gate.count)),
+        places_(kernel.add_workspace(byte_size(DType::i32, 2 * choices))),
         results_(kernel.add_workspace(byte_size(DType::f32, choices * width_))) {
-    int columns = 0;
-    for (const StackedLinear& stack : stacks) columns = std::max(columns, matrix_shape(stack.weight).columns());
-    chunks_ = kernel.add_workspace(choices * columns * chunk_bytes);
+    const auto fits_halves = [](const StackedLinear& stack) {
+      return stack.weight.size(1) > 0 && half_order(stack.weight.dtype());
+    };
+    const bool in_halves = kernel.properties().warpgroups && !gate.clamp && jobs_can_gate(gate.activation) &&
+                           std::ranges::all_of(stacks, fits_halves);
+    if (in_halves) {
+      // A job's time grows slowly with its tokens, so most layers should need only one group.
+      const auto generous = static_cast<uint64_t>(3 * choices / (2 * gate.count));
+      sizes_.group_rows = narrow(std::clamp<int64_t>(std::bit_ceil(generous), least_band_tokens, most_band_tokens));
+      scales_ = kernel.add_workspace(byte_size(DType::f32, choices + most_band_tokens));
+      kernel.arithmetic = "f16";
+    }
+    int row_bytes = 0;
+    for (const StackedLinear& stack : stacks) {
+      const MatrixShape shape = matrix_shape(stack.weight);
+      row_bytes = std::max(row_bytes, in_halves ? slabs_of(shape) * slab_bytes : shape.columns() * chunk_bytes);
+    }
+    chunks_ = kernel.add_workspace(choices * row_bytes);
+    groups_ = kernel.add_workspace(most_groups(sizes_) * int64_t{sizeof(ChoiceGroup)});
   }
 
   const Tensor& results() const { return results_; }
 
   SortedChoices sort(const RouteSource& source, const Stream& stream) const {
-    const SortedChoices sorted = {.choices = choices_,
-                                  .chosen = source.chosen,
-                                  .layers = source.count,
-                                  .places = data<int32_t>(places_),
-                                  .groups = data<ChoiceGroup>(groups_),
-                                  .chunks = data<std::byte>(chunks_)};
+    SortedChoices sorted = sizes_;
+    sorted.chosen = source.chosen;
+    sorted.places = data<int32_t>(places_);
+    sorted.ranks = sorted.places + sorted.choices;
+    sorted.groups = data<ChoiceGroup>(groups_);
+    sorted.chunks = data<std::byte>(chunks_);
+    sorted.scales = data<float>(scales_);
     sort_choices(sorted, source, stream);
     return sorted;
   }
@@ -136,12 +155,13 @@ class Sorting {
   }
 
  private:
-  int choices_;
+  SortedChoices sizes_;
   int width_;
-  Tensor places_;
+  Tensor places_;  // and their ranks
   Tensor groups_;
   Tensor results_;
   Tensor chunks_;
+  Tensor scales_;
 };
 
 }  // namespace
@@ -157,7 +177,7 @@ bool grouped_linear_kernel(const Node& node, Kernel& kernel) {
   name_arithmetic(kernel, stack);
   std::optional<Sorting> sorting;
   if (kernel.properties().deterministic || !are_few(x.size(0), 1, count))
-    sorting = Sorting(kernel, x.size(0), count, {stack});
+    sorting = Sorting(kernel, x.size(0), {.count = count}, {stack});
   kernel.add_launch([=, outside = outside_fault(node, kernel)](const Stream& stream) {
     const RouteSource source = given_routes(routes, 1, count, outside);
     const ProductInput input = rows_of(x, x.size(0), x.size(1));
@@ -182,7 +202,7 @@ bool expert_mlp_kernel(const Node& node, Kernel& kernel) {
   const ExpertProducts products(kernel, parts.layers, tokens * chosen);
   std::optional<Sorting> sorting;
   if (kernel.properties().deterministic || !are_few(tokens, chosen, count)) {
-    sorting = Sorting(kernel, tokens * chosen, count, {parts.layers.gate, parts.layers.down});
+    sorting = Sorting(kernel, tokens * chosen, parts.layers.attributes, {parts.layers.gate, parts.layers.down});
   }
   kernel.add_launch([=, out = node.outputs[0], outside = outside_fault(node, kernel)](const Stream& stream) {
     const RouteSource source = given_routes(parts.routes, chosen, count, outside);

@@ -2,6 +2,8 @@
 // token's experts.
 #pragma once
 
+#include <algorithm>
+
 #include "treadle/backends/cuda/architecture/route.h"
 #include "treadle/ops/architecture/expert_mlp.h"
 
@@ -48,15 +50,27 @@ struct SortedChoices {
   int choices = 0;
   int chosen = 0;  // for each token
   int layers = 0;
+  int group_rows = 0;             // at most
   int32_t* places = nullptr;      // of each choice
+  int32_t* ranks = nullptr;       // of each place, within its layer
   ChoiceGroup* groups = nullptr;  // `most_groups` of them; the last may be empty
   std::byte* chunks = nullptr;    // room for a product's input: [column][place]
+  float* scales = nullptr;        // only for products in f16: `chunks` is then a HalfInput's slabs
 };
 
-int most_groups(int choices, int layers);
+/// `group_rows` for other products than those in f16.
+inline constexpr int chunk_group_rows = 64;
+
+inline int most_groups(const SortedChoices& sorted) {
+  return std::min(sorted.choices, sorted.layers + sorted.choices / sorted.group_rows);
+}
+
 void sort_choices(const SortedChoices& sorted, const RouteSource& source, const Stream& stream);
 /// Writes a row for each place. The input has one for each token or, if `by_place`, for each place.
 void multiply_sorted(const GroupedProduct& product, const SortedChoices& sorted, bool by_place, const Stream& stream);
+/// What that calls where `sorted` has scales. `group_rows` is a plan's `band_tokens`.
+void multiply_sorted_halves(const GroupedProduct& product, const SortedChoices& sorted, bool by_place,
+                            const Stream& stream);
 
 /// Undoes the permutation: a token's row of `out` is the sum of its choices' rows times their weights, plus a residual.
 struct Gathering {

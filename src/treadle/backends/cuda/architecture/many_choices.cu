@@ -1,6 +1,4 @@
 // Prompts through experts. The grids suit the most groups that there can be, so the host never asks how many there are.
-#include <algorithm>
-
 #include "treadle/backends/cuda/architecture/grouped_result.cuh"
 #include "treadle/backends/cuda/architecture/route.cuh"
 #include "treadle/backends/cuda/block.cuh"
@@ -11,12 +9,14 @@ namespace treadle::cuda {
 namespace {
 
 constexpr int row_threads = 256;
+static_assert(block_tokens == chunk_group_rows);
 constexpr int tile_threads = many_token_warps * warp_size;
 
 /// One block, with a thread for each layer. The order within a layer varies, but no result depends on it.
 __global__ void __launch_bounds__(most_sorted_layers)
     sort_by_layer(const SortedChoices sorted, const __grid_constant__ RouteSource source, int groups) {
   __shared__ int next[most_sorted_layers];
+  __shared__ int firsts[most_sorted_layers];
   const int layer = threadIdx.x;
   next[layer] = 0;
   ptx::let_next_kernel_start();
@@ -29,14 +29,17 @@ __global__ void __launch_bounds__(most_sorted_layers)
   __syncthreads();
   const int rows = next[layer];
   const int first = block_running_sum(rows).through - rows;
-  next[layer] = first;
-  const int own_groups = divide_up(rows, block_tokens);
+  next[layer] = firsts[layer] = first;
+  const int own_groups = divide_up(rows, sorted.group_rows);
   int group = block_running_sum(own_groups).through - own_groups;
-  for (int done = 0; done < rows; done += block_tokens) {
-    sorted.groups[group++] = {layer, first + done, min(rows - done, static_cast<int>(block_tokens))};
+  for (int done = 0; done < rows; done += sorted.group_rows) {
+    sorted.groups[group++] = {layer, first + done, min(rows - done, sorted.group_rows)};
   }
   for (int choice = threadIdx.x; choice < sorted.choices; choice += blockDim.x) {
-    sorted.places[choice] = atomicAdd(&next[given_expert(source, choice)], 1);
+    const int own = given_expert(source, choice);
+    const int place = atomicAdd(&next[own], 1);
+    sorted.places[choice] = place;
+    sorted.ranks[place] = place - firsts[own];
   }
 }
 
@@ -121,14 +124,13 @@ __global__ void __launch_bounds__(row_threads) gather_tokens(const Gathering gat
 
 }  // namespace
 
-int most_groups(int choices, int layers) { return std::min(choices, layers + choices / block_tokens); }
-
 void sort_choices(const SortedChoices& sorted, const RouteSource& source, const Stream& stream) {
   launch(sort_by_layer, {.grid = dim3(1), .block = dim3(most_sorted_layers), .overlap = true}, stream, sorted, source,
-         most_groups(sorted.choices, sorted.layers));
+         most_groups(sorted));
 }
 
 void multiply_sorted(const GroupedProduct& product, const SortedChoices& sorted, bool by_place, const Stream& stream) {
+  if (sorted.scales != nullptr) return multiply_sorted_halves(product, sorted, by_place, stream);
   const Form form = unit_shape(product.dtype).form;
   const auto write = form == Form::super_block   ? write_sorted_chunks<Form::super_block>
                      : form == Form::small_block ? write_sorted_chunks<Form::small_block>
@@ -139,7 +141,7 @@ void multiply_sorted(const GroupedProduct& product, const SortedChoices& sorted,
          product.columns, by_place);
   const int block_rows = many_token_warps * tile_rows * (product.up_units != nullptr ? 1 : 2);
   launch(kernel_for(product.dtype, multiply_groups<FormatSet::common>, multiply_groups<FormatSet::extra>),
-         {.grid = dim3(divide_up(product.rows, block_rows), most_groups(sorted.choices, sorted.layers)),
+         {.grid = dim3(divide_up(product.rows, block_rows), most_groups(sorted)),
           .block = dim3(tile_threads),
           .shared_bytes = many_token_shared_bytes(product.unit_bytes),
           .overlap = true},
