@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "engine/models.h"
+#include "treadle/core/program.h"
 #include "treadle/engine/scheduling/scheduler.h"
 
 namespace treadle::testing {
@@ -81,6 +82,23 @@ TEST_F(StepLengths, AreLongUntilASequenceDecodesAndFullStepsStayInTheirBucket) {
 TEST_F(StepLengths, AreShortForAPromptThatReportsItsLogits) {
   add(4096, true);
   EXPECT_EQ(step().tokens, 512);
+}
+
+TEST(Programs, ShareTheirLogitsAndLetGoOfThoseThatTheyOutgrow) {
+  const LoadedModel model = random_decoder(chat_model().backend, {.hidden = 32, .layers = 1, .vocabulary = 50'000});
+  std::vector<std::weak_ptr<Buffer>> logits;
+  const auto keep = [&](const StepReport& step) {
+    logits.push_back(step.forward.program->outputs()[0].storage()->buffer);
+  };
+  Engine engine(model, {.observer = {.on_step = keep}});
+  const auto score = [&](int64_t tokens) {
+    engine.generate(random_ids(tokens, 1), {.max_tokens = 0, .on_prompt_logits = [](const LogitRows&) {}}).wait();
+  };
+  for (const int64_t tokens : {200, 9, 210}) score(tokens);  // 200 rows are 40 MB
+  ASSERT_FALSE(logits[0].expired());
+  EXPECT_EQ(logits[0].lock(), logits[1].lock());
+  score(220);
+  EXPECT_TRUE(logits[0].expired() && logits[2].expired());
 }
 
 /// Sixteen clients that each send one request after another.
