@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/bf16_rows.h"
+#include "ops/differences.h"
 #include "ops/harness.h"
 #include "ops/reference.h"
 #include "treadle/base/format.h"
@@ -26,22 +27,6 @@ NO_GRADIENT(Backward, "it is itself a gradient", "packed_attention_gradient", "l
 const std::string is_a_gradient = "it gives gradients";
 
 Array product(const Array& a, const Array& b) { return reference::linear(a, reference::transpose(b, 0, 1), {}); }
-
-/// Central differences of the sum of function(inputs) * gradient, in each value of one input.
-Array differences(const std::function<Array(const Arrays&)>& function, Arrays inputs, size_t index,
-                  const Array& gradient) {
-  constexpr double step = 1e-6;
-  const Array centre = inputs[index];
-  return reference::generate(centre.shape, DType::f32, [&](int64_t i) {
-    const auto total_at = [&](double value) {
-      inputs[index].values[i] = value;
-      const Array y = function(inputs);
-      inputs[index].values[i] = centre[i];
-      return std::inner_product(y.values.begin(), y.values.end(), gradient.values.begin(), 0.0);
-    };
-    return (total_at(centre[i] + step) - total_at(centre[i] - step)) / (2 * step);
-  });
-}
 
 /// The inputs are the query, the key, the value, the starts, the sinks and the slopes.
 class AttentionInFloat64 {

@@ -2,16 +2,20 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
+#include "ops/differences.h"
 #include "ops/harness.h"
 #include "ops/placing.h"
 #include "support/errors.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/base/format.h"
+#include "treadle/core/autograd.h"
 #include "treadle/ops/architecture/causal_convolution.h"
 #include "treadle/ops/architecture/gated_delta.h"
+#include "treadle/ops/architecture/head_scan.h"
 #include "treadle/ops/architecture/selective_scan.h"
 
 namespace treadle::testing {
@@ -346,6 +350,75 @@ TEST(RecurrentOps, RefuseSlotsAndStartsOutsideTheirRange) {
     narrow[0] = narrow[0].slice(1, 0, 8);
     EXPECT_ERROR(row.call(narrow), row.op, "must");
   }
+}
+
+/// The inputs end with the queries, keys, decays and strengths.
+Arrays scan_heads(const Arrays& in, const HeadScanAttributes& attributes) {
+  const int64_t heads = in[1].size(1);
+  const int64_t key_heads = in[5].size(1);
+  const int64_t key_width = in[1].size(2);
+  const int64_t width = in[1].size(3);
+  return recur(in, heads * width, [&](int64_t token, Values& state) {
+    Values result;
+    for (int64_t h = 0; h < heads; ++h) {
+      const int64_t first =
+          (token * key_heads + (attributes.tiled ? h % key_heads : h / (heads / key_heads))) * key_width;
+      const auto vector = [&](const Array& x) { return Values(&x.values[first], &x.values[first] + key_width); };
+      const Head head = {state.data() + h * key_width * width, static_cast<size_t>(width)};
+      const double decay = in[7][token * heads + h];
+      Values value = part_of(in[0], token, h * width, width);
+      const Values recalled = attributes.delta ? head.times(vector(in[6])) : Values(width);
+      for (int64_t j = 0; j < width; ++j) value[j] -= decay * recalled[j];
+      head.update(decay, vector(in[6]), value, in[8][token * heads + h]);
+      std::ranges::copy(head.times(vector(in[5])), std::back_inserter(result));
+    }
+    return result;
+  });
+}
+
+NO_GRADIENT(HeadScan, "its rows give the gradients as results", "head_scan");
+
+// The recurrence alone, with its gradients as results, since the harness takes those only on the CPU.
+OP_TABLE(HeadScan) {
+  constexpr std::array<size_t, 5> varied = {0, 5, 6, 7, 8};
+  const auto add = [&](const Routing& routing, const Shape& state, int64_t key_heads, HeadScanAttributes attributes) {
+    const int64_t tokens = routing.tokens();
+    const Shape keys = {tokens, key_heads, state[1]};
+    const auto call = [=](Tensors in) {
+      Tensors parameters;
+      for (const size_t i : varied) parameters.push_back(in[i] = make_parameter(in[i]));
+      const Tensor y = head_scan({in[5], in[6], in[0].reshape({tokens, state[0], -1}), in[7], in[8], attributes}, in[1],
+                                 slots_of(in))
+                           .reshape({tokens, -1});
+      Tensors out = {y.detach(), in[1]};
+      for (const Tensor& gradient : gradients(y, parameters, {.output_gradients = {in[9]}}))
+        out.push_back(gradient.reshape({-1}));
+      return out;
+    };
+    const auto expected = [=](const Arrays& in) {
+      Arrays out = scan_heads(in, attributes);
+      for (const size_t i : varied) {
+        out.push_back(differences([&](const Arrays& at) { return scan_heads(at, attributes)[0]; }, in, i, in[9]));
+        out.back().shape = {std::ssize(out.back().values)};
+      }
+      return out;
+    };
+    rows.push_back(
+        {.op = "head_scan",
+         .label = to_string(state),
+         .inputs = inputs_of(
+             routing, state[0] * state[2], state, random,
+             {random.uniform(keys), random.uniform(keys, -0.2, 0.2), random.uniform({tokens, state[0]}, 0.7, 1),
+              random.uniform({tokens, state[0]}, 0, 1), random.uniform({tokens, state[0] * state[2]})}),
+         .call = call,
+         .reference = expected,
+         .tolerance = 2e-5,
+         .no_gradient = "it gives gradients"});
+  };
+  add({"past two spans, and padded", 3, {0, 3, 35, 35}, {1, -1, -1}, {{2, 1}, {20, 2}}}, {4, 3, 2}, 2, {.delta = true});
+  add(mixed, {4, 2, 3}, 2, {.tiled = true});
+  add(unsaved, {1, 35, 37}, 1, {.delta = true});
+  add(unsaved, {2, 130, 5}, 1, {});
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ Factory adjust_logits_kernel, mask_logits_kernel, philox_kernel, sample_kernel, 
 // These are in training/.
 Factory round_rows_kernel, bf16_product_kernel, packed_attention_kernel, packed_attention_gradient_kernel;
 Factory linear_cross_entropy_kernel, norm_gradient_kernel, activation_gradient_kernel, sum_by_index_kernel;
-Factory grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
+Factory grouped_input_gradient_kernel, grouped_weight_gradient_kernel, head_scan_kernel;
 Factory update_kernel, concatenate_many_kernel, joined_product_kernel, column_sums_kernel, mixed_rope_kernel;
 Factory mixed_norm_kernel, mixed_norm_gradient_kernel, mixed_activation_kernel, mixed_activation_gradient_kernel;
 
@@ -87,6 +87,7 @@ void register_built_in_kernels() {
   register_kernel("concatenate", concatenate_many_kernel);
   register_kernel("joined_product", joined_product_kernel);
   register_kernel("column_sums", column_sums_kernel);
+  for (const char* op : {"head_scan", "head_scan_gradient"}) register_kernel(op, head_scan_kernel);
   // These must be tried before the kernels for f32 alone.
   register_kernel("norm", mixed_norm_kernel);
   register_kernel("norm_gradient", mixed_norm_gradient_kernel);

@@ -6,7 +6,7 @@
 namespace treadle {
 
 /// All are i32. No destination appears twice, and none is a source, except that a sequence's last token may overwrite
-/// a source that it alone reads. Every sequence has a token.
+/// a source that it alone reads. Every sequence has a token, but for any at the end whose source is -1.
 struct StateSlots {
   Tensor starts;        // [sequences + 1]: sequence s has the tokens starts[s] to starts[s + 1]; from 0 to tokens
   Tensor sources;       // [sequences]: the slot of the state before the sequence's first token; -1 is zeros
