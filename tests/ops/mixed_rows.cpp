@@ -167,6 +167,36 @@ OP_TABLE(MixedRope) {
   }
 }
 
+// Few columns or few rows, with each factor stored either way, and then scaled as a LoRA's are.
+OP_TABLE(ThinProducts) {
+  for (const Shape& size : {Shape{70, 1100, 16}, Shape{16, 203, 72}, Shape{45, 77, 27}, Shape{3, 9, 50}}) {
+    for (const int turned : {0, 1, 2, 3}) {
+      const bool turns_a = turned % 2 == 1;
+      const bool turns_b = turned / 2 == 1;
+      const auto call = [=](const Tensors& in) -> Tensors {
+        const auto multiply = [&] {
+          return bf16_product({turns_a ? in[0].transpose(0, 1) : in[0], turns_a},
+                              {turns_b ? in[1] : in[1].transpose(0, 1), turns_b});
+        };
+        accumulate(in[2], multiply());
+        return {in[2], round_rows(multiply() * -0.5).slice(1, 0, size[2])};
+      };
+      const auto expected = [](const Arrays& in) -> Arrays {
+        const Array y = product(in, 0);
+        return {plus(y, in[2]),
+                as_bf16(reference::generate(y.shape, DType::f32, [&](int64_t i) { return -y[i] / 2; }))};
+      };
+      rows.push_back(
+          {.op = "bf16_product",
+           .label = formatted("{}, transposed {} and {}", to_string(size), turns_a, turns_b),
+           .inputs = joined({factors(random, size[0], size[2], size[1]), {random.uniform({size[0], size[2]})}}),
+           .call = call,
+           .reference = expected,
+           .tolerance = twice_rounded});
+    }
+  }
+}
+
 // More terms than one launch takes, and a sum that is read before it grows.
 OP_TABLE(SumsOfProducts) {
   constexpr size_t terms = 8;

@@ -412,8 +412,7 @@ OP_TABLE(HeadScan) {
               random.uniform({tokens, state[0]}, 0, 1), random.uniform({tokens, state[0] * state[2]})}),
          .call = call,
          .reference = expected,
-         .tolerance = 2e-5,
-         .no_gradient = "it gives gradients"});
+         .tolerance = 2e-5});
   };
   add({"past two spans, and padded", 3, {0, 3, 35, 35}, {1, -1, -1}, {{2, 1}, {20, 2}}}, {4, 3, 2}, 2, {.delta = true});
   add(mixed, {4, 2, 3}, 2, {.tiled = true});

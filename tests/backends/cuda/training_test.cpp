@@ -105,6 +105,7 @@ TEST_F(CudaTraining, AnAdapterJoinsTheProductsOfItsLayer) {
   auto counts = count_steps(model, true);
   EXPECT_EQ(counts["joined_product"].first, plain + 2 * (6 + 7));
   EXPECT_EQ(counts["add"].first + counts["linear"].first, 0);
+  EXPECT_EQ(counts["round_rows"].first, 2 * 7 * 3);  // the frozen matrix and the two factors
 }
 
 // Padding must change nothing, and so must stay out of the routers' balance loss. The second pack needs a larger

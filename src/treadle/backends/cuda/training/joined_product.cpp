@@ -4,14 +4,15 @@
 #include <numeric>
 
 #include "treadle/backends/cuda/training/mixed.h"
+#include "treadle/backends/cuda/training/thin_product.h"
 #include "treadle/ops/cost.h"
 
 namespace treadle::cuda {
 namespace {
 
-// The inputs are (bias, addend, `before` where it is read), and then each term's factors. The outputs are (result,
-// `before` where it is written).
-constexpr size_t first_factor = 3;
+// The inputs are (bias, addend, `before` where it is read, scale), and then each term's factors. The outputs are
+// (result, `before` where it is written).
+constexpr size_t first_factor = 4;
 
 struct Attributes {
   Bf16ProductAttributes sizes;
@@ -55,7 +56,7 @@ JoinedProduct JoinedProduct::of(const Node& node) {
     return {sizes, {{in[0], in[1], sizes.inner}}, in[2], in[3], node.outputs[0]};
   }
   const auto& [sizes, inners, finish, function] = node.get<Attributes>();
-  JoinedProduct joined = {sizes, {}, in[0], in[1], {}, finish, function, in[2]};
+  JoinedProduct joined = {sizes, {}, in[0], in[1], {}, finish, function, in[2], in[3]};
   if (!node.outputs.empty()) joined.result = node.outputs[0];
   if (node.outputs.size() > 1) joined.before = node.outputs[1];
   for (size_t i = 0; i < inners.size(); ++i)
@@ -65,7 +66,7 @@ JoinedProduct JoinedProduct::of(const Node& node) {
 
 Node JoinedProduct::node() const {
   Node node = {.op = result.defined() ? &with_result : &in_place,
-               .inputs = {bias, addend, finish == Finish::times_slope ? before : Tensor()}};
+               .inputs = {bias, addend, finish == Finish::times_slope ? before : Tensor(), scale}};
   if (result.defined()) node.outputs.push_back(result);
   if (finish == Finish::activate && before.defined()) node.outputs.push_back(before);
   Attributes attributes = {sizes, {}, finish, function};
@@ -80,9 +81,17 @@ Node JoinedProduct::node() const {
   return node;
 }
 
+bool JoinedProduct::is_thin() const {
+  return terms.size() == 1 && !bias.defined() && finish == Finish::none && cuda::is_thin(sizes);
+}
+
 bool joined_product_kernel(const Node& node, Kernel& kernel) {
   const JoinedProduct joined = JoinedProduct::of(node);
   kernel.arithmetic = "f16";
+  if (joined.is_thin()) {
+    kernel.add_launch([=](const Stream& stream) { multiply_thin(placed(joined), data<float>(joined.scale), stream); });
+    return true;
+  }
   const Tensor scratch = kernel.add_workspace(product_scratch_bytes(joined.sizes, kernel.properties()));
   kernel.add_launch([=](const Stream& stream) { multiply(placed(joined), data<float>(scratch), stream); });
   return true;

@@ -25,10 +25,13 @@ struct JoinedProduct {
   Finish finish = Finish::none;
   Activation function = {};
   Tensor before;
+  Tensor scale;  // one value, which multiplies the result. Only a thin product has it
 
   /// Of either op.
   static JoinedProduct of(const Node& node);
   Node node() const;
+  /// Whether `multiply_thin` takes it.
+  bool is_thin() const;
 };
 
 }  // namespace treadle::cuda

@@ -22,6 +22,7 @@ class Joiner {
 
   void join_sum(size_t at) {
     if (is_op(node_at(at), "accumulate")) return accumulate(at);
+    if (is_op(node_at(at), "multiply")) return scale(at);
     if (!is_op(node_at(at), "add")) return;
     const Node add = node_at(at);
     if (add.inputs[0].shape() != add.inputs[1].shape() || !std::ranges::all_of(add.inputs, is_dense)) return;
@@ -84,7 +85,8 @@ class Joiner {
     if (!is_op(node, "joined_product")) return std::nullopt;
     Found found = {writer->second, JoinedProduct::of(node)};
     const auto has_changed = [&](const Tensor& input) { return is_after(last_write_, input, found.step); };
-    if (!is_whole(value, found.product.result) || found.product.finish != Finish::none) return std::nullopt;
+    if (!is_whole(value, found.product.result) || found.product.finish != Finish::none || found.product.scale.defined())
+      return std::nullopt;
     return std::ranges::any_of(node.inputs, has_changed) ? std::nullopt : std::optional(std::move(found));
   }
 
@@ -137,6 +139,15 @@ class Joiner {
     rewrite_.remove(at - 1);
     rewrite_.change(at) = std::move(joined);
     return true;
+  }
+
+  void scale(size_t at) {
+    const Node& multiply = node_at(at);
+    std::optional<Found> found = product_of(multiply.inputs[0]);
+    if (!found || !found->product.is_thin() || multiply.inputs[1].rank() != 0) return;
+    found->product.scale = multiply.inputs[1];
+    found->product.result = multiply.outputs[0].reshape(found->product.result.shape());
+    move_down(*found, at);
   }
 
   /// The product stays where its factors are fresh.

@@ -42,8 +42,8 @@ Tensor narrow_twin(const Tensor& tensor);
 void narrow_attention(Rewrite& rewrite);
 /// Rounds each matrix once, so that a backward pass keeps the bf16 copy and not the original.
 void share_roundings(Rewrite& rewrite);
-/// A product takes over the add of other products or of any matrix, and the accumulation of its result. A norm's
-/// gradient takes over the add that follows it.
+/// A product takes over the add of other products or of any matrix, its result's accumulation and, if it is thin, a
+/// scale. A norm's gradient takes over the add that follows it.
 void join_sums(Rewrite& rewrite);
 /// A tensor becomes bf16 where the step that writes it and all that read it allow that.
 void narrow_tensors(Rewrite& rewrite);
