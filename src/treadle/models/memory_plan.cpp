@@ -45,7 +45,7 @@ int64_t longest_context(const MemoryPlan& plan) {
   std::string advice = has_four_bits ? "a smaller model" : "--quantize q4_0 or a smaller model";
   if (const int64_t longest = longest_context(plan); longest > 0)
     advice = formatted("--context {}, {}", longest, advice);
-  if (plan.could_split) advice = "--device auto, which runs a part on the CPU, " + advice;
+  if (plan.could_split) advice = "--device auto, which runs a part on the CPU (to train: --device cpu), " + advice;
   const uint64_t cache = context_bytes(plan, context);
   fail(ErrorKind::limit,
        "{} needs {} of memory on {}, which has {} free: {} for weights, {} for a context of {} tokens and {} to work "
