@@ -185,14 +185,14 @@ class CudaProduct : public OnDevice {
  protected:
   void SetUp() override {
     OnDevice::SetUp();
-    if (device) older_ = cuda::make_backend({.threads = 1, .instruction_set = "sm80"});
+    if (device) older = cuda::make_backend({.threads = 1, .instruction_set = "sm80"});
   }
 
   void check(const Case& given) const {
     const Bf16ProductAttributes& sizes = given.sizes;
     SCOPED_TRACE(formatted("{} x {} x {}, transposed {} and {}, in {} parts", sizes.rows, sizes.inner, sizes.columns,
                            sizes.a_transposed, sizes.b_transposed, given.parts));
-    Trial(given, static_cast<cuda::Device&>(*older_)).run({.width = cuda::product_tile});
+    Trial(given, static_cast<cuda::Device&>(*older)).run({.width = cuda::product_tile});
     if (!card().properties().warpgroups) return;
     for (const int width : {128, 192, 256}) {
       SCOPED_TRACE(formatted("tiles of width {}", width));
@@ -202,8 +202,7 @@ class CudaProduct : public OnDevice {
 
   cuda::Device& card() const { return static_cast<cuda::Device&>(*device); }
 
- private:
-  std::shared_ptr<Backend> older_;
+  std::shared_ptr<Backend> older;
 };
 
 TEST_F(CudaProduct, AddsTermsInEveryForm) {
@@ -243,36 +242,53 @@ TEST_F(CudaProduct, AppliesActivationsAndTheirSlopes) {
                "only SiLU");
 }
 
-// The logits lie near -100, as GPT-2's do, and a row is longer than what a block keeps in shared memory.
-TEST_F(CudaProduct, GivesTheLossOfALargeVocabulary) {
-  constexpr int64_t classes = 60'001;
+// The logits lie near -100, as GPT-2's do. Only the last row has a loss whose power no float holds.
+TEST_F(CudaProduct, GivesTheHeadsGradientsForAnyLoss) {
+  constexpr int64_t rows = 131;
+  constexpr int64_t classes = 601;
   constexpr int64_t width = 4;
   std::minstd_rand random(3);
-  std::vector<float> weight(classes * width);
-  for (int64_t i = 0; i < classes * width; ++i)
-    weight[i] = i % width == 0 ? -1 : static_cast<float>(static_cast<int>(random() % 255) - 127) / 128;
-  const std::vector<float> x = {100, 1, -2, 0.5f, 100, 3, 0.25f, -1};
-  const std::vector<int32_t> targets = {classes - 1, 77};
-  const Bf16Compute rounding;
-  const std::vector<Tensor> results =
-      linear_cross_entropy_parts(Tensor::from(x, {2, width}, *device), Tensor::from(weight, {classes, width}, *device),
-                                 Tensor::from(targets, {2}, *device), {.input_gradient = true});
-  const std::vector<float> gradient = results[1].read<float>();
+  const auto draw = [&](int64_t count, float first) {
+    std::vector<float> values(count * width);
+    for (int64_t i = 0; i < count * width; ++i)
+      values[i] = i % width == 0 ? first : static_cast<float>(static_cast<int>(random() % 255) - 127) / 128;
+    return values;
+  };
+  std::vector<float> x = draw(rows, 100);
+  std::vector<float> weight = draw(classes, -1);
+  std::vector<int32_t> targets(rows);
+  for (int64_t row = 0; row < rows; ++row) targets[row] = static_cast<int32_t>(classes - 1 - 4 * row);
+  x.back() = 128;
+  weight[targets.back() * width + width - 1] = -1;
+
   double loss = 0;
-  for (int64_t row = 0; row < 2; ++row) {
-    const auto logit = [&](int64_t i) {
-      return std::inner_product(&x[row * width], &x[row * width] + width, &weight[i * width], 0.0);
-    };
+  std::vector<double> of_x(x.size());
+  std::vector<double> of_weight(weight.size());
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* own = &x[row * width];
+    const auto logit = [&](int64_t i) { return std::inner_product(own, own + width, &weight[i * width], 0.0); };
     double total = 0;
-    double weighted = 0;
-    for (int64_t i = 0; i < classes; ++i) {
-      total += std::exp(logit(i));
-      weighted += std::exp(logit(i)) * weight[i * width + 1];
-    }
+    for (int64_t i = 0; i < classes; ++i) total += std::exp(logit(i));
     loss += std::log(total) - logit(targets[row]);
-    EXPECT_NEAR(gradient[row * width + 1], weighted / total - weight[targets[row] * width + 1], 0.005);
+    for (int64_t i = 0; i < classes * width; ++i) {
+      const double error = std::exp(logit(i / width)) / total - (i / width == targets[row] ? 1 : 0);
+      of_x[row * width + i % width] += error * weight[i];
+      of_weight[i] += error * own[i % width];
+    }
   }
-  EXPECT_NEAR(results[0].read<float>()[0], loss, 2.0 / 32);  // half a step of f16 for each target
+
+  const Bf16Compute rounding;
+  for (Backend* backend : {device.get(), older.get()}) {
+    const std::vector<Tensor> results = linear_cross_entropy_parts(
+        Tensor::from(x, {rows, width}, *backend), Tensor::from(weight, {classes, width}, *backend),
+        Tensor::from(targets, {rows}, *backend), {.input_gradient = true, .weight_gradient = true});
+    EXPECT_NEAR(results[0].read<float>()[0], loss, loss * 1e-5);
+    const std::vector<float> got_x = results[1].read<float>();
+    const std::vector<float> got_weight = results[2].read<float>();
+    for (size_t i = 0; i < x.size(); ++i) ASSERT_NEAR(got_x[i], of_x[i], 0.01) << i;
+    for (size_t i = 0; i < weight.size(); ++i)
+      ASSERT_NEAR(got_weight[i], of_weight[i], 0.01 * std::max(std::abs(x[(rows - 1) * width + i % width]), 1.0f)) << i;
+  }
 }
 
 }  // namespace

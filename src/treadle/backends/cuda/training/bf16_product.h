@@ -10,11 +10,27 @@ inline constexpr int product_tile = 128;
 
 enum class Finish {
   none,
-  activate,    // the result is function(sum). The sum itself goes to `before`, unless that is null
-  times_slope  // the result is sum * function'(before)
+  activate,     // the result is function(sum). The sum itself goes to `before`, unless that is null
+  times_slope,  // the result is sum * function'(before)
+  exponentiate  // see `Powers`; not with scratch memory
 };
 
-/// The functions that a `Finish` takes.
+inline constexpr int powers_width = 64;
+
+/// For a softmax, with logits that count in powers of two. A logit is sum * scale, or cap * tanh(that / cap). The
+/// result is 2^(logit - its row's offset), times the slope of that tanh.
+struct Powers {
+  float scale = 1;
+  float cap = 0;
+  const float* offsets = nullptr;
+  /// [columns / powers_width, rounded up, rows]: log2 of the sum of 2^logit over that many columns, whatever the
+  /// offset.
+  float* log_totals = nullptr;
+  const int32_t* targets = nullptr;  // for each row, the column whose logit goes to `target_logits`, if there is one
+  float* target_logits = nullptr;
+};
+
+/// The functions that `activate` and `times_slope` take.
 constexpr bool can_finish(Activation function) {
   return function == Activation::silu || function == Activation::gelu_tanh;
 }
@@ -44,20 +60,21 @@ struct Bf16Product {
   const Bf16* rounded_addend = nullptr;  // in place of `addend`; may be `rounded`
   Bf16* rounded = nullptr;
   int64_t rounded_stride = 0;  // of `rounded_addend` and `before` too
-  bool rounds_to_f16 = false;  // `rounded` then gets f16; not with a `Finish`
   Finish finish = Finish::none;
   Activation function = Activation::gelu_tanh;
   Bf16* before = nullptr;
+  Powers powers = {};
   int64_t a_stride = 0;
   int64_t b_stride = 0;
   /// Transposed like a and b, such as an adapter's factors. Each only lengthens the inner dimension.
   ProductTerm more[most_terms - 1] = {};
   int more_count = 0;
-  /// For experts, and `multiply_in_parts` alone. Where b is a stack that is not transposed, its matrix for each tile of
-  /// rows; -1 skips the tile.
+  /// Not with scratch memory. The matrix of b for each tile of rows; -1 skips the tile. A stack of several, as of
+  /// experts, is not transposed.
   const int32_t* b_of_tile = nullptr;
   int64_t b_matrices = 1;
-  /// Likewise. Where each part of the inner dimension begins, at a multiple of `product_tile`, and then the end.
+  /// For `multiply_in_parts` alone. Where each part of the inner dimension begins, at a multiple of `product_tile`, and
+  /// then the end.
   const int32_t* part_starts = nullptr;
 };
 

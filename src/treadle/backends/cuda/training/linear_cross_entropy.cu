@@ -1,13 +1,13 @@
-// The op "linear_cross_entropy", under `Bf16Compute`. For each chunk of rows: the logits; a block for each row, which
-// leaves its loss and replaces its logits by their gradient, as bf16; and the two products with that.
+// The op "linear_cross_entropy", under `Bf16Compute`: three products for each chunk of rows, and no pass over its
+// logits.
 //
-// The logits are f16. GPT-2's lie near -100, where bf16 has steps of 0.5.
-#include <cuda_fp16.h>
-
+// The first product writes 2^(logit - offset) as bf16, and the totals of short runs of a row. That is the softmax but
+// for a factor in each row, which goes into the small matrices instead: x, and its gradient. A row's offset is its
+// target's logit, so its total is 2^loss. Where that nears the end of a float's range, the row's tile is computed
+// again with a better offset. Logits count in powers of two here.
 #include <algorithm>
 
-#include "treadle/backends/cuda/training/bf16.cuh"
-#include "treadle/backends/cuda/training/bf16_product.h"
+#include "treadle/backends/cuda/training/product_epilogue.cuh"
 #include "treadle/ops/training/bf16_compute.h"
 #include "treadle/ops/training/linear_cross_entropy.h"
 
@@ -16,109 +16,133 @@ namespace {
 
 /// Each chunk adds to the whole gradient of the weight, so few are better. This many take 800 MiB.
 constexpr int64_t most_logits = 400 << 20;
-constexpr int row_threads = 512;
 constexpr float log2_of_e = 1.442695041f;
+constexpr float greatest_log_total = 64;  // beyond the offset
 
-struct Rows {
-  /// Logits count in powers of two here, and are minus infinity after the last class.
-  __device__ void read_logits(float (&logits)[8], uint4 piece, int first) const {
-    const uint32_t pairs[4] = {piece.x, piece.y, piece.z, piece.w};
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const float2 pair = __half22float2(*reinterpret_cast<const __half2*>(&pairs[i]));
-      logits[2 * i] = pair.x * (scales.scale * log2_of_e);
-      logits[2 * i + 1] = pair.y * (scales.scale * log2_of_e);
-    }
-    if (scales.cap > 0) {
-#pragma unroll
-      for (float& value : logits) value = capped(value);
-    }
-    if (first + 8 <= classes) return;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) logits[i] = first + i < classes ? logits[i] : -INFINITY;
-  }
+struct Chunk {
+  __device__ bool counts(int64_t row) const { return powers.targets[row] >= 0 && powers.targets[row] < classes; }
 
-  __device__ float capped(float logit) const {
-    return scales.cap * log2_of_e * tanhf(__fdividef(logit, scales.cap * log2_of_e));
-  }
+  /// Turns a row of `slopes` into the gradient of its sums.
+  __device__ float factor(int64_t row) const { return counts(row) ? scale * exp2f(offsets[row] - log_totals[row]) : 0; }
 
-  /// `target` counts from the first of these logits.
-  __device__ void write_slopes(uint4* to, const float (&logits)[8], float log_total, int target) const {
-    float slopes[8];
-#pragma unroll
-    for (int i = 0; i < 8; ++i) slopes[i] = ptx::exp2(logits[i] - log_total) * scales.scale;
-    if (target >= 0 && target < 8) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) slopes[i] -= i == target ? scales.scale : 0;
-    }
-    if (scales.cap > 0) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float squashed = fmaxf(__fdividef(logits[i], scales.cap * log2_of_e), -1);
-        slopes[i] *= 1 - squashed * squashed;
-      }
-    }
-    write_eight(reinterpret_cast<Bf16*>(to), slopes);
-  }
-
-  uint4* pieces;   // of eight values
-  int64_t stride;  // in pieces
-  const int32_t* targets;
+  int rows;
   int classes;
-  LogitScales scales;
-  Fault outside;
+  int64_t width;
+  const Bf16* x;
+  const Bf16* weight;
+  float scale;
+  Powers powers;
+  Bf16* slopes;  // null where no gradient is wanted
+  int64_t stride;
   float* losses;
-  bool wants_slopes;
-  int kept_pieces;  // of a row, in shared memory. The others are read twice
+  float* offsets;
+  float* log_totals;
+  int32_t* repeats;  // as `b_of_tile`
 };
 
-/// `block_reduce` also combines with 0, so it gets unsigned numbers in the floats' order.
-__device__ float block_greatest(float value) {
-  const unsigned bits = __float_as_uint(value);
-  const unsigned best = block_reduce(bits >> 31 != 0 ? ~bits : bits | 0x80000000U, Greatest());
-  return __uint_as_float(best >> 31 != 0 ? best & 0x7FFFFFFFU : ~best);
-}
+/// A warp takes a row.
+struct FindOffsets {
+  __device__ void operator()(int64_t thread) const {
+    const int64_t row = thread / warp_size;
+    const int64_t pairs = padded_to_eight(chunk.width) / 2;
+    const int32_t target = chunk.powers.targets[row];
+    const bool counts = target != ignored_target && in_range(target, chunk.classes, outside);
+    float sum = 0;
+#pragma unroll 4
+    for (int64_t i = thread % warp_size; i < (counts ? pairs : 0); i += warp_size) {
+      const uint32_t x = reinterpret_cast<const uint32_t*>(chunk.x)[row * pairs + i];
+      const uint32_t weight = reinterpret_cast<const uint32_t*>(chunk.weight)[target * pairs + i];
+      sum += half_of_pair(x, 0) * half_of_pair(weight, 0) + half_of_pair(x, 1) * half_of_pair(weight, 1);
+    }
+    sum = warp_sum(sum);
+    if (thread % warp_size != 0) return;
+    const float logit = chunk.powers.cap > 0 ? capped_logit(chunk.powers, sum) : sum * chunk.powers.scale;
+    chunk.offsets[row] = counts ? logit : INFINITY;
+    if (row % product_tile == 0) chunk.repeats[row / product_tile] = -1;
+  }
 
-__global__ void __launch_bounds__(row_threads, 2) take_losses(const __grid_constant__ Rows rows) {
-  follow_previous_kernel();
-  const int count = divide_up(rows.classes, 8);
-  const auto own = static_cast<int>(threadIdx.x);
-  uint4* row = rows.pieces + blockIdx.x * rows.stride;
-  const int32_t target = rows.targets[blockIdx.x];
-  if (target == ignored_target || !in_range(target, rows.classes, rows.outside)) {
-    if (own == 0) rows.losses[blockIdx.x] = 0;
-    for (int at = own; at < count && rows.wants_slopes; at += row_threads) row[at] = make_uint4(0, 0, 0, 0);
-    return;
-  }
-  auto* kept = ptx::dynamic_shared<uint4>();
-  for (int at = own; at < rows.kept_pieces; at += row_threads) ptx::copy_async(kept + at, row + at);
-  ptx::commit_copies();
-  const float of_target = __half2float(reinterpret_cast<const __half*>(row)[target]) * (rows.scales.scale * log2_of_e);
-  ptx::wait_copies<0>();  // a thread reads only what it copied
+  Chunk chunk;
+  Fault outside;
+};
 
-  float logits[8];
-  float greatest = -1e30f;
-  float total = 0;
-#pragma unroll 2
-  for (int at = own; at < count; at += row_threads) {
-    rows.read_logits(logits, *(at < rows.kept_pieces ? kept + at : row + at), at * 8);
-    const float before = greatest;
-#pragma unroll
-    for (const float value : logits) greatest = fmaxf(greatest, value);
-    total *= ptx::exp2(before - greatest);
-#pragma unroll
-    for (const float value : logits) total += ptx::exp2(value - greatest);
+/// log2 of the sum of 2^term.
+class LogTotal {
+ public:
+  __device__ void add(float term) {
+    const float before = greatest_;
+    greatest_ = fmaxf(greatest_, term);
+    total_ = total_ * ptx::exp2(before - greatest_) + ptx::exp2(term - greatest_);
   }
-  const float of_row = block_greatest(greatest);
-  const float log_total = of_row + log2f(block_reduce(total * ptx::exp2(greatest - of_row), Add()));
-  if (own == 0)
-    rows.losses[blockIdx.x] = (log_total - (rows.scales.cap > 0 ? rows.capped(of_target) : of_target)) / log2_of_e;
-#pragma unroll 2
-  for (int at = own; at < count && rows.wants_slopes; at += row_threads) {
-    rows.read_logits(logits, *(at < rows.kept_pieces ? kept + at : row + at), at * 8);
-    rows.write_slopes(row + at, logits, log_total, target - at * 8);
+
+  __device__ float value() const { return greatest_ + log2f(total_); }
+
+ private:
+  float greatest_ = -1e30f;
+  float total_ = 0;
+};
+
+/// A lane takes a row, and the warps of a block share its runs.
+struct TakeLosses {
+  __device__ void operator()(int64_t block) const {
+    __shared__ float of_warps[most_threads];
+    const int64_t row = block * warp_size + threadIdx.x % warp_size;
+    const int runs = row < chunk.rows ? divide_up(chunk.classes, powers_width) : 0;
+    LogTotal own;
+#pragma unroll 8
+    for (int64_t run = threadIdx.x / warp_size; run < runs; run += blockDim.x / warp_size)
+      own.add(chunk.powers.log_totals[run * chunk.rows + row]);
+    of_warps[threadIdx.x] = own.value();
+    __syncthreads();
+    if (threadIdx.x >= warp_size || row >= chunk.rows) return;
+    LogTotal all;
+    for (unsigned i = threadIdx.x; i < blockDim.x; i += warp_size) all.add(of_warps[i]);
+    const float log_total = all.value();
+    chunk.log_totals[row] = log_total;
+    chunk.losses[row] = chunk.counts(row) ? (log_total - chunk.powers.target_logits[row]) / log2_of_e : 0;
+    if (log_total - chunk.offsets[row] > greatest_log_total) {
+      chunk.offsets[row] = log_total;
+      chunk.repeats[row / product_tile] = 0;
+    }
   }
-}
+
+  Chunk chunk;
+};
+
+/// A warp takes a row: it subtracts the target's 1 from the softmax, and gives x the row's factor.
+struct PrepareGradients {
+  __device__ void operator()(int64_t thread) const {
+    const int64_t row = thread / warp_size;
+    if (thread % warp_size == 0 && chunk.counts(row)) {
+      const float logit = chunk.powers.target_logits[row];
+      const float squashed = chunk.powers.cap > 0 ? logit / chunk.powers.cap : 0;
+      const float error = exp2f(logit - chunk.offsets[row]) - exp2f(chunk.log_totals[row] - chunk.offsets[row]);
+      chunk.slopes[row * chunk.stride + chunk.powers.targets[row]] =
+          static_cast<Bf16>(round_pair(error * (1 - squashed * squashed), 0));
+    }
+    if (scaled_x == nullptr) return;
+    const int64_t pairs = padded_to_eight(chunk.width) / 2;
+    const float factor = chunk.factor(row);
+#pragma unroll 4
+    for (int64_t i = row * pairs + thread % warp_size; i < (row + 1) * pairs; i += warp_size) {
+      const uint32_t x = reinterpret_cast<const uint32_t*>(chunk.x)[i];
+      scaled_x[i] = round_pair(half_of_pair(x, 0) * factor, half_of_pair(x, 1) * factor);
+    }
+  }
+
+  Chunk chunk;
+  uint32_t* scaled_x;
+};
+
+struct ScaleRows {
+  __device__ void operator()(int64_t row) const {
+    const float factor = chunk.factor(row);
+#pragma unroll 4
+    for (int64_t i = threadIdx.x; i < chunk.width; i += blockDim.x) values[row * chunk.width + i] *= factor;
+  }
+
+  Chunk chunk;
+  float* values;
+};
 
 /// Chunks of about one size, in whole pairs of tiles.
 int64_t choose_chunk_rows(int64_t rows, int64_t classes) {
@@ -155,10 +179,13 @@ class Head {
         x_(add_rounded(node.inputs[0], kernel)),
         weight_(add_rounded(node.inputs[1], kernel)),
         losses_(kernel.add_workspace(rows_ * 4)),
-        logits_(kernel.add_workspace(chunk_rows_ * stride_ * 2)) {
+        lists_(kernel.add_workspace(chunk_rows_ * (4 + divide_up<int64_t>(classes_, powers_width)) * 4)) {
+    if (attributes_.input_gradient || attributes_.weight_gradient)
+      slopes_ = kernel.add_workspace(chunk_rows_ * stride_ * 2);
+    if (attributes_.weight_gradient) scaled_x_ = kernel.add_workspace(chunk_rows_ * padded_to_eight(width_) * 2);
     int64_t scratch = 0;
     for (const int64_t rows : {chunk_rows_, rows_ % chunk_rows_}) {
-      for (const Bf16ProductAttributes& sizes : {of_logits(rows), of_input(rows), of_weight(rows)})
+      for (const Bf16ProductAttributes& sizes : {of_input(rows), of_weight(rows)})
         scratch = std::max(scratch, product_scratch_bytes(sizes, kernel.properties()));
     }
     scratch_ = kernel.add_workspace(scratch);
@@ -175,40 +202,54 @@ class Head {
   Bf16ProductAttributes of_input(int64_t rows) const { return {rows, classes_, width_, false, false}; }
   Bf16ProductAttributes of_weight(int64_t rows) const { return {classes_, rows, width_, true, false}; }
 
+  Chunk chunk_at(int64_t first, int64_t rows) const {
+    const auto list = [&](int index) { return data<float>(lists_) + index * rows; };
+    const LogitScales& scales = attributes_.logits;
+    return {.rows = static_cast<int>(rows),
+            .classes = static_cast<int>(classes_),
+            .width = width_,
+            .x = data<Bf16>(x_) + first * padded_to_eight(width_),
+            .weight = data<Bf16>(weight_),
+            .scale = scales.scale,
+            .powers = {scales.scale * log2_of_e, scales.cap * log2_of_e, list(0), list(4),
+                       data<int32_t>(node_.inputs[2]) + first, list(1)},
+            .slopes = data<Bf16>(slopes_),
+            .stride = stride_,
+            .losses = data<float>(losses_) + first,
+            .offsets = list(0),
+            .log_totals = list(2),
+            .repeats = reinterpret_cast<int32_t*>(list(3))};
+  }
+
   void run_chunk(int64_t first, int64_t rows, const Stream& stream) const {
-    const Bf16* x = data<Bf16>(x_) + first * padded_to_eight(width_);
-    const Bf16* weight = data<Bf16>(weight_);
-    auto* slopes = data<Bf16>(logits_);
+    const Chunk chunk = chunk_at(first, rows);
+    Bf16Product powers = {.sizes = of_logits(rows),
+                          .a = chunk.x,
+                          .b = chunk.weight,
+                          .rounded = chunk.slopes,
+                          .rounded_stride = stride_,
+                          .finish = Finish::exponentiate,
+                          .powers = chunk.powers};
+    launch_values(stream, rows * warp_size, FindOffsets{chunk, outside_});
+    multiply(powers, nullptr, stream);
+    launch_lines(stream, divide_up<int64_t>(rows, warp_size), classes_ / 2, TakeLosses{chunk});
+    if (chunk.slopes == nullptr) return;
+    powers.b_of_tile = chunk.repeats;
+    multiply(powers, nullptr, stream);
+    launch_values(stream, rows * warp_size, PrepareGradients{chunk, data<uint32_t>(scaled_x_)});
+
     auto* scratch = data<float>(scratch_);
-    multiply({.sizes = of_logits(rows),
-              .a = x,
-              .b = weight,
-              .rounded = slopes,
-              .rounded_stride = stride_,
-              .rounds_to_f16 = true},
-             scratch, stream);
-    constexpr int reserved_bytes = 2048;  // for the driver and the reductions; two blocks share a multiprocessor
-    const int room = (stream.properties.shared_bytes_per_multiprocessor / 2 - reserved_bytes) / 16;
-    const auto classes = static_cast<int>(classes_);
-    const int kept = std::min(divide_up(classes, 8), room);
-    launch(
-        take_losses,
-        {.grid = static_cast<unsigned>(rows),
-         .block = row_threads,
-         .shared_bytes = kept * sizeof(uint4),
-         .overlap = true},
-        stream,
-        Rows{data<uint4>(logits_), stride_ / 8, data<int32_t>(node_.inputs[2]) + first, classes, attributes_.logits,
-             outside_, data<float>(losses_) + first, attributes_.input_gradient || attributes_.weight_gradient, kept});
     if (attributes_.input_gradient) {
       float* out = data<float>(node_.outputs[1]) + first * width_;
-      multiply({.sizes = of_input(rows), .a = slopes, .b = weight, .out = out, .a_stride = stride_}, scratch, stream);
+      multiply({.sizes = of_input(rows), .a = chunk.slopes, .b = chunk.weight, .out = out, .a_stride = stride_},
+               scratch, stream);
+      launch_lines(stream, rows, width_, ScaleRows{chunk, out});
     }
     if (attributes_.weight_gradient) {
       auto* out = data<float>(node_.outputs[2]);
       multiply({.sizes = of_weight(rows),
-                .a = slopes,
-                .b = x,
+                .a = chunk.slopes,
+                .b = data<Bf16>(scaled_x_),
                 .addend = first > 0 ? out : nullptr,
                 .out = out,
                 .a_stride = stride_},
@@ -221,13 +262,15 @@ class Head {
   int64_t rows_;
   int64_t width_;
   int64_t classes_;
-  int64_t stride_;  // of the logits, whose rows begin at lines of the cache
+  int64_t stride_;  // of the slopes, whose rows begin at lines of the cache
   int64_t chunk_rows_;
   Fault outside_;
   Tensor x_;
   Tensor weight_;
   Tensor losses_;
-  Tensor logits_;
+  Tensor lists_;
+  Tensor slopes_;
+  Tensor scaled_x_;
   Tensor scratch_;
 };
 

@@ -4,10 +4,9 @@
 // sums: two neighbours in row lane / 4, and the two that lie 8 rows below.
 #pragma once
 
-#include <cuda_fp16.h>
-
 #include "treadle/backends/cuda/training/bf16.cuh"
 #include "treadle/backends/cuda/training/product_kernels.h"
+#include "treadle/backends/cuda/training/product_powers.cuh"
 
 namespace treadle::cuda {
 
@@ -149,7 +148,7 @@ template <int Groups>
 class OwnPairs {
  public:
   __device__ OwnPairs(const Bf16Product& product, const Corner& corner)
-      : product_(product), pairs_(product, corner), part_(corner.part) {}
+      : corner(corner), product_(product), pairs_(product, corner) {}
 
   __device__ __forceinline__ void read_before(uint32_t (&values)[Groups * 2]) const {
     pairs_.for_each(product_.before, product_.rounded_stride,
@@ -165,17 +164,18 @@ class OwnPairs {
   }
 
   __device__ __forceinline__ void write_floats(const float* sums) const {
-    float* out = product_.out + part_ * product_.sizes.rows * product_.out_stride;
+    float* out = product_.out + corner.part * product_.sizes.rows * product_.out_stride;
     pairs_.for_each(out, product_.out_stride, [&](int i, float* to, int inside) {
       if (inside > 0) to[0] = sums[i];
       if (inside > 1) to[1] = sums[i + 1];
     });
   }
 
+  Corner corner;
+
  private:
   const Bf16Product& product_;
   LanePairs<Groups> pairs_;
-  int part_;
 };
 
 /// `finish` is the product's, and may be a constant.
@@ -195,19 +195,13 @@ __device__ __forceinline__ void finish_sums(float* sums, const Bf16Product& prod
     memory.read_before(rounded);
 #pragma unroll
     for (int i = 0; i < Groups * 4; ++i) sums[i] *= gate.slope(half_of_pair(rounded[i / 2], i % 2));
+  } else if (finish == Finish::exponentiate) {
+    if constexpr (Groups * 8 == powers_width) exponentiate(sums, product, memory.corner.top, memory.corner.left);
   }
   if (product.out != nullptr) memory.write_floats(sums);
   if (product.rounded == nullptr) return;
-  if (finish == Finish::none && product.rounds_to_f16) {
 #pragma unroll
-    for (int i = 0; i < Groups * 2; ++i) {
-      const __half2 pair = __floats2half2_rn(sums[2 * i], sums[2 * i + 1]);
-      rounded[i] = *reinterpret_cast<const uint32_t*>(&pair);
-    }
-  } else {
-#pragma unroll
-    for (int i = 0; i < Groups * 2; ++i) rounded[i] = round_pair(sums[2 * i], sums[2 * i + 1]);
-  }
+  for (int i = 0; i < Groups * 2; ++i) rounded[i] = round_pair(sums[2 * i], sums[2 * i + 1]);
   memory.write_rounded(false, rounded);
 }
 

@@ -187,6 +187,7 @@ class Consumer {
     }
     if (T::buffers == 1 || product.finish == Finish::none) return finish<Finish::none>(sums, tile);
     if (product.finish == Finish::activate) return finish<Finish::activate>(sums, tile);
+    if (product.finish == Finish::exponentiate) return finish<Finish::exponentiate>(sums, tile);
     finish<Finish::times_slope>(sums, tile);
   }
 

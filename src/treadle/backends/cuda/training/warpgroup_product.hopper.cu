@@ -116,7 +116,7 @@ void multiply_with_warpgroups(const Bf16Product& product, const ProductPlan& pla
   if (problem.results.adds_to_out) problem.product.addend = nullptr;
   if (plan.width == 256) return launch_tiles<Tiling<256, false, 4>>(problem, stream);
   if (plan.width == 128) return launch_tiles<Tiling<128, true, 6>>(problem, stream);
-  // An activation needs the memory of the fifth stage for its pieces.
+  // A `Finish` needs the memory of the fifth stage for its pieces.
   if (product.finish == Finish::none) return launch_tiles<Tiling<192, true, 5>>(problem, stream);
   launch_tiles<Tiling<192, true, 4>>(problem, stream);
 }
