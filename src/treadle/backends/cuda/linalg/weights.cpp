@@ -1,6 +1,8 @@
 #include "treadle/backends/cuda/linalg/weights.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <vector>
 
 #include "treadle/base/format.h"
@@ -25,6 +27,27 @@ void convert_rows(ThreadPool& threads, const Tensor& source, DType dtype, std::v
   });
 }
 
+/// Whether any of these bf16 values is beyond f16, in which the warpgroups multiply.
+bool exceeds_halves(ThreadPool& threads, std::span<const std::byte> bytes) {
+  constexpr size_t piece = 256 << 10;
+  constexpr uint64_t each = 0x0001'0001'0001'0001;
+  // Four at a time: a magnitude from 65,536 on, which is 0x4780, carries into the place of its sign.
+  const auto carries = [](const std::byte* values, size_t size) {
+    uint64_t word = 0;
+    std::memcpy(&word, values, size);
+    return ((word & 0x7FFF * each) + (0x8000 - 0x4780) * each) & 0x8000 * each;
+  };
+  std::atomic<bool> exceeds = false;
+  threads.for_each(static_cast<int64_t>(divide_up(bytes.size(), piece)), [&](int64_t index) {
+    const std::span own = bytes.subspan(index * piece, std::min(piece, bytes.size() - index * piece));
+    const size_t whole = own.size() / 8 * 8;
+    uint64_t any = carries(own.data() + whole, own.size() - whole);
+    for (size_t at = 0; at < whole; at += 8) any |= carries(own.data() + at, 8);
+    if (any != 0) exceeds = true;
+  });
+  return exceeds;
+}
+
 }  // namespace
 
 Tensor load_matrix(Device& device, const Tensor& source, const WeightOptions& options) {
@@ -44,6 +67,9 @@ Tensor load_matrix(Device& device, const Tensor& source, const WeightOptions& op
     if (shape.dtype != source.dtype()) {
       convert_rows(device.threads(), slice, shape.dtype, converted);
       bytes = converted;
+    }
+    if (shape.dtype == DType::bf16 && device.properties().warpgroups && exceeds_halves(device.threads(), bytes)) {
+      return load_matrix(device, source, {.use = options.use, .quantize = DType::f32});
     }
     device.upload(*staging, 0, bytes);
     pack_units({shape.dtype, slice.size(0), shape.width}, static_cast<DeviceBuffer&>(*staging).data(),
