@@ -1,5 +1,6 @@
 // p.operation is in the order of Binary.
 #include fault
+#include rounded
 #include walk
 
 #if INTEGERS
@@ -24,7 +25,7 @@ fn apply(a: f32, b: f32) -> f32 {
     case 0u: { return a + b; }
     case 1u: { return a - b; }
     case 2u: { return a * b; }
-    case 5u: { return a / b; }
+    case 5u: { return rounded_quotient(a, b); }
     default: { return select(select(min(a, b), max(a, b), p.operation == 3u), a + b, is_nan(a) || is_nan(b)); }
   }
 }

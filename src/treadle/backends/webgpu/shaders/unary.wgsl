@@ -1,4 +1,5 @@
 #include functions
+#include rounded
 #include walk
 
 // In the order of Unary.
@@ -6,7 +7,7 @@ fn apply(x: f32) -> f32 {
   switch FUNCTION {
     case 0u: { return exact_exp(x); }
     case 1u: { return exact_log(x); }
-    case 2u: { return select(sqrt(x), float_of(NAN_BITS), x < 0.0); }
+    case 2u: { return select(rounded_root(x), float_of(NAN_BITS), x < 0.0); }
     case 3u: { return exact_tanh(x); }
     case 4u: { return exact_erf(x); }
     case 5u: { return cosine_and_sine(x).y; }
