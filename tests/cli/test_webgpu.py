@@ -33,6 +33,13 @@ class WebGpu(TreadleTest):
         for layer, expected in zip(ours["layers"], theirs["layers"], strict=True):
             self.assertAlmostEqual(layer["std"] / expected["std"], 1, places=4)
 
+    def test_reads_quantized_checkpoints_as_the_cpu_does(self):
+        for name in ["awq", "nf4", "fp8_blocks"]:
+            trace = ("trace", FIXTURES / "packed" / name, "--token-ids", "7,8,9", "--repeat", 1, "--device")
+            ours, theirs = (self.json(*trace, on)["layers"][-1] for on in ["webgpu", "cpu"])
+            for figure in ["min", "max", "std"]:
+                self.assertAlmostEqual(ours[figure] / theirs[figure], 1, delta=0.03, msg=name)
+
     def test_profiles_and_benchmarks(self):
         self.assertRegex(self.treadle("profile", CHAT, *SHORT, *WEBGPU).stdout.decode(), r"(?s)webgpu:0.*projection")
         result = self.json("bench", CHAT, *SHORT, "--quantize", "q8_0", *WEBGPU)

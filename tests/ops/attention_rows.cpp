@@ -390,7 +390,8 @@ Row layer_row(Random& random, std::string label, const RopeCase& turn, Scene sce
                             .slots = in[slots],
                             .cache = cache_of(in),
                             .sequences = {in[positions], in[starts], in[pages]},
-                            .attention = scene.attributes()};
+                            .attention = scene.attributes(),
+                            .terms = {in[sinks], in[slopes]}};
     for (int i = 0; i < norms; ++i) parts.norms.at(i) = {in[first_norm + i], epsilon};
     const Tensor mixed = apart ? parts.node().op->expand(parts.node())[0] : write_and_attend(parts);
     return {mixed, attend(scene, in, in[query])};  // the second shows what reached the cache
@@ -440,6 +441,16 @@ OP_TABLE(WriteAndAttend) {
       Scene{.sequences = {{2, 20}}, .window = 5, .heads = 8, .kv_heads = 1}, 0);
   rows.back().inputs[value] = rows.back().inputs[value].with(900, INFINITY);
   add("a prompt", rope_cases[2], Scene{.sequences = {{0, 20}}}, 2);
+}
+
+OP_TABLE(WriteAndAttendOneToken) {
+  const auto add = [&](const auto&... arguments) { rows.push_back(layer_row(random, arguments...)); };
+  for (const RopeCase& turn : rope_cases) add(describe(turn), turn, Scene{.sequences = {{37, 1}}}, 0);
+  add("the first token", rope_cases[0], Scene{.sequences = {{0, 1}}, .stale_nan = true}, 0);
+  add("a long context", rope_cases[1], Scene{.sequences = {{1280, 1}}, .kv_heads = 1, .stale_nan = true}, 0);
+  add("many heads", rope_cases[1], Scene{.sequences = {{300, 1}}, .heads = 70, .kv_heads = 1, .sinks = true}, 0);
+  add("a window", rope_cases[0], Scene{.sequences = {{800, 1}}, .window = 270, .sinks = true, .slopes = true}, 0);
+  add("three norms and a cap", RopeCase{200, 32}, Scene{.sequences = {{70, 1}}, .soft_cap = 2}, 3, true);
 }
 
 }  // namespace

@@ -260,10 +260,11 @@ class CudaTableTest : public ::testing::Test {
   std::string instruction_set_;
 };
 
-/// A format that it has no shaders for, or one whose codes only repacking looks up.
+/// Blocks that only the repacking of weights reads: those with a codebook, and those of checkpoints.
 bool is_refused_by_webgpu(const Array& x) {
   const bool is_coded = x.dtype >= DType::iq1_s && x.dtype <= DType::tq1_0;
-  return x.dtype > DType::tq2_0 || (is_coded && x.placement == Placement::plain);
+  const bool is_weight = x.placement == Placement::matrix || x.placement == Placement::table;
+  return (is_coded || x.dtype > DType::tq2_0) && !is_weight;
 }
 
 class WebGpuTableTest : public ::testing::Test {

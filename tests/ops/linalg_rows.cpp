@@ -313,6 +313,22 @@ OP_TABLE(ProjectionInBands) {
   }
 }
 
+// From half a million weights on, WebGPU keeps more loads under way, and compiles in the sizes for one token.
+OP_TABLE(ProjectionOfLargeMatrices) {
+  using enum DType;
+  const NormAttributes rms;
+  const Activation silu = Activation::silu;
+  for (const ProjectionCase& parts : std::initializer_list<ProjectionCase>{
+           {.tokens = 1, .formats = {q4_k, q4_k, q6_k}, .norm = rms, .biased = true, .width = 1280, .out = 157},
+           {.tokens = 1, .formats = {q4_k}, .residual = true, .width = 14592, .out = 37},
+           {.tokens = 3, .formats = {q4_0, q4_0}, .activation = silu, .width = 96, .out = 5501},
+           {.tokens = 1, .formats = {bf16, bf16}, .norm = rms, .activation = silu, .width = 4200, .out = 127}}) {
+    rows.push_back(projection_row(random, parts));
+    rows.back().alone = nullptr;
+    rows.back().no_gradient = "smaller rows check it";
+  }
+}
+
 // On CUDA, a matrix of a common format takes another kernel than its neighbours.
 OP_TABLE(ProjectionOfMixedFormats) {
   using enum DType;

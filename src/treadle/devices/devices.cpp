@@ -6,6 +6,7 @@
 #include "treadle/backends/cuda/cuda_backend.h"
 #include "treadle/backends/webgpu/webgpu_backend.h"
 #include "treadle/base/format.h"
+#include "treadle/devices/matrix_bytes.h"
 
 namespace treadle {
 
@@ -27,7 +28,9 @@ std::shared_ptr<Backend> webgpu::make_backend(const Options& /*options*/) {
        "This build of Treadle has no webgpu backend. Use --device cpu, or build with wgpu-native: see docs/webgpu.md.");
 }
 
-void webgpu::lose_device(Backend& /*backend*/) { make_backend(); }
+void webgpu::lose_device(Backend& /*backend*/, bool /*when_submitting*/) { make_backend(); }
+
+int64_t webgpu::row_bytes(DType dtype, int64_t width) { return byte_size(dtype, width); }
 #endif
 
 namespace {
@@ -75,6 +78,11 @@ DeviceChoice open_device(const DeviceOptions& options) {
     return {.backend = cpu::make_backend({.threads = options.threads}), .reason = *no_cuda + ", and " + *no_webgpu};
   }
   return {.backend = webgpu::make_backend(adapter), .reason = "auto prefers a GPU, and " + *no_cuda};
+}
+
+int64_t matrix_bytes(const Backend& backend, DType dtype, const Shape& shape) {
+  if (backend.name() != "webgpu") return byte_size(dtype, element_count(shape));
+  return element_count({shape.begin(), shape.end() - 1}) * webgpu::row_bytes(dtype, shape.back());
 }
 
 }  // namespace treadle

@@ -1,10 +1,10 @@
 #include "treadle/models/checkpoint_weights.h"
 
 #include "treadle/base/format.h"
+#include "treadle/devices/matrix_bytes.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/matrix_place.h"
 #include "treadle/models/packed/packed_matrix.h"
-#include "treadle/quant/checkpoint_blocks.h"
 
 namespace treadle {
 namespace {
@@ -161,11 +161,11 @@ OrderedMatrix WeightSurvey::load_ordered(const WeightRequest& request) {
 void WeightSurvey::count(const WeightRequest& request, DType loaded, Shape shape) {
   used_.insert(request.name);
   any_quantized_ = any_quantized_ || is_quantized(loaded);
-  if (quant::is_checkpoint_format(loaded)) checkpoint_format_ = loaded;
   if (request.rows) shape[0] = request.rows->end - request.rows->begin;
   // The CPU reads a table's rows straight from the mapped file, whose pages the system can always take back.
   const bool mapped = request.use == WeightUse::table && backend_.name() == "cpu";
-  const uint64_t bytes = mapped ? 0 : byte_size(loaded, element_count(shape));
+  uint64_t bytes = mapped ? 0 : byte_size(loaded, element_count(shape));
+  if (!mapped && request.use != WeightUse::values) bytes = matrix_bytes(backend_, loaded, shape);
   bytes_ += bytes;
   split_.add(request, bytes);
 }

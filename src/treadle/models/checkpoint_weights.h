@@ -61,8 +61,6 @@ class WeightSurvey : public CheckpointWeights {
   uint64_t bytes() const { return bytes_; }
   const Split& parts() const { return split_; }
   bool any_quantized() const { return any_quantized_; }
-  /// A format among the weights of quant/checkpoint_blocks.h, which WebGPU has no kernels for.
-  std::optional<DType> checkpoint_format() const { return checkpoint_format_; }
   /// Notes the tensors that nothing asked for, and the matrices that do not get the format that `quantize` names.
   void report(const Reporter& reporter) const;
 
@@ -71,7 +69,6 @@ class WeightSurvey : public CheckpointWeights {
 
   uint64_t bytes_ = 0;
   bool any_quantized_ = false;
-  std::optional<DType> checkpoint_format_;
   std::set<std::string> used_;
   /// The tensors of each note about formats, by the text before and after their names.
   std::map<std::pair<std::string, std::string>, std::set<std::string>> exceptions_;

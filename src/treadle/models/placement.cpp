@@ -85,11 +85,6 @@ Placement place_model(const std::string& name, const Checkpoint& checkpoint, con
 
   WeightSurvey survey(checkpoint, *device.backend, options.quantize);
   MemoryPlan plan = plan_memory(name, checkpoint, *device.backend, survey, options);
-  if (const std::optional<DType> format = survey.checkpoint_format();
-      format && is_free_choice && plan.device == "webgpu") {
-    const std::string reason = formatted("{} has no kernels for {}", device.backend->name(), treadle::name(*format));
-    return place_model(name, checkpoint, {.backend = cpu(), .reason = reason}, options, adapter_bytes);
-  }
   check_kv_type(plan);
   plan.overhead_bytes += adapter_bytes;
   Placement placement = {.backend = device.backend,

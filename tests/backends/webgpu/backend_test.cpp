@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <numeric>
+#include <thread>
 
 #include "support/errors.h"
 #include "support/webgpu.h"
 #include "treadle/base/error.h"
 #include "treadle/core/program.h"
 #include "treadle/devices/devices.h"
+#include "treadle/devices/matrix_bytes.h"
 #include "treadle/ops/attention/paged_attention.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
@@ -44,8 +47,18 @@ TEST_F(WebGpuBackend, NamesADtypeThatItLacks) {
   EXPECT_ERROR(sqrt(Tensor::from<double>({4}, {1}, device())), "sqrt", "webgpu", "f64");
   EXPECT_ERROR(cast(Tensor::zeros({{32}}, device()), DType::q5_0), "copy", "webgpu");
   EXPECT_ERROR(cast(Tensor::zeros({{256}, DType::iq2_s}, device()), DType::f32), "webgpu", "iq2_s");
-  EXPECT_ERROR(device().load_weight(Tensor::on_host({{1, 64}, DType::nf4}), {WeightUse::matrix}), "webgpu", "nf4");
   EXPECT_ERROR(device().allocate_cache({{1, 1, page_tokens, 64}, DType::fp8}, Layout::keys), "no fp8 cache");
+  EXPECT_ERROR(cast(Tensor::zeros({{64}, DType::nf4}, device()), DType::f32), "webgpu", "nf4");
+}
+
+TEST_F(WebGpuBackend, TakesTheMemoryThatIsPlannedForAMatrix) {
+  const auto own = webgpu::make_backend({.threads = 1});
+  const Shape shape = {8, 1024};
+  for (const DType dtype : {DType::f16, DType::q4_k, DType::q2_k, DType::iq1_s, DType::tq1_0, DType::int4}) {
+    const uint64_t before = own->free_memory();
+    const Tensor weight = own->load_weight(Tensor::on_host({shape, dtype}), {WeightUse::matrix});
+    EXPECT_EQ(before - own->free_memory(), matrix_bytes(*own, dtype, shape)) << name(dtype);
+  }
 }
 
 TEST_F(WebGpuBackend, WritesAndReadsBytesAtAnyOffset) {
@@ -168,6 +181,20 @@ TEST_F(WebGpuBackend, NamesALostDevice) {
   EXPECT_ERROR(pending->wait(), "the device is lost");
   EXPECT_ERROR(x.write(Integers(3)), "the device is lost");
   EXPECT_ERROR(doomed->allocate(4), "the device is lost");
+}
+
+// The library counts the thread on which it gave up as failing for good, so this takes one of its own.
+TEST_F(WebGpuBackend, NamesADeviceThatIsLostWithinASubmission) {
+  std::jthread([] {
+    const auto doomed = webgpu::make_backend({.threads = 1});
+    const Tensor x = arange(3, *doomed);
+    webgpu::lose_device(*doomed, true);
+    EXPECT_ERROR(x + x, "the device is lost", "during a submission");
+    EXPECT_ERROR(x.read<int32_t>(), "the device is lost");
+  }).join();
+  EXPECT_EQ(arange(2, device()).read<int32_t>(), (Integers{0, 1}));
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT((arange(2, device()).read<int32_t>(), std::abort()), ::testing::KilledBySignal(SIGABRT), "");
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ Factory matmul_kernel, embedding_kernel, projection_kernel, linear_input_gradien
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel;
 Factory causal_convolution_kernel, head_scan_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory acceptance_probabilities_kernel, expected_tokens_kernel, verify_draft_kernel;
-Factory rope_kernel, read_cache_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel;
+Factory rope_kernel, read_cache_kernel, write_cache_kernel, rope_write_cache_kernel;
+Factory paged_attention_kernel, write_and_attend_kernel;
 Factory philox_kernel, sample_kernel, mask_logits_kernel, adjust_logits_kernel;
 
 namespace {
@@ -48,6 +49,7 @@ struct Table : KernelTable<KernelFactory> {
     add("write_cache", write_cache_kernel);
     add("rope_write_cache", rope_write_cache_kernel);
     add("paged_attention", paged_attention_kernel);
+    add("write_and_attend", write_and_attend_kernel);
 
     add("route", route_kernel);
     add("grouped_linear", grouped_linear_kernel);

@@ -50,6 +50,7 @@ Dispatch& Dispatch::bind(Binding binding, int64_t element_bytes) {
 Dispatch& Dispatch::parameter(const std::string& name, std::string_view type, uint32_t bits) {
   members_.append(name).append(": ").append(type).append(", ");
   words_.push_back(bits);
+  are_real_.push_back(type == "f32");
   return *this;
 }
 

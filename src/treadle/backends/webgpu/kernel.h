@@ -37,6 +37,11 @@ class Dispatch {
   Dispatch& real(const std::string& name, float value);
   /// A u32 constant, which `#if` and `#for` also read.
   Dispatch& constant(const std::string& name, int64_t value);
+  /// Compiles the numbers in, for a dispatch that a model repeats with each token. Not with a walk.
+  Dispatch& fix_numbers(bool fixes) {
+    fixes_numbers_ = fixes;
+    return *this;
+  }
   /// For `report(p.NAME, value, limit)` of fault.wgsl. The next wait throws `pattern`, with {0} and {1} filled in.
   Dispatch& fault(const std::string& name, std::string pattern);
 
@@ -59,10 +64,12 @@ class Dispatch {
   std::string shader_;
   int threads_;
   int64_t groups_ = 0;
+  bool fixes_numbers_ = false;
   std::vector<Binding> bindings_;
   std::vector<std::pair<std::string, int64_t>> constants_;
   std::string members_;  // of `p`, after the walk
   std::vector<uint32_t> words_;
+  std::vector<bool> are_real_;
   std::vector<uint32_t> walk_;
   std::vector<std::pair<size_t, std::string>> faults_;  // the word that takes each message's code
 };

@@ -11,6 +11,7 @@
 #include "treadle/base/system.h"
 #include "treadle/base/thread_pool.h"
 #include "treadle/core/weight_source.h"
+#include "treadle/ops/attention_fusion.h"
 #include "treadle/ops/fusion.h"
 #include "treadle/quant/codec.h"
 
@@ -27,7 +28,7 @@ class WebGpuBackend final : public Backend {
       : description_(formatted("webgpu:{} {}{}", options.adapter, adapter.name, options.baseline ? ", baseline" : "")),
         threads_(options.threads == 0 ? std::min(available_cores(), ThreadPool::max_workers) : options.threads),
         context_(std::make_shared<Context>(adapter, options)),
-        pipelines_(*context_) {}
+        pipelines_(*context_, threads_) {}
 
   std::string_view name() const override { return "webgpu"; }
   std::string description() const override { return description_; }
@@ -73,13 +74,16 @@ class WebGpuBackend final : public Backend {
     return find_kernel(node, *this, context_->properties());
   }
 
-  void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override { fuse_projections(steps, kept, *this); }
+  void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
+    fuse_projections(steps, kept, *this);
+    fuse_attention(steps, kept, *this);
+  }
 
   std::unique_ptr<Executable> compile(std::span<const Step> steps) override {
     return std::make_unique<Executor>(steps, *context_, pipelines_);
   }
 
-  void lose() const { api().DeviceDestroy(context_->device()); }
+  void lose(bool when_submitting) const { context_->lose(when_submitting); }
 
  private:
   /// In as many buffers as it takes bindings, which have no memory yet.
@@ -186,10 +190,12 @@ std::shared_ptr<Backend> make_backend(const Options& options) {
   return std::make_shared<WebGpuBackend>(adapters()[options.adapter], chosen);
 }
 
-void lose_device(Backend& backend) {
+void lose_device(Backend& backend, bool when_submitting) {
   const auto* own = dynamic_cast<const WebGpuBackend*>(&backend);
   if (own == nullptr) fail(ErrorKind::invalid_argument, "lose_device: {} is not webgpu.", backend.description());
-  own->lose();
+  own->lose(when_submitting);
 }
+
+int64_t row_bytes(DType dtype, int64_t width) { return RowLayout(dtype, width).bytes(); }
 
 }  // namespace treadle::webgpu

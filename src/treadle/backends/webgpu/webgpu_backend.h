@@ -24,7 +24,11 @@ std::optional<std::string> why_unusable(const Options& options = {});
 
 std::shared_ptr<Backend> make_backend(const Options& options = {});
 
-/// Ends the backend's device as a reset of the driver would, so that a program can rehearse that error.
-void lose_device(Backend& backend);
+/// Ends the backend's device as a reset of the driver would, so that a program can rehearse that error: at once,
+/// or within the next submission.
+void lose_device(Backend& backend, bool when_submitting = false);
+
+/// Of one repacked row of a matrix.
+int64_t row_bytes(DType dtype, int64_t width);
 
 }  // namespace treadle::webgpu

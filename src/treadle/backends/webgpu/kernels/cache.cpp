@@ -56,7 +56,7 @@ void add_piece(Kernel& kernel, const Parts& parts, const CachePiece& piece) {
                  .number("held", piece.pages)
                  .number("tokens", tokens)
                  .number("token_quads", token_quads)
-                 .fault("outside", "write_cache: slot {0} is outside a pool of {1}.")
+                 .fault("outside", slot_outside)
                  .threads(tokens * token_quads));
 }
 
@@ -87,7 +87,7 @@ bool is_repacked(const KvPages& cache) {
   return cache.keys.layout() == Layout::keys && (!cache.values.defined() || cache.values.layout() == Layout::values);
 }
 
-void CachePiece::bind(Dispatch& dispatch, int index, const Tensor& pool, std::string_view type) const {
+void CachePiece::bind(Dispatch& dispatch, int index, const Tensor& pool, std::string_view type, bool read_only) const {
   const int64_t page_bytes = pool.defined() ? PoolLayout(pool).page_bytes : 0;
   dispatch
       .bind({.name = formatted("pool{}", index),
@@ -95,7 +95,7 @@ void CachePiece::bind(Dispatch& dispatch, int index, const Tensor& pool, std::st
              .tensor = pool,
              .offset = first * page_bytes,
              .bytes = pages * page_bytes,
-             .read_only = !type.starts_with("atomic")},
+             .read_only = read_only},
             type == "vec4f"           ? 16
             : type.starts_with("vec") ? 8
                                       : 4)
@@ -109,7 +109,7 @@ void CachePiece::bind_for_reading(Dispatch& dispatch, const std::vector<Tensor>&
   for (int i = 0; i < std::ssize(pools); ++i) {
     const int64_t quads = PoolLayout(pools[i]).quads;
     const bool is_transposed = pools[i].layout() == Layout::keys;
-    bind(dispatch, i, pools[i], dtype == DType::f16 ? halves : dtype == DType::f32 ? "vec4f" : "u32");
+    bind(dispatch, i, pools[i], dtype == DType::f16 ? halves : dtype == DType::f32 ? "vec4f" : "u32", true);
     dispatch.number(formatted("place_step{}", i), is_transposed ? 1 : quads)
         .number(formatted("quad_step{}", i), is_transposed ? page_tokens : 1)
         .number(formatted("scales{}", i), page_tokens * quads);

@@ -7,6 +7,8 @@
 
 namespace treadle::webgpu {
 
+inline constexpr const char* slot_outside = "write_cache: slot {0} is outside a pool of {1}.";
+
 struct PoolLayout {
   explicit PoolLayout(const TensorSpec& spec);
   explicit PoolLayout(const Tensor& pool) : PoolLayout(TensorSpec{pool.shape(), pool.dtype()}) {}
@@ -26,7 +28,7 @@ struct CachePiece {
   int64_t pages = 0;
 
   /// As poolINDEX, with p.slabINDEX.
-  void bind(Dispatch& dispatch, int index, const Tensor& pool, std::string_view type) const;
+  void bind(Dispatch& dispatch, int index, const Tensor& pool, std::string_view type, bool read_only = false) const;
   /// Gives pools.wgsl what it reads, and the shader p.first, p.held, p.pool_pages and p.kv_heads.
   void bind_for_reading(Dispatch& dispatch, const std::vector<Tensor>& pools, const Properties& properties) const;
 };

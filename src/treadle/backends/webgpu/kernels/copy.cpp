@@ -5,6 +5,7 @@
 #include "treadle/backends/webgpu/kernel.h"
 #include "treadle/backends/webgpu/kernels/weights.h"
 #include "treadle/base/format.h"
+#include "treadle/quant/checkpoint_blocks.h"
 
 namespace treadle::webgpu {
 namespace {
@@ -51,7 +52,7 @@ std::vector<int32_t> bit_sources(const quant::BlockFormat& format) {
 }
 
 bool add_decoding(Kernel& kernel, const Tensor& x, const Tensor& y) {
-  if (!has_shaders(x.dtype())) return false;
+  if (!is_quantized(x.dtype()) || quant::is_checkpoint_format(x.dtype())) return false;
   const quant::BlockFormat& format = quant::block_format(x.dtype());
   const std::vector<int32_t> sources = bit_sources(format);
   if (sources.empty()) return false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "treadle/backends/webgpu/kernels/few_plan.h"
 #include "treadle/backends/webgpu/kernels/reduce.h"
 #include "treadle/backends/webgpu/kernels/weights.h"
 #include "treadle/base/format.h"
@@ -11,7 +12,6 @@ namespace treadle::webgpu {
 namespace {
 
 constexpr int64_t few_tokens = 8;
-constexpr int64_t few_tile_rows = 16;
 constexpr size_t most_joined = 3;  // matrices of one dispatch
 constexpr int threads = 256;
 constexpr const char* bad_choice = "grouped_linear: choice {0} is none of the {1} layers.";
@@ -25,19 +25,13 @@ struct Target {
 
 bool is_gated(const Projection& parts) { return parts.activation && parts.matrices.size() == 2; }
 
-bool uses_int8(const Kernel& kernel, const Tensor& weight) {
-  return kernel.properties().subgroups && is_quantized(weight.dtype());
-}
-
 /// What both shaders take.
-Dispatch start_dispatch(std::string_view shader, const Kernel& kernel, const Product& product, const Target& target,
+Dispatch start_dispatch(Dispatch dispatch, const Kernel& kernel, const Product& product, const Target& target,
                         const Tensor& x) {
   const Tensor& weight = target.piece.weight;
   const GateClamp clamp = product.clamp.value_or(GateClamp());
   const bool ragged = weight.size(1) % 4 != 0;
-  Dispatch dispatch(shader, threads);
-  RowLayout(weight.dtype(), weight.size(1)).describe(dispatch);
-  return dispatch.constant("INT8", uses_int8(kernel, weight))
+  return dispatch.constant("INT8", uses_int8(kernel.properties(), weight))
       .constant("RAGGED", ragged)
       .tensor("x", x,
               x.dtype() == DType::i32 ? "vec4u"
@@ -56,19 +50,32 @@ Dispatch start_dispatch(std::string_view shader, const Kernel& kernel, const Pro
 void add_few(Kernel& kernel, const Product& product, std::span<const Target> targets) {
   const Projection& parts = product.parts;
   const bool gated = is_gated(parts);
-  Dispatch dispatch = start_dispatch("few_tokens", kernel, product, targets[0], parts.x);
+  const Tensor& weight = targets[0].piece.weight;
+  const int64_t tokens = targets[0].y.size(0);
+  int64_t rows = 0;
+  for (const Target& target : targets.first(gated ? 1 : targets.size())) rows += target.y.size(1);
+  if (rows * tokens == 0) return;
+  const FewPlan plan(kernel.properties(), weight, {.tokens = tokens, .rows = rows, .is_gated = gated});
+  Dispatch dispatch = start_dispatch(Dispatch("few_tokens", plan.threads), kernel, product, targets[0], parts.x);
   int64_t tiles = 0;
+  bool is_mixed = false;
   for (size_t i = 0; i < targets.size(); ++i) {
     const auto& [piece, bias, y] = targets[i];
+    const int64_t own_tiles = divide_up(y.size(1), plan.tile_rows);
     piece.bind(dispatch, i);
     dispatch.tensor(formatted("bias{}", i), bias)
         .tensor(formatted("y{}", i), y)
         .number(formatted("rows{}", i), y.size(1))
+        .number(formatted("tiles{}", i), own_tiles)
         .number(formatted("held{}", i), piece.rows)
         .number(formatted("pitch{}", i), y.strides()[0]);
-    tiles = gated ? divide_up(y.size(1), few_tile_rows / 2) : tiles + divide_up(y.size(1), few_tile_rows);
+    tiles = gated ? own_tiles : tiles + own_tiles;
+    is_mixed = is_mixed || piece.weight.dtype() != weight.dtype();
   }
-  kernel.add(dispatch.constant("MATRICES", std::ssize(targets))
+  plan.describe(dispatch);
+  kernel.add(dispatch.fix_numbers(plan.is_large && parts.x.size(0) == 1)
+                 .constant("MATRICES", std::ssize(targets))
+                 .constant("FORMATS", is_mixed ? std::ssize(targets) : 1)
                  .tensor("norm", parts.norm_weight, "vec4f")
                  .tensor("residual", targets[0].piece.share_of(parts.residual))
                  .real("epsilon", parts.norm ? parts.norm->epsilon : 0)
@@ -76,14 +83,18 @@ void add_few(Kernel& kernel, const Product& product, std::span<const Target> tar
                  .number("gated", gated)
                  .number("layers", product.layers)
                  .fault("bad_choice", bad_choice)
-                 .groups(tiles * targets[0].y.size(0)));
+                 .groups(tiles * tokens));
 }
 
-/// Matrices of one format share a dispatch. The pieces of a gate and of its partner come in pairs.
+/// Matrices share a dispatch if they have one format, or all take int8. The pieces of a gate and of its partner come in
+/// pairs.
 void add_few_joined(Kernel& kernel, const Product& product, const std::vector<Target>& targets) {
   const bool gated = is_gated(product.parts);
   std::map<std::pair<DType, int64_t>, std::vector<Target>> kinds;
-  for (const Target& one : targets) kinds[{one.piece.weight.dtype(), gated ? one.piece.first : 0}].push_back(one);
+  for (const Target& one : targets) {
+    const DType kind = uses_int8(kernel.properties(), one.piece.weight) ? DType::i8 : one.piece.weight.dtype();
+    kinds[{kind, gated ? one.piece.first : 0}].push_back(one);
+  }
   const size_t most = gated ? 2 : product.parts.residual.defined() || product.choices.defined() ? 1 : most_joined;
   for (const auto& [kind, alike] : kinds) {
     for (size_t begin = 0; begin < alike.size(); begin += most) {
@@ -111,10 +122,11 @@ void add_many(Kernel& kernel, const Product& product, const std::vector<Target>&
     const auto& [piece, bias, y] = targets[i];
     const bool is_partner = is_gated(parts) && 2 * i >= targets.size();
     const bool is_gate = is_gated(parts) && !is_partner;
-    const bool int8 = uses_int8(kernel, piece.weight);
+    const bool int8 = uses_int8(kernel.properties(), piece.weight);
     if (int8 && !rounded.defined()) rounded = add_rounding(kernel, parts.x);
     const int64_t token_tiles = divide_up(product.order.defined() ? product.order.count() : y.size(0), product_tile);
-    Dispatch dispatch = start_dispatch("many_tokens", kernel, product, targets[i], int8 ? rounded : parts.x);
+    Dispatch dispatch =
+        start_dispatch(Dispatch("many_tokens", threads), kernel, product, targets[i], int8 ? rounded : parts.x);
     piece.bind(dispatch, 0);
     kernel.add(dispatch.constant("MATRICES", 1)
                    .constant("HALF_TILE", kernel.properties().f16 && piece.weight.dtype() == DType::f16)
@@ -174,7 +186,7 @@ void add_product(Kernel& kernel, Product product) {
   const bool are_few = is_stacked ? !product.order.defined() : product.parts.x.size(0) <= few_tokens;
   prepare_operands(kernel, product.parts, are_few);
   const std::vector<Projection::Matrix>& matrices = product.parts.matrices;
-  if (uses_int8(kernel, matrices[0].weight)) kernel.arithmetic = "int8";
+  if (uses_int8(kernel.properties(), matrices[0].weight)) kernel.arithmetic = "int8";
   std::vector<Target> targets;
   for (size_t i = 0; i < matrices.size(); ++i) {
     const Tensor& y = product.outputs[std::min(i, product.outputs.size() - 1)];

@@ -34,7 +34,6 @@ bool linear_input_gradient_kernel(const Node& node, Kernel& kernel) {
   const Tensor earlier = kernel.dense(node.inputs[2]);
   for (const MatrixPiece& piece : pieces_of(weight, kernel.properties())) {
     Dispatch product("input_gradient", 256);
-    RowLayout(weight.dtype(), weight.size(1)).describe(product);
     piece.bind(product, 0);
     kernel.add(product.constant("MATRICES", 1)
                    .constant("HALF_TILE", 0)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "treadle/backends/webgpu/runtime/abort_guard.h"
 #include "treadle/base/format.h"
 
 namespace treadle::webgpu {
@@ -54,6 +55,8 @@ Context::Context(const Adapter& adapter, const Options& options) {
   queue_ = {api().DeviceGetQueue(device()), api().QueueRelease};
   faults_ = create_buffer(vector_bytes, tensor_usage);
   for (Owned<WGPUBuffer>& buffer : placeholders_) buffer = create_buffer(vector_bytes, tensor_usage);
+  // The library gives a block of memory back with its last buffer, and would ask the driver again for each download.
+  anchor_ = create_buffer(vector_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
 }
 
 void Context::open(const Adapter& adapter) {
@@ -109,7 +112,27 @@ WGPUSubmissionIndex Context::submit(const std::function<void(WGPUCommandEncoder)
   WGPUCommandBuffer commands = api().CommandEncoderFinish(encoder.get(), nullptr);
   const Owned<WGPUCommandBuffer> owner(commands, api().CommandBufferRelease);
   check();
-  return api().QueueSubmitForIndex(queue(), 1, &commands);
+  if (is_doomed_) api().DeviceDestroy(device());
+  WGPUSubmissionIndex index = 0;
+  guard("a submission", [&] { index = api().QueueSubmitForIndex(queue(), 1, &commands); });
+  return index;
+}
+
+void Context::wait_for(WGPUSubmissionIndex submission) const {
+  guard("a wait", [&] { api().DevicePoll(device(), 1, &submission); });
+}
+
+void Context::guard(std::string_view during, const std::function<void()>& call) const {
+  if (survives(call)) return;
+  if (const std::scoped_lock lock(mutex_); loss_.empty()) {
+    loss_ = formatted("wgpu gave up during {}, and has printed why", during);
+  }
+  check();
+}
+
+void Context::lose(bool when_submitting) {
+  is_doomed_ = true;
+  if (!when_submitting) api().DeviceDestroy(device());
 }
 
 Owned<WGPUBuffer> Context::create_buffer(uint64_t size, WGPUBufferUsage usage) const {

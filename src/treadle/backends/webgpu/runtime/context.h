@@ -63,10 +63,14 @@ class Context : public std::enable_shared_from_this<Context> {
   const Properties& properties() const { return properties_; }
 
   /// Throws what the library has reported to this thread since the last call, or that the device is lost. The library
-  /// ends the process if it is asked to submit or wait after either.
+  /// must not be asked to submit or wait after either.
   void check() const;
   /// Queues the commands that `encode` records.
   WGPUSubmissionIndex submit(const std::function<void(WGPUCommandEncoder)>& encode) const;
+  /// Returns once that submission is done.
+  void wait_for(WGPUSubmissionIndex submission) const;
+  /// Destroys the device: at once, or just as the next submission begins.
+  void lose(bool when_submitting);
 
   Owned<WGPUBuffer> create_buffer(uint64_t size, WGPUBufferUsage usage) const;
   /// Counts the buffers that have grown, after which bind groups must be made again.
@@ -91,6 +95,8 @@ class Context : public std::enable_shared_from_this<Context> {
   class Download;
 
   void open(const Adapter& adapter);
+  /// Makes a call in which the library gives up if the device is lost, and then throws.
+  void guard(std::string_view during, const std::function<void()>& call) const;
   void throw_fault(std::span<const std::byte> record);
 
   WGPULimits limits_ = {};
@@ -100,12 +106,14 @@ class Context : public std::enable_shared_from_this<Context> {
   std::atomic<uint64_t> peak_ = 0;
   std::atomic<uint64_t> growths_ = 0;
   mutable std::mutex mutex_;
-  std::string loss_;  // why the device is lost
+  mutable std::string loss_;  // why the device is lost
+  std::atomic<bool> is_doomed_ = false;
   std::vector<std::string> fault_patterns_;
   Owned<WGPUDevice> device_;
   Owned<WGPUQueue> queue_;
   Owned<WGPUBuffer> faults_;
   Owned<WGPUBuffer> placeholders_[2];
+  Owned<WGPUBuffer> anchor_;
 };
 
 }  // namespace treadle::webgpu

@@ -54,7 +54,7 @@ void DeviceBuffer::grow(Piece& piece, size_t bytes) {
       api().CommandEncoderCopyBufferToBuffer(encoder, piece.buffer.get(), 0, larger.get(), 0, piece.committed);
     });
     // Old bind groups would keep its memory, and without the wait all pools would be there twice.
-    api().DevicePoll(context.device(), 1, &copy);
+    context.wait_for(copy);
     api().BufferDestroy(piece.buffer.get());
   }
   piece.buffer = larger;

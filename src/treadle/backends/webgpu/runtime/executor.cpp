@@ -26,16 +26,17 @@ const std::vector<Dispatch>& dispatches_of(const Step& step) {
 
 }  // namespace
 
-Executor::Executor(std::span<const Step> steps, Context& context, Pipelines& pipelines)
-    : steps_(steps), context_(context), pipelines_(pipelines) {
+Executor::Executor(std::span<const Step> steps, Context& context, Pipelines& pipelines) : context_(context) {
   double operations = 0;
   for (size_t i = 0; i < steps.size(); ++i) {
-    starts_.push_back(starts_.back() + dispatches_of(steps[i]).size());
+    for (const Dispatch& dispatch : dispatches_of(steps[i])) dispatches_.push_back(&dispatch);
+    starts_.push_back(dispatches_.size());
     operations += operations_of(steps[i].node);
     if (operations < most_operations && i + 1 < steps.size()) continue;
     cuts_.push_back(i + 1);
     operations = 0;
   }
+  pipelines_ = pipelines.find(dispatches_);
   bind();
 }
 
@@ -46,11 +47,7 @@ void Executor::bind() {
   const size_t bytes = starts_.back() * slot_words * sizeof(uint32_t);
   parameters_ = context_.create_buffer(bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
   std::vector<uint32_t> words;
-  for (const Step& step : steps_) {
-    for (const Dispatch& dispatch : dispatches_of(step)) {
-      launches_.push_back(prepare(dispatch, pipelines_.find(dispatch), words));
-    }
-  }
+  for (size_t i = 0; i < dispatches_.size(); ++i) launches_.push_back(prepare(*dispatches_[i], *pipelines_[i], words));
   if (bytes > 0) api().QueueWriteBuffer(context_.queue(), parameters_.get(), 0, words.data(), bytes);
   context_.check();
   bound_at_ = growths;
@@ -73,15 +70,10 @@ WGPUBindGroupEntry Executor::entry_of(const Dispatch::Binding& binding) const {
 
 Executor::Launch Executor::prepare(const Dispatch& dispatch, const Pipeline& pipeline,
                                    std::vector<uint32_t>& words) const {
-  const int64_t down = divide_up(dispatch.groups_, context_.limits().maxComputeWorkgroupsPerDimension);
-  const auto across = static_cast<uint32_t>(divide_up(dispatch.groups_, down));
+  const std::vector<uint32_t> numbers = Pipelines::numbers_of(dispatch, context_);
   const size_t slot = words.size();
   words.insert(words.end(), dispatch.walk_.begin(), dispatch.walk_.end());
-  const size_t first = words.size();
-  words.insert(words.end(), dispatch.words_.begin(), dispatch.words_.end());
-  words[first] = static_cast<uint32_t>(dispatch.groups_);
-  words[first + 1] = across;
-  for (const auto& [word, pattern] : dispatch.faults_) words[first + word] = context_.fault_code(pattern);
+  words.insert(words.end(), numbers.begin(), numbers.end());
   words.resize(slot + slot_words);  // the library refuses a shader that has more
 
   std::vector<WGPUBindGroupEntry> entries;
@@ -94,7 +86,7 @@ Executor::Launch Executor::prepare(const Dispatch& dispatch, const Pipeline& pip
       .layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
   const Owned<WGPUBindGroup> bindings(api().DeviceCreateBindGroup(context_.device(), &wish), api().BindGroupRelease);
   context_.check();
-  return {pipeline.handle.get(), bindings, across, static_cast<uint32_t>(down)};
+  return {pipeline.handle.get(), bindings, numbers[1], static_cast<uint32_t>(divide_up(numbers[0], numbers[1]))};
 }
 
 void Executor::encode(WGPUCommandEncoder encoder, size_t first, size_t end,

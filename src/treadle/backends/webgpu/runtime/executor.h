@@ -28,10 +28,10 @@ class Executor final : public Executable {
   void encode(WGPUCommandEncoder encoder, size_t first, size_t end, const WGPUComputePassTimestampWrites* marks) const;
   void time_on_device(size_t first, std::span<double> durations) const;
 
-  std::span<const Step> steps_;
   Context& context_;
-  Pipelines& pipelines_;
-  uint64_t bound_at_ = 0;  // the context's growths
+  std::vector<const Dispatch*> dispatches_;
+  std::vector<const Pipeline*> pipelines_;  // of each
+  uint64_t bound_at_ = 0;                   // the context's growths
   Owned<WGPUBuffer> parameters_;
   std::vector<Launch> launches_;
   std::vector<size_t> starts_ = {0};  // the first launch of each step, and the end

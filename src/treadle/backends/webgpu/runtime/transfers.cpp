@@ -45,15 +45,18 @@ class Context::Download final : public Readback {
  private:
   void fetch() {
     context_->check();
-    std::atomic<int> status = 0;  // another thread's wait may be the one that sets it
+    // Another thread's wait may be the one that sets it, and after a loss the library may do so at any later time.
+    using Status = std::shared_ptr<std::atomic<int>>;
+    const Status status = std::make_shared<std::atomic<int>>(0);
     const auto note = [](WGPUMapAsyncStatus outcome, WGPUStringView, void* result, void*) {
-      *static_cast<std::atomic<int>*>(result) = outcome;
+      **std::unique_ptr<Status>(static_cast<Status*>(result)) = outcome;
     };
-    api().BufferMapAsync(staging_.get(), WGPUMapMode_Read, 0, staged_bytes_,
-                         {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &status});
-    while (status == 0) api().DevicePoll(context_->device(), 1, &submission_);
+    api().BufferMapAsync(
+        staging_.get(), WGPUMapMode_Read, 0, staged_bytes_,
+        {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = new Status(status)});
+    while (*status == 0) context_->wait_for(submission_);
     context_->check();
-    if (status != WGPUMapAsyncStatus_Success) fail(ErrorKind::io, "webgpu: the device is lost, and gave no result.");
+    if (*status != WGPUMapAsyncStatus_Success) fail(ErrorKind::io, "webgpu: the device is lost, and gave no result.");
     const auto* data = static_cast<const std::byte*>(api().BufferGetConstMappedRange(staging_.get(), 0, staged_bytes_));
     bytes_.assign(data, data + staged_bytes_);
     api().BufferUnmap(staging_.get());

@@ -26,6 +26,10 @@ fn f16_bits(x: f32) -> u32 {
   return bits | ((bitcast<u32>(x) >> 16u) & 0x8000u);
 }
 
+fn f16_quad(x: vec4f) -> vec2u {
+  return vec2u(f16_bits(x.x), f16_bits(x.z)) | (vec2u(f16_bits(x.y), f16_bits(x.w)) << vec2u(16u));
+}
+
 fn bf16_bits(x: f32) -> u32 { return select(shift_rounded(bitcast<u32>(x), 16u), 0x7fc0u, is_nan(x)); }
 
 // A key that compares as the float ranks: the two zeros are equal, and NaN is above every number.

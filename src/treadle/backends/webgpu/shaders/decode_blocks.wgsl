@@ -19,8 +19,8 @@ fn run(group: u32, thread: u32) {
   let block = i / p.block_values;
   let place = i % p.block_values;
   var code = unpacked(block, place, 8u);
-  if p.looks_up != 0u { code = level_of(code); }
-  let factor = scale_factor_of(unpacked(block, p.factors, 16u), p.exponent_scale != 0u);
+  if p.looks_up != 0u { code = level_of(vec4u(p.levels_0, p.levels_1, p.levels_2, p.levels_3), code); }
+  let factor = scale_factor_of(unpacked(block, p.factors, 16u), p.exponent_scale != 0u, p.unit);
   let scale = factor * f32(signed_bytes(unpacked(block, p.scales + place / p.group_values, 8u)).x);
   let minimum = unpack2x16float(unpacked(block, p.factors + 2u, 16u)).x *
                 f32(unpacked(block, p.minimums + place / p.group_values, 8u));

@@ -1,110 +1,148 @@
-// A projection of one token for each workgroup. Each team of 32 threads reads two rows, a unit for each thread at a
-// time. The input passes through workgroup memory in slabs, and is rounded to 8 bits there if INT8.
-// An RMS norm's factor is applied at the end, so that it needs no pass of its own.
+// A projection of one token and p.tile_rows rows for each workgroup. A line is such a row, or that of a gate's partner.
+// Teams of 8 threads take turns at the lines' chunks, of which each thread loads DEPTH units. BUFFERS chunks are under
+// way at once, the first while the input is staged. An RMS norm's factor is applied at the end, so that it needs no
+// pass of its own.
 #include fault
 #include gating
 #include input
-#include q8
-#include weights
+#include staged_input
 
-const LANES = 32u;
+const LANES = 8u;
 const TEAMS = THREADS / LANES;
-
-#if INT8
-const SLAB_UNITS = 256u;
-var<workgroup> staged: array<u32, UNIT_QUADS * PITCH>;
-var<workgroup> staged_scales: array<f32, SLAB_UNITS>;
-#else
-const SLAB_UNITS = 512u / UNIT_QUADS;
-var<workgroup> staged: array<vec4f, UNIT_QUADS * PITCH>;
-#end
-const PITCH = SLAB_UNITS + 1u;  // from one quad of a unit to its next, so that neighbouring threads use other banks
-
 #if SUBGROUPS
-const FOLD = 8u;
+const CHUNK_SHARES = 1u;
 #else
-const FOLD = 1u;
+const CHUNK_SHARES = LANES;
 #end
-// Two rows' sums, and the input's squares.
-var<workgroup> shares: array<vec4f, THREADS / FOLD>;
-var<workgroup> team_sums: array<vec4f, TEAMS>;
+var<workgroup> sums: array<f32, CHUNKS * CHUNK_SHARES>;
+var<workgroup> team_squares: array<f32, TEAMS * CHUNK_SHARES>;
 
-fn stage(slab_quad: u32, values: vec4f) {
-  let at = slab_quad % UNIT_QUADS * PITCH + slab_quad / UNIT_QUADS;
-#if INT8
-  var greatest = greatest_magnitude(values);
-#for i 3
-  greatest = max(greatest, subgroupShuffleXor(greatest, 1u << $iu));
-#end
-  staged[at] = codes_under(scale_for(greatest), values);
-  if slab_quad % 8u == 0u { staged_scales[slab_quad / 8u] = scale_for(greatest); }
-#else
-  staged[at] = values;
-#end
+var<private> matrix: u32;
+var<private> first_row: u32;  // of the weights that this dispatch holds
+var<private> held: u32;
+
+struct Chunk {
+  first: u32,  // this thread's first unit, within the slab
+  units: array<Unit, DEPTH>,
 }
 
-fn multiply(first: Unit, second: Unit, slab_unit: u32) -> vec2f {
-#if INT8
-  // For each half of the unit: the two rows' products, and the input's sum.
-  var halves = array<vec3i, 2>();
-#for q 8
-  let x$q = staged[$qu * PITCH + slab_unit];
-  halves[$q / 4] += vec3i(dot4I8Packed(codes_of(first, $qu), x$q), dot4I8Packed(codes_of(second, $qu), x$q),
-                          dot4I8Packed(AFFINE * 0x01010101u, x$q));
-#end
-  let low = vec3f(halves[0]);
-  let high = vec3f(halves[1]);
-  return staged_scales[slab_unit] * vec2f(dot(scales_of(first), vec4f(low.x, high.x, -low.z, -high.z)),
-                                          dot(scales_of(second), vec4f(low.y, high.y, -low.z, -high.z)));
-#else
-  var sums = vec2f();
-#for q UNIT_QUADS
-  let x$q = staged[$qu * PITCH + slab_unit];
-  sums += vec2f(dot(quad_of(first, $qu), x$q), dot(quad_of(second, $qu), x$q));
-#end
-  return sums;
-#end
-}
-
-fn sum_teams(thread: u32, own: vec3f) {
-  var share = own;
-#if SUBGROUPS
-#for i 3
-  share += subgroupShuffleXor(share, 1u << $iu);
-#end
-#end
-  if thread % FOLD == 0u { shares[thread / FOLD] = vec4f(share, 0.0); }
-  workgroupBarrier();
-  if thread < TEAMS {
-    var total = vec4f();
-    for (var i = 0u; i < LANES / FOLD; i++) { total += shares[thread * (LANES / FOLD) + i]; }
-    team_sums[thread] = total;
-  }
-  workgroupBarrier();
-}
-
-fn biased(matrix: u32, row: u32, value: f32) -> f32 {
+// A row outside the matrix repeats one within. Past the end of a row, what is loaded counts for nothing.
+fn load_chunk(index: u32, slab: u32, thread: u32) -> Chunk {
+  let line = (index * p.inverse_chunks) >> 20u;
+  let is_partner = line >= p.tile_rows;
+  let row = min(first_row + select(line, line - p.tile_rows, is_partner), held - 1u);
+  var chunk: Chunk;
+  chunk.first = (index - line * p.chunks) * LANES * DEPTH + thread % LANES;
 #for m MATRICES
-  if matrix == $mu && p.has_bias$m != 0u { return value + bias$m[p.bias$m_at + row]; }
+  if MATRICES == 1u || matrix + u32(is_partner) == $mu {
+#for d DEPTH
+    chunk.units[$d] = load_unit$m(row, slab + chunk.first, $du);
 #end
-  return value;
+  }
+#end
+  return chunk;
+}
+
+// Without subgroups, each thread keeps its own share.
+fn over_team(own: f32) -> f32 {
+  var sum = own;
+#if SUBGROUPS
+#for i 3
+  sum += subgroupShuffleXor(sum, 1u << $iu);
+#end
+#end
+  return sum;
+}
+
+fn multiply_chunk(chunk: Chunk, units: u32) -> f32 {
+  var sum = 0.0;
+#for m FORMATS
+  if FORMATS == 1u || matrix == $mu {
+#for d DEPTH
+    let unit$d = chunk.first + $du * LANES;
+    sum += select(0.0, multiply$m(chunk.units[$d], unit$d), unit$d < units || p.units == p.chunks * LANES * DEPTH);
+#end
+  }
+#end
+  return over_team(sum);
+}
+
+struct Inputs {
+  values: array<vec4f, STAGES>,
+  weights: array<vec4f, STAGES>,  // the norm's
+}
+
+fn load_inputs(token: u32, first: u32) -> Inputs {
+  var inputs: Inputs;
+#for s STAGES
+  let quad$s = first + $su * THREADS;
+  inputs.values[$s] = input_quad(token, quad$s);
+  inputs.weights[$s] = vec4f(1.0);
+  if p.has_norm != 0u && 4u * quad$s < p.width { inputs.weights[$s] = norm[p.norm_at + quad$s]; }
+#end
+  return inputs;
+}
+
+// Returns their squares.
+fn stage_inputs(inputs: Inputs, first: u32, end: u32) -> f32 {
+  var squares = 0.0;
+#for s STAGES
+  if first + $su * THREADS < end {
+    squares += dot(inputs.values[$s], inputs.values[$s]);
+    stage(first + $su * THREADS, inputs.values[$s] * inputs.weights[$s]);
+  }
+#end
+  return squares;
+}
+
+fn share_of(index: u32, thread: u32) -> u32 { return index * CHUNK_SHARES + thread % CHUNK_SHARES; }
+
+fn sum_of(line: u32) -> f32 {
+  let count = p.chunks * CHUNK_SHARES;
+  var sum = 0.0;
+  for (var i = 0u; i < count; i += 4u) {
+#for j 4
+    sum += select(0.0, sums[line * count + i + $ju], i + $ju < count);
+#end
+  }
+  return sum;
+}
+
+fn norm_factor(thread: u32) -> f32 {
+  var squares = 0.0;
+#if SUBGROUPS
+#for i TEAM_EIGHTHS
+  squares += team_squares[$iu * LANES + thread % LANES];
+#end
+#else
+  for (var i = 0u; i < THREADS; i++) { squares += team_squares[i]; }
+#end
+  return inverseSqrt(over_team(squares) / f32(p.width) + p.epsilon);
+}
+
+fn bias_of(index: u32, row: u32) -> f32 {
+#for m MATRICES
+  if index == $mu && p.has_bias$m != 0u { return bias$m[p.bias$m_at + row]; }
+#end
+  return 0.0;
 }
 
 fn run(group: u32, thread: u32) {
   // Neighbouring workgroups read the same rows, so that several tokens take them from memory once.
-  let token = group % p.tokens;
-  var tile = group / p.tokens;
-  // With a gate, half of the teams take its rows, and half the same rows of the other matrix.
-  let gated = p.gated != 0u;
-  let tile_rows = select(2u * TEAMS, TEAMS, gated);
-  var matrix = 0u;
+  var token = 0u;
+  var source = 0u;
+  var tile = group;
+  if p.tokens > 1u {
+    token = group % p.tokens;
+    source = token / p.repeats;
+    tile = group / p.tokens;
+  }
   var rows = 0u;
-  var held = 0u;
 #for m MATRICES
   if matrix == $mu {
     rows = p.rows$m;
     held = p.held$m;
-    if tile * tile_rows >= rows { matrix++; tile -= divide_up(rows, tile_rows); }
+    if tile >= p.tiles$m { matrix++; tile -= p.tiles$m; }
   }
 #end
   // From a row of the result to that of the weights, of which this dispatch holds those from p.first on.
@@ -113,51 +151,56 @@ fn run(group: u32, thread: u32) {
     let choice = choices[p.choices_at + token];
     if !in_range(choice, p.layers, p.bad_choice) { return; }
     shift = u32(choice) * rows - p.first;
-    if tile * tile_rows + shift + tile_rows >= held + tile_rows { return; }
+    if (tile + 1u) * p.tile_rows + shift >= held + p.tile_rows { return; }
   }
+  first_row = tile * p.tile_rows + shift;
+  let row = tile * p.tile_rows + thread;
+  let stores = thread < p.tile_rows && row < rows && row + shift < held;
+  var added = 0.0;
+  if stores && p.has_residual != 0u { added = residual[p.residual_at + token * p.pitch0 + row]; }
 
-  let team = thread / LANES;
-  let own_matrix = select(matrix, 2u * team / TEAMS, gated);
-  let own_rows = min(tile * tile_rows + 2u * team % tile_rows + shift + vec2u(0u, 1u), vec2u(held - 1u));
-  var sums = vec3f();
-  for (var slab = 0u; slab < p.units; slab += SLAB_UNITS) {
-    let units = min(SLAB_UNITS, p.units - slab);
-    for (var i = thread; i < units * UNIT_QUADS; i += THREADS) {
-      let quad = slab * UNIT_QUADS + i;
-      var values = input_quad(token / p.repeats, quad);
-      sums.z += dot(values, values);
-      if p.has_norm != 0u && 4u * quad < p.width { values *= norm[p.norm_at + quad]; }
-      stage(i, values);
+  let count = (p.tile_rows << p.gated) * p.chunks;
+  var squares = 0.0;
+  for (var slab = 0u; slab < p.units; slab += p.chunks * LANES * DEPTH) {
+    let units = min(p.chunks * LANES * DEPTH, p.units - slab);
+    // Loads come back in order, so the input's go first.
+    var inputs = load_inputs(source, slab * UNIT_QUADS + thread);
+#for b BUFFERS
+    var chunk$b: Chunk;
+    if thread / LANES + $bu * TEAMS < count { chunk$b = load_chunk(thread / LANES + $bu * TEAMS, slab, thread); }
+#end
+    for (var first = 0u; first < units * UNIT_QUADS; first += STAGES * THREADS) {
+      if first > 0u { inputs = load_inputs(source, slab * UNIT_QUADS + first + thread); }
+      squares += stage_inputs(inputs, first + thread, units * UNIT_QUADS);
+    }
+    if p.has_norm != 0u {
+      let share = over_team(squares);
+      if thread % LANES < CHUNK_SHARES { team_squares[share_of(thread / LANES, thread)] = share; }
     }
     workgroupBarrier();
-    for (var i = thread % LANES; i < units; i += LANES) {
-      var first: Unit;
-      var second: Unit;
-#for m MATRICES
-      if own_matrix == $mu {
-        first = load_unit$m(own_rows.x, slab + i);
-        second = load_unit$m(own_rows.y, slab + i);
+    for (var index = thread / LANES; index < count; index += BUFFERS * TEAMS) {
+#for b BUFFERS
+      if index + $bu * TEAMS < count {
+        let sum = multiply_chunk(chunk$b, units);
+        let next = index + ($bu + BUFFERS) * TEAMS;
+        if next < count { chunk$b = load_chunk(next, slab, thread); }
+        let at = share_of(index + $bu * TEAMS, thread);
+        if thread % LANES < CHUNK_SHARES { sums[at] = sum + select(sums[at], 0.0, slab == 0u); }
       }
 #end
-      sums += vec3f(multiply(first, second, i), 0.0);
     }
     workgroupBarrier();
+    if p.units <= p.chunks * LANES * DEPTH { break; }
   }
-  sum_teams(thread, sums);
 
-  let row = tile * tile_rows + thread;
-  if thread >= tile_rows || row >= rows || row + shift >= held { return; }
+  if thread / LANES * LANES >= p.tile_rows { return; }
   var factor = 1.0;
-  if p.has_norm != 0u {
-    var squares = 0.0;
-    for (var i = 0u; i < TEAMS; i++) { squares += team_sums[i].z; }
-    factor = inverseSqrt(squares / f32(p.width) + p.epsilon);
-  }
-  var value = biased(matrix, row + shift, factor * team_sums[thread / 2u][thread % 2u]);
+  if p.has_norm != 0u { factor = norm_factor(thread); }
+  if !stores { return; }
+  var value = select(factor * sum_of(thread), 0.0, p.units == 0u) + bias_of(matrix, row + shift);
   if p.activates != 0u { value = activated(value); }
-  if gated { value *= as_partner(biased(1u, row + shift, factor * team_sums[(TEAMS + thread) / 2u][thread % 2u])); }
-  if p.has_residual != 0u { value += residual[p.residual_at + token * p.pitch0 + row]; }
+  if p.gated != 0u { value *= as_partner(factor * sum_of(p.tile_rows + thread) + bias_of(1u, row + shift)); }
 #for m MATRICES
-  if matrix == $mu { y$m[p.y$m_at + token * p.pitch$m + row] = value; }
+  if matrix == $mu { y$m[p.y$m_at + token * p.pitch$m + row] = value + added; }
 #end
 }

@@ -55,10 +55,17 @@ fn exact_erf(x: f32) -> f32 {
   return with_sign_of(x, select(1.0 - fitted * exact_exp(-s), 1.12837917 * size * series, size < 1.0));
 }
 
-// The 32 bits of 1 / (2 pi) from bit `at` on, where bit 32 is the first after the point.
+// Word 1 is the first of 1 / (2 pi) after the point. An array would lie in memory.
+fn turn_word(index: u32) -> u32 {
+  let four = select(vec4u(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u), vec4u(0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0u),
+                    index >= 4u);
+  let two = select(four.xy, four.zw, (index & 2u) != 0u);
+  return select(two.x, two.y, (index & 1u) != 0u);
+}
+
+// The 32 bits of those words from bit `at` on.
 fn turn_bits(at: u32) -> u32 {
-  var words = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
-  return (words[at / 32u] << (at % 32u)) | ((words[at / 32u + 1u] >> 1u) >> (31u - at % 32u));
+  return (turn_word(at / 32u) << (at % 32u)) | ((turn_word(at / 32u + 1u) >> 1u) >> (31u - at % 32u));
 }
 
 // The angle is reduced in integers, which is exact for any size and which no compiler rearranges.

@@ -1,6 +1,7 @@
 // A linear layer for tiles of 64 tokens and 64 rows of weights, with the activation, the gate and the residual. For a
 // stack of layers, `order` lists the tokens of each tile.
 #include gating
+#include q8
 #include tile
 #include weights
 
@@ -41,19 +42,15 @@ fn stage(thread: u32, first: u32) {
   let at = thread % 4u * 66u + thread / 4u;
   let index = min(first + thread % 4u, p.units - 1u);
   let rounded = p.x_at + 3u * (input_row(thread / 4u) * p.units + index);
-  let unit = load_unit0(weight_row(thread / 4u), index);
+  let unit = load_unit0(weight_row(thread / 4u), index, 0u);
 #for i 3
   left_tile[$iu * PLANE + at] = x[rounded + $iu];
 #end
 #for h 2
-  right_tile[$hu * PLANE + at] = vec4u(codes_of(unit, 4u * $hu), codes_of(unit, 4u * $hu + 1u),
-                                       codes_of(unit, 4u * $hu + 2u), codes_of(unit, 4u * $hu + 3u));
+  right_tile[$hu * PLANE + at] = vec4u(codes_of0(unit, 4u * $hu), codes_of0(unit, 4u * $hu + 1u),
+                                       codes_of0(unit, 4u * $hu + 2u), codes_of0(unit, 4u * $hu + 3u));
 #end
-  right_tile[2u * PLANE + at] = bitcast<vec4u>(scales_of(unit));
-}
-
-fn dot16(a: vec4u, b: vec4u) -> i32 {
-  return dot4I8Packed(a.x, b.x) + dot4I8Packed(a.y, b.y) + dot4I8Packed(a.z, b.z) + dot4I8Packed(a.w, b.w);
+  right_tile[2u * PLANE + at] = bitcast<vec4u>(scales_of0(unit));
 }
 
 struct Staged {
@@ -65,12 +62,12 @@ struct Staged {
 fn product_of(left: Staged, right: Staged) -> f32 {
   let low = dot16(left.low, right.low);
   let high = dot16(left.high, right.high);
-#if HALF_GROUPS
+#if HALF_GROUPS0
   var product = left.scales.x * (f32(low) * right.scales.x + f32(high) * right.scales.y);
 #else
   var product = left.scales.x * right.scales.x * f32(low + high);
 #end
-#if AFFINE
+#if AFFINE0
   product -= dot(left.scales.yz, right.scales.zw);
 #end
   return product;

@@ -97,7 +97,7 @@ fn slab_of(index: u32, begin: u32, end: u32) -> u32 {
 }
 
 fn scores_of(pack: Pack, products: vec4f, key: u32) -> vec4f {
-  var scores = products * p.scale;
+  var scores = products * p.score_scale;
   if p.soft_cap > 0.0 {
     for (var i = 0u; i < 4u; i++) { scores[i] = p.soft_cap * exact_tanh(scores[i] / p.soft_cap); }
   }

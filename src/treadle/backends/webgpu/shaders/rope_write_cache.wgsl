@@ -1,8 +1,8 @@
 // RoPE and the cache write, each optional. A thread takes four values of one head of a query (part 0), a key (1) or a
 // value (2). The pools hold p.held pages from p.first on; see kernels/cache.h.
 #include fault
-#include functions
 #include q8
+#include rotation
 
 var<private> part: u32;
 var<private> token: u32;
@@ -19,12 +19,7 @@ fn source(i: u32) -> f32 {
 fn turned(i: u32) -> f32 {
   if i >= width { return 0.0; }
   if part == 2u || i >= 2u * p.pairs { return source(i); }
-  let interleaved = p.interleaved != 0u;
-  let is_second = select(i >= p.pairs, i % 2u == 1u, interleaved);
-  let pair = select(i % p.pairs, i / 2u, interleaved);
-  let partner = source(select(select(i + p.pairs, pair, is_second), i ^ 1u, interleaved));
-  let turn = p.scale * cosine_and_sine(f32(positions[p.positions_at + token]) * frequencies[p.frequencies_at + pair]);
-  return source(i) * turn.x + select(-partner, partner, is_second) * turn.y;
+  return rotated(i, source(i), source(partner_of(i)), f32(positions[p.positions_at + token]) * frequency_of(i));
 }
 
 fn turned_quad(quad: u32) -> vec4f {
@@ -62,8 +57,9 @@ fn store_quad(slot: u32, quad: u32, values: vec4f) {
   }
 #else
   if p.halves != 0u {
-    store_bits(2u * at, 0xffffffffu, f16_bits(values.x) | (f16_bits(values.y) << 16u));
-    store_bits(2u * at + 1u, 0xffffffffu, f16_bits(values.z) | (f16_bits(values.w) << 16u));
+    let halves = f16_quad(values);
+    store_bits(2u * at, 0xffffffffu, halves.x);
+    store_bits(2u * at + 1u, 0xffffffffu, halves.y);
   } else {
     for (var i = 0u; i < 4u; i++) { store_bits(4u * at + i, 0xffffffffu, bitcast<u32>(values[i])); }
   }

@@ -1,4 +1,5 @@
-// Reads the rows of MATRICES repacked matrices of one format, bound as weights0, ... See kernels/weights.h.
+// Reads the rows of MATRICES repacked matrices, bound as weights0, ... See kernels/weights.h. Each has its own
+// functions, and its own format among those with BLOCKS or those without.
 // A unit is UNIT_QUADS times four values: 16 bytes of floats, or 32 values of a block format.
 #include bits
 
@@ -15,106 +16,137 @@ struct Unit {
 }
 
 #for m MATRICES
-// Entry `index` of a plane whose entries are narrower than a vector.
-fn entry$m(plane: u32, index: u32, bytes: u32) -> u32 {
-  let at = plane + index * bytes;
-  return part_of(weights$m[at / 16u][at / 4u % 4u], at, bytes);
+// Entry `index + further` of a plane whose entries are narrower than a vector. `further` is whole words.
+fn entry$m(plane: u32, index: u32, further: u32, bytes: u32) -> u32 {
+  let word = words$m[(plane + index * bytes) / 4u + further * bytes / 4u];
+  return select(part_of(word, index * bytes, bytes), word, bytes == 4u);
 }
 
-fn load_unit$m(row: u32, index: u32) -> Unit {
-  let start = row * p.row_bytes;
+// Unit `index + 8 * eights`. With constant `eights`, a compiler finds the addresses of several units at once.
+fn load_unit$m(row: u32, index: u32, eights: u32) -> Unit {
+  let start = row * p.row_bytes$m;
+  let further = 8u * eights;
   var unit: Unit;
-#if NIBBLES
-  unit.low = weights$m[start / 16u + index];
+#if NIBBLES$m
+  unit.low = weights$m[start / 16u + index + further];
 #end
-#if BYTES
-  unit.low = weights$m[start / 16u + index];
-  unit.high = weights$m[start / 16u + p.units + index];
+#if BYTES$m
+  unit.low = weights$m[start / 16u + index + further];
+  unit.high = weights$m[start / 16u + p.units + index + further];
 #end
-#if PAIRS
-  unit.pairs = vec2u(entry$m(start + p.pairs, index, 4u), entry$m(start + p.pairs, p.units + index, 4u));
+#if PAIRS$m
+#for h 2
+  unit.pairs[$h] = entry$m(start + p.pairs$m, $hu * p.units + index, further, 4u);
 #end
-#if SINGLES
-  unit.singles = entry$m(start + p.singles, index, 4u);
 #end
-#if SCALE_BYTES
-  unit.scales = entry$m(start + p.scales, index, SCALE_BYTES);
+#if SINGLES$m
+  unit.singles = entry$m(start + p.singles$m, index, further, 4u);
 #end
-  unit.factors = entry$m(start + p.factors, index / BLOCK_UNITS, FACTOR_BYTES);
+#if SCALE_BYTES$m
+  unit.scales = entry$m(start + p.scales$m, index, further, SCALE_BYTES$m);
+#end
+  // The factors of eight units may be half a word.
+  let blocks = further / BLOCK_UNITS$m;
+  let odd = blocks % (4u / FACTOR_BYTES$m);
+  unit.factors = entry$m(start + p.factors$m, index / BLOCK_UNITS$m + odd, blocks - odd, FACTOR_BYTES$m);
   return unit;
 }
-#end
 
-// Four codes less the format's zero, as signed bytes.
-fn codes_of(unit: Unit, quad: u32) -> u32 {
-#if BYTES
+// Four codes as signed bytes, from which the zero has yet to be taken if OFFSET.
+fn raw_codes_of$m(unit: Unit, quad: u32) -> u32 {
+#if BYTES$m
   return select(unit.low, unit.high, quad >= 4u)[quad % 4u];
 #else
   var codes = 0u;
-#if NIBBLES
+#if NIBBLES$m
   codes = (unit.low[quad / 2u] >> (quad % 2u * 4u)) & 0x0f0f0f0fu;
 #end
-#if PAIRS
-  codes |= ((unit.pairs[quad / 4u] >> (quad % 4u * 2u)) & 0x03030303u) << (4u * NIBBLES);
+#if PAIRS$m
+  codes |= ((unit.pairs[quad / 4u] >> (quad % 4u * 2u)) & 0x03030303u) << (4u * NIBBLES$m);
 #end
-#if SINGLES
-  codes |= ((unit.singles >> quad) & 0x01010101u) << (4u * NIBBLES + 2u * PAIRS);
+#if SINGLES$m
+  codes |= ((unit.singles >> quad) & 0x01010101u) << (4u * NIBBLES$m + 2u * PAIRS$m);
 #end
-#if LOOKS_UP
+#if LOOKS_UP$m
   let bytes = vec4u(signed_bytes(codes));
-  let levels = vec4u(level_of(bytes.x), level_of(bytes.y), level_of(bytes.z), level_of(bytes.w));
-  return packed_bytes(vec4i(levels) - i32(p.zero));
-#else
-#if AFFINE
+  let all = vec4u(p.levels$m_0, p.levels$m_1, p.levels$m_2, p.levels$m_3);
+  let levels = vec4u(level_of(all, bytes.x), level_of(all, bytes.y), level_of(all, bytes.z), level_of(all, bytes.w));
+  codes = packed_bytes(vec4i(levels) - i32(p.zero$m));
+#end
   return codes;
+#end
+}
+
+fn codes_of$m(unit: Unit, quad: u32) -> u32 {
+#if OFFSET$m
+  return ((raw_codes_of$m(unit, quad) | 0x80808080u) - p.zero$m * 0x01010101u) ^ 0x80808080u;
 #else
-  return ((codes | 0x80808080u) - p.zero * 0x01010101u) ^ 0x80808080u;
-#end
-#end
+  return raw_codes_of$m(unit, quad);
 #end
 }
 
 // The scales of the unit's two halves, and then their minimums.
-fn scales_of(unit: Unit) -> vec4f {
+fn scales_of$m(unit: Unit) -> vec4f {
+#if FLOAT_CODES$m
+  return vec4f(vec2f(float_of(unit.factors)), 0.0, 0.0);
+#else
+  let scale = scale_factor_of(unit.factors, FACTOR_BYTES$m == 1u, p.unit$m);
+#if ZERO_POINTS$m
+  return scale * vec2f(1.0, f32(unit.scales)).xxyy;
+#else
   var groups = vec4f(1.0);
-#if SCALE_BYTES
+#if SCALE_BYTES$m
   let scales = vec4f(signed_bytes(unit.scales));
   let minimums = vec4f(signed_bytes(unit.scales) & vec4i(255));
-#if HALF_GROUPS
+#if HALF_GROUPS$m
   groups = vec4f(scales.xy, minimums.zw);
 #else
   groups = vec4f(scales.xx, minimums.yy);
 #end
 #end
-  let scale = scale_factor_of(unit.factors, FACTOR_BYTES == 1u);
-#if AFFINE
+#if AFFINE$m
   return groups * vec2f(scale, unpack2x16float(unit.factors).y).xxyy;
 #else
   return vec4f(groups.xy * scale, 0.0, 0.0);
 #end
+#end
+#end
 }
 
-fn quad_of(unit: Unit, quad: u32) -> vec4f {
-  let scales = scales_of(unit);
+#if FLOAT_CODES$m
+#include float_codes
+#end
+
+fn quad_of$m(unit: Unit, quad: u32) -> vec4f {
+  let scales = scales_of$m(unit);
   let own = select(scales.xz, scales.yw, quad >= 4u);
-  return own.x * vec4f(signed_bytes(codes_of(unit, quad))) - own.y;
+#if FLOAT_CODES$m
+  return own.x * floats_of_codes(codes_of$m(unit, quad), BYTES$m == 1u);
+#else
+  return own.x * vec4f(signed_bytes(codes_of$m(unit, quad))) - own.y;
+#end
 }
+#end
 #else
 alias Unit = vec4u;
 
 #for m MATRICES
-fn load_unit$m(row: u32, index: u32) -> Unit { return weights$m[row * (p.row_bytes / 16u) + index]; }
-#end
+fn load_unit$m(row: u32, index: u32, eights: u32) -> Unit {
+  return weights$m[row * (p.row_bytes$m / 16u) + index + 8u * eights];
+}
 
-fn quad_of(unit: Unit, quad: u32) -> vec4f {
+fn quad_of$m(unit: Unit, quad: u32) -> vec4f {
   if UNIT_QUADS == 1u { return bitcast<vec4f>(unit); }
   let words = select(unit.xy, unit.zw, quad == 1u);
-#if BF16
+#if BF16$m
   return bitcast<vec4f>((words.xxyy << vec4u(16u, 0u, 16u, 0u)) & vec4u(0xffff0000u));
 #else
   return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
 #end
 }
 #end
+#end
 
-fn weight_quad(row: u32, quad: u32) -> vec4f { return quad_of(load_unit0(row, quad / UNIT_QUADS), quad % UNIT_QUADS); }
+fn weight_quad(row: u32, quad: u32) -> vec4f {
+  return quad_of0(load_unit0(row, quad / UNIT_QUADS, 0u), quad % UNIT_QUADS);
+}

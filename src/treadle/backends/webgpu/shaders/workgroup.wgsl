@@ -1,10 +1,10 @@
 // Four sums or maxima at once over all threads, which all must call, and which all get the same bits.
 
-var<workgroup> shares: array<vec4f, THREADS>;
-
 fn combined(greatest: bool, a: vec4f, b: vec4f) -> vec4f { return select(a + b, max(a, b), greatest); }
 
 #if SUBGROUPS
+var<workgroup> shares: array<vec4f, THREADS / 8u>;
+
 fn over_subgroup(greatest: bool, value: vec4f) -> vec4f {
   if greatest { return subgroupMax(value); }
   return subgroupAdd(value);
@@ -21,6 +21,8 @@ fn over_workgroup(greatest: bool, thread: u32, value: vec4f) -> vec4f {
   return over_subgroup(greatest, all);
 }
 #else
+var<workgroup> shares: array<vec4f, THREADS>;
+
 fn over_workgroup(greatest: bool, thread: u32, value: vec4f) -> vec4f {
   shares[thread] = value;
   workgroupBarrier();
