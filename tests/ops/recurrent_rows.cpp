@@ -14,7 +14,7 @@
 #include "treadle/base/format.h"
 #include "treadle/core/autograd.h"
 #include "treadle/ops/architecture/causal_convolution.h"
-#include "treadle/ops/architecture/gated_delta.h"
+#include "treadle/ops/architecture/convolved_delta.h"
 #include "treadle/ops/architecture/head_scan.h"
 #include "treadle/ops/architecture/selective_scan.h"
 
@@ -258,6 +258,32 @@ Row delta_row(const Routing& routing, const ScanCase& sizes, Random& random, boo
           .gradient_ops = {"head_scan", "head_scan_gradient"}};
 }
 
+/// Its inputs are a delta row's, then the filter and the windows.
+Row convolved_row(const Routing& routing, const ScanCase& sizes, Random& random, bool tiled) {
+  const int64_t channels = sizes.inner() + 2 * sizes.keys();
+  const Row filter = convolution_row(routing, {.channels = channels, .taps = 4}, random);
+  Row row = delta_row(routing, sizes, random, tiled);
+  row.op = "convolved_delta";
+  row.inputs.insert(row.inputs.end(), {filter.inputs[5], filter.inputs[1]});
+  row.call = [=](const Tensors& in) -> Tensors {
+    const GatedDeltaAttributes attributes = {.key_heads = sizes.key_heads, .tiled = tiled, .epsilon = 1e-3f};
+    const Node node = ConvolvedDelta{.recurrence = {in[0], in[1], slots_of(in)},
+                                     .delta = {in[5], in[6], in[7], in[8], in[9], in[10], attributes},
+                                     .filter = in[11],
+                                     .windows = in[12]}
+                          .node();
+    return {dispatch(*node.op, node.inputs, node.attributes)[0], in[1], in[12]};
+  };
+  row.reference = [=, scan = row.reference](Arrays in) -> Arrays {
+    const Arrays filtered = filter.reference({in[0], in[12], in[2], in[3], in[4], in[11], result_of({channels})});
+    in[0] = filtered[0];
+    const Arrays scanned = scan(in);
+    return {scanned[0], scanned[1], filtered[1]};
+  };
+  row.constants = {1, 12};
+  return row;
+}
+
 OP_TABLE(CausalConvolution) {
   for (const Routing& routing : {decode, mixed, unsaved, prompt, crowd}) {
     rows.push_back(convolution_row(routing, {.channels = 277, .taps = 4}, random));
@@ -289,6 +315,13 @@ OP_TABLE(GatedDelta) {
   // The first token's first query and key are zeros.
   Row& silent = rows.emplace_back(delta_row(decode, {2, 2, 1, 4}, random));
   silent.inputs[0] = silent.inputs[0].with(0, 0).with(2, 0);
+}
+
+OP_TABLE(ConvolvedDelta) {
+  const Routing forks = {"decode with forks", 6, {0, 1, 2, 3, 4}, {1, 1, -1, 3}, {{0, 0}, {1, 2}, {2, 4}}};
+  rows.push_back(convolved_row(decode, {4, 2, 128, 128}, random, true));
+  rows.push_back(convolved_row(forks, {6, 2, 8, 44}, random, false));
+  rows.push_back(convolved_row(mixed, {2, 1, 16, 8}, random, false));
 }
 
 Tensors filled(const Arrays& arrays, Backend& backend) {

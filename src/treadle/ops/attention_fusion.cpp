@@ -5,6 +5,7 @@
 
 #include "treadle/ops/attention/write_and_attend.h"
 #include "treadle/ops/reduce/norm.h"
+#include "treadle/ops/step_context.h"
 #include "treadle/ops/step_index.h"
 
 namespace treadle {
@@ -40,35 +41,12 @@ bool take_norm(WriteAndAttend& parts, const Node* norm, const StepIndex& index) 
   return false;
 }
 
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  if (!a.defined() || a.storage() != b.storage()) return false;
-  if (!a.is_contiguous() || !b.is_contiguous()) return true;
-  return a.offset() < b.offset() + b.bytes() && b.offset() < a.offset() + a.bytes();
-}
-
-bool writes(const Node& node, const Tensor& tensor) {
-  return std::ranges::any_of(node.outputs, [&](const Tensor& output) { return may_overlap(tensor, output); }) ||
-         std::ranges::any_of(node.op->writes, [&](int input) { return may_overlap(tensor, node.inputs[input]); });
-}
-
 bool is_settled(const WriteAndAttend& parts, std::span<const Step> before) {
-  const auto is_written = [&](const Tensor& tensor) {
-    return std::ranges::any_of(before, [&](const Step& step) { return writes(step.node, tensor); });
-  };
   const auto& [positions, starts, pages] = parts.sequences;
   const auto& [query, key, value] = parts.norms;
-  return std::ranges::none_of(std::array{parts.cache.keys, parts.cache.values, positions, starts, pages, parts.slots,
-                                         parts.frequencies, query.weight, key.weight, value.weight},
-                              is_written);
-}
-
-Tensor first_matrix(std::span<const Step> steps) {
-  for (const Step& step : steps) {
-    for (const Tensor& input : step.node.inputs) {
-      if (input.defined() && input.layout() == Layout::matrix) return input;
-    }
-  }
-  return {};
+  return are_settled({parts.cache.keys, parts.cache.values, positions, starts, pages, parts.slots, parts.frequencies,
+                      query.weight, key.weight, value.weight},
+                     before);
 }
 
 }  // namespace

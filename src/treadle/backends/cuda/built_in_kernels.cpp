@@ -12,7 +12,7 @@ Factory sum_kernel, max_kernel, argmax_kernel, cumsum_kernel, argsort_kernel;
 Factory take_kernel, take_along_kernel, put_kernel, put_along_kernel, activation_kernel, norm_kernel;
 Factory rope_kernel, write_cache_kernel, rope_write_cache_kernel, paged_attention_kernel, write_and_attend_kernel;
 Factory route_kernel, grouped_linear_kernel, expert_mlp_kernel, mixture_kernel;
-Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
+Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel, convolved_delta_kernel;
 Factory adjust_logits_kernel, mask_logits_kernel, philox_kernel, sample_kernel, token_probabilities_kernel;
 // These are in training/.
 Factory round_rows_kernel, bf16_product_kernel, packed_attention_kernel, packed_attention_gradient_kernel;
@@ -66,6 +66,7 @@ void register_built_in_kernels() {
   register_kernel("causal_convolution", causal_convolution_kernel);
   register_kernel("selective_scan", selective_scan_kernel);
   register_kernel("gated_delta", gated_delta_kernel);
+  register_kernel("convolved_delta", convolved_delta_kernel);
 
   register_kernel("adjust_logits", adjust_logits_kernel);
   register_kernel("philox", philox_kernel);

@@ -13,6 +13,7 @@
 #include "treadle/base/system.h"
 #include "treadle/core/weight_source.h"
 #include "treadle/ops/attention_fusion.h"
+#include "treadle/ops/delta_fusion.h"
 #include "treadle/ops/fusion.h"
 #include "treadle/ops/mixture_fusion.h"
 #include "treadle/quant/codec.h"
@@ -127,6 +128,7 @@ class CudaBackend final : public Device, public HasPeers {
     if (!properties_.deterministic) fuse_mixtures(steps, kept, *this);  // only few tokens have that kernel
     fuse_projections(steps, kept, *this);
     fuse_attention(steps, kept, *this);
+    if (!properties_.deterministic) fuse_deltas(steps, kept, *this);  // likewise
   }
 
   std::unique_ptr<Executable> compile(std::span<const Step> steps) override {

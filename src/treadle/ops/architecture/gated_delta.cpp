@@ -1,6 +1,7 @@
 #include "treadle/ops/architecture/gated_delta.h"
 
 #include <cmath>
+#include <utility>
 
 #include "treadle/base/format.h"
 #include "treadle/ops/architecture/head_scan.h"
@@ -94,6 +95,10 @@ Tensor gated_delta(const Tensor& x, const GatedDelta& delta, const Tensor& state
                   {x, states, slots.starts, slots.sources, slots.destinations, delta.steps, delta.step_bias,
                    delta.log_rates, delta.strengths, delta.gate, delta.norm_weight},
                   delta.attributes)[0];
+}
+
+Node gated_delta_node(std::vector<Tensor> inputs, const GatedDeltaAttributes& attributes) {
+  return make_node(gated_delta_op, std::move(inputs), attributes);
 }
 
 }  // namespace treadle

@@ -37,4 +37,7 @@ struct GatedDelta {
 /// Op "gated_delta": inputs (a Recurrence's, steps, step_bias, log_rates, strengths, gate, norm_weight).
 Tensor gated_delta(const Tensor& x, const GatedDelta& delta, const Tensor& states, const StateSlots& slots);
 
+/// A checked node of that op.
+Node gated_delta_node(std::vector<Tensor> inputs, const GatedDeltaAttributes& attributes);
+
 }  // namespace treadle

@@ -68,6 +68,20 @@ struct ScanArguments {
 bool can_scan_steps(int64_t key_width, int64_t value_width);
 void launch_scan_steps(const ScanArguments& scan, const Stream& stream);
 
+/// The op "convolved_delta", where each sequence has one token.
+struct ConvolvedDeltaArguments {
+  ConvolutionArguments convolution;
+  ScanArguments scan;
+  bool settled;
+  unsigned* arrivals;  // [sequences, key heads]; zeros between launches
+  const char* next_weight;
+  int next_bytes;
+};
+
+inline constexpr int convolved_taps = 4;
+bool can_convolve_and_scan(int64_t key_width, int64_t value_width);
+void launch_convolved_delta(const ConvolvedDeltaArguments& arguments, const Stream& stream);
+
 /// This many tokens at a time, on the tensor cores.
 inline constexpr int chunk_tokens = 16;
 bool can_scan_chunks(int64_t key_width, int64_t value_width);

@@ -98,7 +98,7 @@ __device__ __forceinline__ Tile invert(const Tile& lower) {
 /// Lane i gets token i's strength, and its decay since the chunk began.
 __device__ ScanStep record_steps(const ScanArguments& scan, int first, int count, int head, HeadRecord& record) {
   const int lane = own_lane();
-  ScanStep step = lane < count ? step_of(scan, first + lane, head) : ScanStep{};
+  ScanStep step = lane < count ? step_of(scan, first + lane, head, rates_of(scan, head)) : ScanStep{};
   // A token that forgets everything must not round away the decays of the others.
   if (step.log_decay < -40) step.log_decay = -40;
 #pragma unroll

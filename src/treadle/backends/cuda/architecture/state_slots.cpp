@@ -26,6 +26,16 @@ std::function<SlotTable()> slot_table(const Node& node, const Kernel& kernel) {
   };
 }
 
+ScanArguments scan_sizes(const Node& node, int64_t key_heads) {
+  const auto [x, states, slots] = Recurrence::of(node);
+  return {.table = {.sequences = static_cast<int>(slots.sources.size(0)), .tokens = static_cast<int>(x.size(0))},
+          .heads = static_cast<int>(states.size(1)),
+          .key_heads = static_cast<int>(key_heads),
+          .key_width = static_cast<int>(states.size(2)),
+          .value_width = static_cast<int>(states.size(3)),
+          .stride = static_cast<int>(x.size(1))};
+}
+
 bool add_scan(const Node& node, Kernel& kernel, int64_t key_heads, std::function<void(ScanArguments&)> describe) {
   const auto [x, states, slots] = Recurrence::of(node);
   const int64_t key_width = states.size(2);
@@ -34,13 +44,7 @@ bool add_scan(const Node& node, Kernel& kernel, int64_t key_heads, std::function
   if (!std::ranges::all_of(node.inputs, is_dense) || !aligned || !can_scan_steps(key_width, value_width)) return false;
   if (x.size(0) == 0) return true;
 
-  const ScanArguments sizes = {
-      .table = {.sequences = static_cast<int>(slots.sources.size(0)), .tokens = static_cast<int>(x.size(0))},
-      .heads = static_cast<int>(states.size(1)),
-      .key_heads = static_cast<int>(key_heads),
-      .key_width = static_cast<int>(key_width),
-      .value_width = static_cast<int>(value_width),
-      .stride = static_cast<int>(x.size(1))};
+  const ScanArguments sizes = scan_sizes(node, key_heads);
   const bool chunked = !kernel.properties().deterministic && can_scan_chunks(key_width, value_width) &&
                        sizes.table.tokens - sizes.table.sequences >= chunk_tokens;
   const Tensor workspace = chunked ? kernel.add_workspace(scan_chunks_workspace(sizes)) : Tensor();

@@ -49,15 +49,24 @@ struct ScanStep {
   float strength;  // of what is written
 };
 
-__device__ inline ScanStep step_of(const ScanArguments& scan, int token, int head) {
+/// The weights that it needs.
+struct HeadRates {
+  float step_bias;
+  float rate;
+};
+
+__device__ inline HeadRates rates_of(const ScanArguments& scan, int head) {
+  return {scan.step_bias[head], expf(scan.log_rates[head])};
+}
+
+__device__ inline ScanStep step_of(const ScanArguments& scan, int token, int head, const HeadRates& rates) {
   const int64_t at = int64_t{token} * scan.heads + head;
-  const float raw = scan.steps[at] + scan.step_bias[head];
-  const float rate = expf(scan.log_rates[head]);
+  const float raw = scan.steps[at] + rates.step_bias;
   float step = fmaxf(raw, 0) + log1pf(expf(-fabsf(raw)));
-  if (scan.delta) return {-rate * step, activate(Activation::sigmoid, scan.strengths[at])};
+  if (scan.delta) return {-rates.rate * step, activate(Activation::sigmoid, scan.strengths[at])};
   if (step < scan.least_step) step = scan.least_step;
   if (step > scan.most_step) step = scan.most_step;
-  return {-rate * step, step};
+  return {-rates.rate * step, step};
 }
 
 __device__ inline int key_head_of(const ScanArguments& scan, int head) {
