@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda_runtime.h"
+#include "treadle/backends/cuda/exchange_ptx.cuh"
 
 // Saves the registers that a call must keep, and continues on another stack. swapcontext would make a system call.
 extern "C" void switch_stack(void** save, void* resume);
@@ -97,10 +98,10 @@ void arrive(Barrier& barrier, int threads, bool wait) {
   if (wait) wait_while(barrier.phase, phase);
 }
 
-/// Stays in the current warp for as long as that can run.
-int next_thread() {
+/// Stays in the current warp for as long as that can run, unless it comes last.
+int next_thread(bool current_comes_last = false) {
   const int warps = cluster.block_count * cluster.block_slots / 32;
-  for (int step = 0; step < warps; ++step) {
+  for (int step = current_comes_last ? 1 : 0; step <= warps; ++step) {
     const int warp = (cluster.current / 32 + (cluster.falling ? warps - step : step)) % warps;
     for (int offset = 1; offset <= 32; ++offset) {
       const int thread = warp * 32 + (cluster.current + offset) % 32;
@@ -224,6 +225,11 @@ void wait_while(const uint8_t& word, uint8_t value) {
   self.stale_value = value;
   resume(next_thread(), &self.stack);
   self.awaited = nullptr;
+}
+
+void yield_to_other_warps() {
+  const int next = next_thread(true);
+  if (next != cluster.current) resume(next, &cluster.threads[cluster.current].stack);
 }
 
 void block_barrier(int barrier, int threads, bool wait) {

@@ -14,6 +14,7 @@
 #include "treadle/models/expert_tensors.h"
 #include "treadle/models/families/gpt_oss_tensors.h"
 #include "treadle/nn/random_weights.h"
+#include "treadle/ops/architecture/mixture.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/reduce/norm.h"
 
@@ -156,6 +157,33 @@ TEST(Experts, DecodeAsOneStepOnCudaWithTheNormAndTheResidual) {
     results.push_back(program.outputs()[0].read<float>());
   }
   EXPECT_LT(worst_error(results[1], results[0], hidden), 1e-4);
+}
+
+/// One token's kernel passes values through memory that still holds those of the token before.
+TEST(Experts, KeepNothingFromOneTokenToTheNextOnCuda) {
+  if (const auto reason = cuda::why_unusable()) GTEST_SKIP() << *reason;
+  const auto backend = cuda::make_backend();
+  const auto drawn = [](const std::string& name, const Shape& shape) {
+    return draw_weight({.name = name, .shape = shape}, {.deviation = 0.3f});
+  };
+  const auto matrix = [&](const std::string& name, int64_t rows, std::optional<DType> format) {
+    const Tensor values = Tensor::on_host({{rows, hidden}, DType::f32});
+    values.write(drawn(name, values.shape()));
+    return StackedLinear{backend->load_weight(values, {.use = WeightUse::matrix, .quantize = format})};
+  };
+  const auto stack = [&](const std::string& name) { return matrix(name, 8 * hidden, DType::q4_0); };
+  const Tensor x = Tensor::zeros({{1, hidden}}, *backend);
+  const Mixture parts = {.x = x,
+                         .router = matrix("router", 8, std::nullopt),
+                         .routing = {.chosen = 3},
+                         .layers = {stack("gate"), stack("up"), stack("down"), {.count = 8}}};
+  const auto mix = [node = parts.node()] { return dispatch(*node.op, node.inputs, node.attributes); };
+  Program replayed = Program::capture(*backend, mix);
+  for (int token = 0; token < 6; ++token) {
+    x.write(drawn(std::to_string(token), x.shape()));
+    replayed.run();
+    EXPECT_EQ(replayed.outputs()[0].read<float>(), mix()[0].read<float>()) << token;
+  }
 }
 
 }  // namespace

@@ -328,5 +328,35 @@ OP_TABLE(Mixture) {
   }
 }
 
+/// A GPU has one kernel for these.
+OP_TABLE(MixtureOfOneToken) {
+  using enum DType;
+  const auto add = [&](const ExpertCase& parts, DType router, const RoutingAttributes& routing, bool normed) {
+    Row& row = rows.emplace_back(mixture_row(random, parts, router, routing, normed));
+    row.no_gradient = "that of the composite, which the table above checks";
+  };
+  add({.chosen = 3, .hidden = 256, .intermediate = 768, .formats = {q5_k, q5_k, q6_k}, .residual = true}, f32, {},
+      true);
+  add({.chosen = 4,
+       .hidden = 2336,
+       .intermediate = 288,
+       .formats = {mxfp4, mxfp4, mxfp4},
+       .attributes = {.count = 5, .clamp = GateClamp{.limit = 0.4f}},
+       .biased = true},
+      bf16, {}, true);
+  add({.chosen = 27, .hidden = 64, .intermediate = 32, .formats = {q5_0, q5_0, q5_1}, .attributes = {.count = 160}},
+      f16, {.scoring = Scoring::sigmoid, .groups = 8, .chosen_groups = 3, .group_terms = 2}, false);
+  // These two also fit the emulator's few multiprocessors.
+  add({.chosen = 1, .formats = {q4_k, q4_k, q6_k}, .attributes = {.count = 3}}, f32, {.normalize = false}, true);
+  add({.chosen = 3,
+       .hidden = 288,
+       .intermediate = 96,
+       .formats = {q4_1, q4_1, q4_0},
+       .attributes = {.count = 13},
+       .biased = true,
+       .residual = true},
+      bf16, {.scoring = Scoring::sigmoid}, true);
+}
+
 }  // namespace
 }  // namespace treadle::testing

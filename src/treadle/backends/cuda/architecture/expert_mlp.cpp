@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "treadle/backends/cuda/architecture/grouped_product.h"
+#include "treadle/backends/cuda/architecture/one_token_mixture.h"
 #include "treadle/backends/cuda/linalg/half_product.h"
 #include "treadle/backends/cuda/linalg/weights.h"
 #include "treadle/base/format.h"
@@ -38,16 +38,21 @@ ProductInput rows_of(const Tensor& x, int64_t rows, int64_t width) {
   return {.x = data<float>(x), .tokens = narrow(rows), .width = narrow(width)};
 }
 
-GroupedProduct product_of(const ProductInput& input, const StackedLinear& stack, int64_t count, const Tensor& out) {
+GroupedProduct sizes_of(const StackedLinear& stack, int64_t count) {
   const MatrixShape shape = matrix_shape(stack.weight);
-  return {.input = input,
-          .units = data<std::byte>(stack.weight),
-          .bias = data<float>(stack.bias),
-          .dtype = shape.dtype,
+  return {.dtype = shape.dtype,
           .unit_bytes = unit_shape(shape.dtype).bytes,
           .columns = shape.columns(),
-          .rows = narrow(shape.rows / count),
-          .out = data<float>(out)};
+          .rows = narrow(shape.rows / count)};
+}
+
+GroupedProduct product_of(const ProductInput& input, const StackedLinear& stack, int64_t count, const Tensor& out) {
+  GroupedProduct product = sizes_of(stack, count);
+  product.input = input;
+  product.units = data<std::byte>(stack.weight);
+  product.bias = data<float>(stack.bias);
+  product.out = data<float>(out);
+  return product;
 }
 
 RouteSource given_routes(const Routes& routes, int64_t chosen, int64_t count, const Fault& outside) {
@@ -66,6 +71,17 @@ void name_arithmetic(Kernel& kernel, const StackedLinear& stack) {
   kernel.arithmetic = arithmetic_of(stack.weight.dtype());
 }
 
+GroupedProduct gated_product(const ProductInput& input, const ExpertLayers& layers, const Tensor& out) {
+  const ExpertAttributes& attributes = layers.attributes;
+  GroupedProduct product = product_of(input, layers.gate, attributes.count, out);
+  product.up_units = data<std::byte>(layers.up.weight);
+  product.up_bias = data<float>(layers.up.bias);
+  product.activation = attributes.activation;
+  product.clamps = attributes.clamp.has_value();
+  product.clamp = attributes.clamp.value_or(GateClamp());
+  return product;
+}
+
 /// The experts' two products, and the memory between them.
 class ExpertProducts {
  public:
@@ -76,16 +92,7 @@ class ExpertProducts {
     name_arithmetic(kernel, layers.gate);
   }
 
-  GroupedProduct gated(const ProductInput& input) const {
-    const ExpertAttributes& attributes = layers_.attributes;
-    GroupedProduct product = product_of(input, layers_.gate, attributes.count, hidden_);
-    product.up_units = data<std::byte>(layers_.up.weight);
-    product.up_bias = data<float>(layers_.up.bias);
-    product.activation = attributes.activation;
-    product.clamps = attributes.clamp.has_value();
-    product.clamp = attributes.clamp.value_or(GateClamp());
-    return product;
-  }
+  GroupedProduct gated(const ProductInput& input) const { return gated_product(input, layers_, hidden_); }
 
   GroupedProduct down(const Tensor& out) const {
     return product_of(rows_of(hidden_, choices_, layers_.down.weight.size(1)), layers_.down, layers_.attributes.count,
@@ -164,6 +171,45 @@ class Sorting {
   Tensor scales_;
 };
 
+RouterProduct router_of(const Mixture& parts) {
+  ProductInput input = rows_of(parts.x, parts.x.size(0), parts.x.size(1));
+  input.norm_weight = data<float>(parts.norm_weight);
+  input.epsilon = parts.epsilon;
+  return {.input = input,
+          .units = data<std::byte>(parts.router.weight),
+          .bias = data<float>(parts.router.bias),
+          .dtype = parts.router.weight.dtype(),
+          .count = narrow(parts.layers.attributes.count)};
+}
+
+RouteSource routing_of(const Mixture& parts) {
+  return {
+      .count = narrow(parts.layers.attributes.count), .chosen = narrow(parts.routing.chosen), .routing = parts.routing};
+}
+
+bool add_one_token(const Mixture& parts, const Tensor& out, Kernel& kernel) {
+  const int64_t count = parts.layers.attributes.count;
+  const OneTokenMixture sizes = {.routes = routing_of(parts),
+                                 .gated = sizes_of(parts.layers.gate, count),
+                                 .down = sizes_of(parts.layers.down, count)};
+  if (!can_mix_one_token(sizes, kernel.properties())) return false;
+  name_arithmetic(kernel, parts.layers.gate);
+  const Tensor mailbox = kernel.make_counters(mailbox_words(sizes));
+  const Fault lost = kernel.fault("mixture: block {0} waited in vain for the others.");
+  kernel.add_launch([=](const Stream& stream) {
+    OneTokenMixture mixture = {.router = router_of(parts),
+                               .routes = sizes.routes,
+                               .gated = gated_product({}, parts.layers, {}),
+                               .down = product_of({}, parts.layers.down, count, out),
+                               .mailbox = data<uint32_t>(mailbox),
+                               .lost = lost};
+    mixture.routes.choice_bias = data<float>(parts.choice_bias);
+    mixture.down.residual = data<float>(parts.residual);
+    mix_one_token(mixture, stream);
+  });
+  return true;
+}
+
 }  // namespace
 
 bool grouped_linear_kernel(const Node& node, Kernel& kernel) {
@@ -216,39 +262,30 @@ bool expert_mlp_kernel(const Node& node, Kernel& kernel) {
   return true;
 }
 
-/// Three kernels, for decoding.
+/// For decoding: one kernel where that will do, and otherwise three.
 bool mixture_kernel(const Node& node, Kernel& kernel) {
   const Mixture parts = Mixture::of(node);
   const int64_t tokens = parts.x.size(0);
   const int64_t count = parts.layers.attributes.count;
-  const Tensor& router = parts.router.weight;
+  const Tensor& weight = parts.router.weight;
   if (!is_aligned(parts.x) || !is_aligned(parts.norm_weight) ||
       !all_dense({parts.router.bias, parts.choice_bias, parts.residual}) || !fits(parts.layers) ||
-      router.layout() != Layout::matrix || !is_float(router.dtype()) || !can_route(count, parts.routing) ||
+      weight.layout() != Layout::matrix || !is_float(weight.dtype()) || !can_route(count, parts.routing) ||
       tokens == 0 || !are_few(tokens, parts.routing.chosen, count)) {
     return false;
   }
+  if (tokens == 1 && add_one_token(parts, node.outputs[0], kernel)) return true;
   const ExpertProducts products(kernel, parts.layers, tokens * parts.routing.chosen);
   const int logit_parts = router_parts(parts.x.size(1));
   const Tensor logits = kernel.add_workspace(byte_size(DType::f32, tokens * logit_parts * count));
   kernel.add_launch([=, out = node.outputs[0]](const Stream& stream) {
-    ProductInput input = rows_of(parts.x, tokens, parts.x.size(1));
-    input.norm_weight = data<float>(parts.norm_weight);
-    input.epsilon = parts.epsilon;
-    multiply_router({.input = input,
-                     .units = data<std::byte>(router),
-                     .bias = data<float>(parts.router.bias),
-                     .dtype = router.dtype(),
-                     .count = narrow(count),
-                     .logits = data<float>(logits)},
-                    stream);
-    const RouteSource source = {.count = narrow(count),
-                                .chosen = narrow(parts.routing.chosen),
-                                .logits = data<float>(logits),
-                                .parts = logit_parts,
-                                .choice_bias = data<float>(parts.choice_bias),
-                                .routing = parts.routing};
-    products.launch_few(input, source, parts.residual, out, stream);
+    RouterProduct router = router_of(parts);
+    RouteSource source = routing_of(parts);
+    source.choice_bias = data<float>(parts.choice_bias);
+    source.logits = router.logits = data<float>(logits);
+    source.parts = logit_parts;
+    multiply_router(router, stream);
+    products.launch_few(router.input, source, parts.residual, out, stream);
   });
   return true;
 }

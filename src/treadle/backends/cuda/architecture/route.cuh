@@ -18,41 +18,55 @@ struct LaneRoute {
 template <int held>
 class WarpRouter {
  public:
-  __device__ __forceinline__ WarpRouter(const RouteSource& source, int token) : source_(source) {
-    const float* logits = source.logits + static_cast<int64_t>(token) * source.parts * source.count;
-#pragma unroll 4
-    for (int part = 0; part < source.parts; ++part, logits += source.count) {
-#pragma unroll
-      for (int i = 0; i < held; ++i) values_[i] += __ldcg(logits + min(expert_at(i), source.count - 1));
-    }
+  /// `load(values)` fills an array of zeros with the lane's logits. Past the last expert, it repeats that one's.
+  template <class Load>
+  __device__ __forceinline__ WarpRouter(const RouteSource& source, const Load& load) : source_(source) {
+    load(values_);
     // Scores rise with their logits, so that most routers can choose before they score.
     const bool grouped = source.routing.chosen_groups < source.routing.groups;
     scored_ = grouped || source.choice_bias != nullptr;
-    if (scored_) score();
+    if (scored_) [[unlikely]]
+      score();
 #pragma unroll
     for (int i = 0; i < held; ++i) {
       const bool exists = expert_at(i) < source.count;
       const float bias = exists && source.choice_bias != nullptr ? __ldcg(source.choice_bias + expert_at(i)) : 0;
       keys_[i] = exists ? ordered(values_[i] + bias) : 0;
     }
-    if (grouped) keep_best_groups();
+    if (grouped) [[unlikely]]
+      keep_best_groups();
   }
 
   /// The best expert that is left.
   __device__ __forceinline__ int take() {
-    const int expert = best_in(0, source_.count, -1).expert;
+    uint32_t key = 0;
+#pragma unroll
+    for (const uint32_t own : keys_) key = max(key, own);
+    key = __reduce_max_sync(all_lanes, key);
+    int expert = most_routed_experts;
+#pragma unroll
+    for (int i = held - 1; i >= 0; --i) expert = keys_[i] == key ? expert_at(i) : expert;
+    expert = __reduce_min_sync(all_lanes, expert);
 #pragma unroll
     for (int i = 0; i < held; ++i) keys_[i] = expert_at(i) == expert ? 0 : keys_[i];
     return expert;
   }
 
-  __device__ __forceinline__ LaneRoute take_all() {
-    const int lane = threadIdx.x % warp_size;
-    LaneRoute route;
+  /// Lane j gets the expert of choice j.
+  __device__ __forceinline__ int take_experts() {
+    int own = 0;
+#pragma unroll 1
     for (int choice = 0; choice < source_.chosen; ++choice) {
       const int expert = take();
-      if (lane == choice) route.expert = expert;
+      if (static_cast<int>(threadIdx.x % warp_size) == choice) own = expert;
     }
+    return own;
+  }
+
+  /// Follows that.
+  __device__ __forceinline__ LaneRoute weigh(int expert) {
+    const int lane = threadIdx.x % warp_size;
+    LaneRoute route = {.expert = expert};
     if (!scored_) score();
 #pragma unroll
     for (int i = 0; i < held; ++i) {
@@ -114,6 +128,7 @@ class WarpRouter {
     const auto groups = static_cast<int>(source_.routing.groups);
     const int size = source_.count / groups;
     uint32_t own = 0;
+#pragma unroll 1
     for (int group = 0; group < groups; ++group) {
       const Best first = best_in(group * size, (group + 1) * size, -1);
       float total = value_of(first.key);
@@ -123,6 +138,7 @@ class WarpRouter {
       if (lane == group) own = ordered(total);
     }
     int rank = 0;
+#pragma unroll 1
     for (int group = 0; group < groups; ++group) {
       const uint32_t other = __shfl_sync(all_lanes, own, group);
       rank += other > own || (other == own && group < lane) ? 1 : 0;
@@ -143,8 +159,17 @@ class WarpRouter {
 /// `use(router)`, with the smallest router that holds the experts.
 template <class Use>
 __device__ __forceinline__ auto with_router(const RouteSource& source, int token, const Use& use) {
-  if (source.count <= 4 * warp_size) return use(WarpRouter<4>(source, token));
-  return use(WarpRouter<most_routed_experts / warp_size>(source, token));
+  const auto load = [&]<int held>(float(&values)[held]) {
+    const float* logits = source.logits + static_cast<int64_t>(token) * source.parts * source.count;
+    const int lane = threadIdx.x % warp_size;
+#pragma unroll 4
+    for (int part = 0; part < source.parts; ++part, logits += source.count) {
+#pragma unroll
+      for (int i = 0; i < held; ++i) values[i] += __ldcg(logits + min(i * warp_size + lane, source.count - 1));
+    }
+  };
+  if (source.count <= 4 * warp_size) return use(WarpRouter<4>(source, load));
+  return use(WarpRouter<most_routed_experts / warp_size>(source, load));
 }
 
 /// Element `index` of the given experts.
@@ -166,7 +191,8 @@ __device__ __forceinline__ int find_expert(const RouteSource& source, int token,
 }
 
 __device__ __forceinline__ LaneRoute find_routes(const RouteSource& source, int token) {
-  if (source.logits != nullptr) return with_router(source, token, [](auto router) { return router.take_all(); });
+  if (source.logits != nullptr)
+    return with_router(source, token, [](auto router) { return router.weigh(router.take_experts()); });
   const int index = token * source.chosen + min(static_cast<int>(threadIdx.x % warp_size), source.chosen - 1);
   return {given_expert(source, index), __ldcg(source.weights + index)};
 }

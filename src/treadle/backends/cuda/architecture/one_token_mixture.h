@@ -1,0 +1,30 @@
+// What the host tells the kernel that takes one token through a router and its experts.
+#pragma once
+
+#include "treadle/backends/cuda/architecture/grouped_product.h"
+
+namespace treadle::cuda {
+
+inline constexpr int mixture_warps = 8;  // of a block
+
+struct OneTokenMixture {
+  RouterProduct router;
+  RouteSource routes;
+  GroupedProduct gated;
+  GroupedProduct down;
+  uint32_t* mailbox = nullptr;  // `mailbox_words` of them, which begin as zeros and belong to this mixture
+  Fault lost;
+
+  // The launch fills these.
+  int workers = 0;  // blocks
+  int stages = 0;   // of each warp's ring
+  int stage_bytes = 0;
+};
+
+/// These two read only sizes and formats.
+bool can_mix_one_token(const OneTokenMixture& mixture, const Properties& device);
+int64_t mailbox_words(const OneTokenMixture& mixture);
+
+void mix_one_token(OneTokenMixture mixture, const Stream& stream);
+
+}  // namespace treadle::cuda
