@@ -80,16 +80,18 @@ OP_TABLE(AlongLines) {
   }
   rows.push_back(line_row(sums, random.uniform({3, 0}), false));
   rows.push_back(line_row(sums, random.uniform({3, 20011}, 0, 1), false));
-  for (const int dimension : {0, 1}) {
-    rows.push_back(
-        {.op = "sum",
-         .label = formatted("along dimension {}", dimension),
-         .inputs = {random.integers({3, 4, 5}, -99, 99)},
-         .call = [=](const Tensors& in) -> Tensors { return {sum(in[0], dimension)}; },
-         .reference = [=](const Arrays& in) -> Arrays {
-           const Array lines = reference::transpose(in[0], dimension, 2);
-           return {reference::transpose(reference::map_lines(lines, 1, DType::i32, sums.reference), dimension, 2)};
-         }});
+  for (const int variant : {0, 1, 2, 3}) {
+    const int dimension = variant % 2;
+    const DType dtype = variant < 2 ? DType::i32 : DType::f32;
+    rows.push_back({.op = "sum",
+                    .label = formatted("{} along dimension {}", name(dtype), dimension),
+                    .inputs = {random.integers({3, 4, 5}, -99, 99, dtype)},
+                    .call = [=](const Tensors& in) -> Tensors { return {sum(in[0], dimension)}; },
+                    .reference = [=](const Arrays& in) -> Arrays {
+                      const Array lines = reference::transpose(in[0], dimension, 2);
+                      return {
+                          reference::transpose(reference::map_lines(lines, 1, dtype, sums.reference), dimension, 2)};
+                    }});
   }
 }
 

@@ -18,6 +18,20 @@ struct Total {
   Lines<T> y;
 };
 
+/// A thread for each line, for short ones, such as a token's rows from its experts.
+struct ShortTotal {
+  __device__ void operator()(int64_t line) const {
+    const Line<const float> values = x[line];
+    double sum = 0;
+#pragma unroll 8
+    for (int64_t i = 0; i < x.length; ++i) sum += values[i];
+    y[line] = static_cast<float>(sum);
+  }
+
+  Lines<const float> x;
+  float* y;
+};
+
 template <class T, class Result, bool wants_index>
 struct Best {
   __device__ void operator()(int64_t line) const {
@@ -50,6 +64,17 @@ bool add_reduction(const Node& node, Kernel& kernel) {
 }  // namespace
 
 bool sum_kernel(const Node& node, Kernel& kernel) {
+  constexpr int64_t longest_for_thread = 32;
+  const Tensor& x = node.inputs[0];
+  if (const int axis = x.axis(node.get<int>());
+      is_plain(node) && x.dtype() == DType::f32 && x.size(axis) <= longest_for_thread) {
+    Tensor lines = x;  // in the order of the result
+    for (int i = axis; i + 1 < x.rank(); ++i) lines = lines.transpose(i, i + 1);
+    kernel.add_launch([lines, y = node.outputs[0]](const Stream& stream) {
+      launch_values(stream, y.count(), ShortTotal{Lines<const float>(lines), data<float>(y)});
+    });
+    return true;
+  }
   return add_reduction<Total<float, double>, Total<int32_t, uint32_t>>(node, kernel);
 }
 
