@@ -67,12 +67,31 @@ struct Strip {
   }
   __device__ int64_t head_of(int token) const { return int64_t{token} * scan.heads + blockIdx.x; }
 
+  __device__ int64_t keys_of(int token) const {
+    const int key_head =
+        scan.attributes.tiled ? blockIdx.x % scan.key_heads : blockIdx.x / (scan.heads / scan.key_heads);
+    return (int64_t{token} * scan.key_heads + key_head) * scan.key_width;
+  }
+
+  /// Brings a span's inputs into L2, since a token takes less time than a load from memory. Half a warp has a token.
+  __device__ void warm(int first) const {
+    const int token = first + static_cast<int>(threadIdx.x) / (threads / span);
+    const int part = static_cast<int>(threadIdx.x) % (threads / span);
+    if (token < 0 || token >= scan.table.tokens) return;
+    if (part * 16 < scan.key_width) {
+      ptx::prefetch(scan.queries + keys_of(token) + part * 16);
+      ptx::prefetch(scan.keys + keys_of(token) + part * 16);
+    }
+    if (const int at = static_cast<int>(blockIdx.y) * strip_columns + part % 2 * 16; part < 4 && at < scan.value_width)
+      ptx::prefetch((part < 2 || scan.given == nullptr ? scan.values : scan.given) + head_of(token) * scan.value_width +
+                    at);
+    if (part == 4 || part == 5) ptx::prefetch((part == 4 ? scan.decays : scan.strengths) + head_of(token));
+  }
+
   /// A token past either end stands for the nearest, so that a loop can load one ahead.
   __device__ __forceinline__ Token load(int token) const {
     token = max(min(token, scan.table.tokens - 1), 0);
-    const int key_head =
-        scan.attributes.tiled ? blockIdx.x % scan.key_heads : blockIdx.x / (scan.heads / scan.key_heads);
-    const int64_t keys = (int64_t{token} * scan.key_heads + key_head) * scan.key_width;
+    const int64_t keys = keys_of(token);
     const int64_t values = head_of(token) * scan.value_width;
     Token own = {.decay = scan.decays[head_of(token)],
                  .strength = scan.strengths[head_of(token)],
@@ -213,6 +232,7 @@ __global__ void __launch_bounds__(threads) scan_forward(const __grid_constant__ 
   typename Strip<Rows>::State state = {};
   strip.walk(state, 0, scan.table.tokens, [&](int at, const auto& token) {
     const int destination = scan.table.destinations[at];
+    if (at % span == 0) strip.warm(at + span);
     float results[own_columns];
     strip.advance(state, token);
     strip.recall(results, token.query, state);
@@ -230,11 +250,15 @@ __global__ void __launch_bounds__(threads) scan_backward(const __grid_constant__
   typename Strip<Rows>::State state = {};
   typename Strip<Rows>::State of_state = {};
   strip.walk(state, 0, tokens, [&](int at, const auto& token) {
-    if (at % span == 0) strip.keep(span + at / span, state);
+    if (at % span == 0) {
+      strip.warm(at + span);
+      strip.keep(span + at / span, state);
+    }
     strip.advance(state, token);
   });
   for (int first = (tokens - 1) / span * span; first >= 0; first -= span) {
     const int end = min(first + span, tokens);
+    strip.warm(first - span);
     strip.restore(state, span + first / span);
     strip.walk(state, first, end, [&](int at, const auto& token) {
       strip.keep(at - first, state);
