@@ -67,8 +67,6 @@ foreach(suite ops families real)
                        FAIL_REGULAR_EXPRESSION "SKIPPED;\\] 0 tests")
 endforeach()
 
-# The estimators choose their vector routines once for each process.
-
 # These check the CPU's promises, so `auto` must find no GPU.
 set_tests_properties(core nn models engine measure real PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TREADLE_WEBGPU=off")
 
@@ -92,6 +90,7 @@ add_test(NAME cli_generated_schemas COMMAND ${cache}/clients/bin/python -B -m un
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
 set_tests_properties(cli_generated_schemas PROPERTIES LABELS integration ENVIRONMENT TREADLE_BINARY=$<TARGET_FILE:treadle_cli>)
 
+add_subdirectory(fuzz)
 add_subdirectory(python)
 add_subdirectory(package)
 add_subdirectory(server)

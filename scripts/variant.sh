@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Builds with clang's instrumentation, and runs that can resume. Sourced after setup.sh, from the checkout's root.
+set -euo pipefail
+
+# build_variant FOLDER FLAGS [TARGET...]: a build of its own, without CUDA.
+build_variant() {
+  local folder=$1 flags=$2
+  shift 2
+  # shellcheck disable=SC2154  # from setup.sh
+  install_packages "${build_packages[@]}" "${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
+  if [[ ! -f $folder/build.ninja ]]; then
+    cmake -S . -B "$folder" -G Ninja -DTREADLE_CUDA=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER=clang++-19 \
+      -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only $flags" --log-level=WARNING >&2
+  fi
+  flock "$folder" ninja -C "$folder" -j "$(nproc)" "$@" </dev/null >&2
+}
+
+# progress_folder FOLDER: prints where to note what has passed. Any change of the sources empties it.
+progress_folder() {
+  local sources
+  sources=$(git ls-files -z --cached --others --exclude-standard -- ':!*.md' | xargs -0 sha1sum 2>&1 | sha1sum || true)
+  if [[ $(cat "$1/progress/sources" 2>/dev/null) != "$sources" ]]; then
+    rm -rf "$1/progress"
+    mkdir "$1/progress"
+    echo "$sources" >"$1/progress/sources"
+  fi
+  realpath "$1/progress"
+}
+
+# run_suite FOLDER [CTEST OPTION...]: the tests that have not yet passed on these sources.
+run_suite() {
+  local folder=$1 progress
+  shift
+  progress=$(progress_folder "$folder")
+  export folder progress
+  # shellcheck disable=SC2016  # the inner shell expands them
+  ctest --test-dir "$folder" -N "$@" | sed -n 's/^ *Test *#[0-9]*: //p' | xargs -I{} -P "$(nproc)" bash -c '
+    [[ -e $progress/$0 ]] && exit
+    if ctest --test-dir "$folder" -R "^$0$" --output-on-failure --no-tests=error >"$progress/$0.log" 2>&1; then
+      touch "$progress/$0" && echo "$0 passed"
+    else
+      echo "$0 FAILED: see $progress/$0.log" >&2 && false
+    fi' {}
+}
