@@ -228,6 +228,6 @@ class Apr(TreadleTest):
                 self.assert_refused([command[0], self.output, *command[1:]], problem)
         self.output.write_bytes(b"APRN" + whole[4:])
         self.assert_refused(["run", self.output, "--prompt", "Hi"], "APRN")
-        self.assert_refused(["run", FIXTURES / "tables/churn_v1.apr", "--prompt", "Hi"], "predict")
+        self.assert_refused(["run", FIXTURES / "stored/churn_v1.apr", "--prompt", "Hi"], "predict")
         write_apr(self.output, {"treadle": {"version": 2}}, {})
         self.assert_refused(["run", self.output, "--prompt", "Hi"], "version", "newer")

@@ -214,8 +214,3 @@ class TablesTest(TreadleTest):
         self.assert_refused(["predict", model, data, "--output", data], "is the data", status=2)
         self.assert_refused(["predict", self.write(saved[:-99] + b"x" + saved[-98:], "bad.apr"), data], "checksum")
         self.assert_refused(["run", model, "--prompt", "Hi"], "predict")
-
-    def test_a_model_of_the_first_format_still_opens(self):
-        """Never write this file again. It is boosting on sales.csv, with trees enough to get every row right."""
-        expected = [row[-1] for row in ROWS]
-        self.assertEqual(self.json("predict", TABLES / "churn_v1.apr", SALES)["predictions"], expected)

@@ -7,7 +7,7 @@ import subprocess
 
 from serving import CHAT, FIXTURES, Server, ServerTest
 
-MODEL = FIXTURES / "tables/churn_v1.apr"
+MODEL = FIXTURES / "stored/churn_v1.apr"
 SALES = FIXTURES / "tables/sales.csv"
 with SALES.open(newline="", encoding="utf-8") as file:
     ROWS = list(csv.DictReader(file))
