@@ -105,6 +105,16 @@ class Convert(TreadleTest):
         compared = self.json("eval", self.output, "--token-ids", "1,50,60,70", "--reference", CHAT)
         self.assertTrue(0 < compared["kl_divergence"] < 0.1, compared)
 
+    def test_only_what_an_interrupted_run_left_is_replaced_unasked(self) -> None:
+        folder = self.folder / "cut"
+        self.treadle("convert", CHAT, folder)
+        names = sorted(folder.iterdir())
+        (folder / "config.json").unlink()
+        self.assert_refused(["convert", CHAT, folder], "--replace")
+        (folder / ".treadle-unfinished").touch()
+        self.treadle("convert", CHAT, folder)
+        self.assertEqual(sorted(folder.iterdir()), names)
+
     def test_an_ending_in_capitals_makes_no_folder(self) -> None:
         self.assert_refused(["convert", CHAT, self.folder / "MODEL.GGUF"], "End it in .gguf")
         self.assertFalse((self.folder / "MODEL.GGUF").exists())

@@ -149,8 +149,12 @@ void AtomicFile::commit() {
   if (::fsync(descriptor_) != 0) fail_call("write", path_);
   if (temporary_ == unnamed) {
     const std::string link = link_to(descriptor_);
-    temporary_ = make_temporary(
-        path_, [&](const char* name) { return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW); });
+    const auto name_it = [&](const char* name) {
+      return ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+    };
+    // A new file needs no temporary name, which a kill would leave behind.
+    if (name_it(path_.c_str()) == 0) return temporary_.clear();
+    temporary_ = make_temporary(path_, name_it);
   }
   if (::close(std::exchange(descriptor_, -1)) != 0) fail_call("write", path_);
   if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_call("replace", path_);

@@ -91,10 +91,13 @@ void FolderWriter::write(const fs::path& folder, const std::vector<OutgoingTenso
   SideFiles::Contents others = files();
   const auto config = others.extract("config.json");
   StagedFolder staged(folder);
+  staged.add(unfinished_mark);
   write_safetensors(staged.add("model.safetensors"), tensors, {{"format", "pt"}});
   for (const auto& [name, contents] : others) staged.add(name).write(contents);
   staged.add("config.json").write(config.mapped());  // last, since it makes the folder a model
   staged.commit();
+  std::error_code ignored;  // beside config.json the mark means nothing
+  fs::remove(folder / unfinished_mark, ignored);
 }
 
 void FolderWriter::write(const fs::path& folder, const ModelConfig& model, TensorPlan plan) const {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "treadle/base/format.h"
+#include "treadle/models/saving/staged_folder.h"
 
 namespace treadle {
 namespace {
@@ -56,6 +57,7 @@ void protect_inputs(const Checkpoint& checkpoint, const Location& location, cons
 }
 
 void require_no_model(const fs::path& output) {
+  if (is_there(resolved(output) / unfinished_mark) && !is_there(resolved(output) / "config.json")) return;
   for (const char* file : {"model.safetensors", "config.json", "tokenizer.json"}) {
     if (!is_there(resolved(output) / file)) continue;
     fail(ErrorKind::invalid_argument, "{} already has {}. Name a new folder, or pass --replace.", output.string(),

@@ -8,6 +8,9 @@
 
 namespace treadle {
 
+/// In a folder without config.json, this file says that the others are what an interrupted save left.
+inline constexpr std::string_view unfinished_mark = ".treadle-unfinished";
+
 /// Files that belong together. None replaces an older one before all are written, so a full disk loses nothing.
 class StagedFolder {
  public:
