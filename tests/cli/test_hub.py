@@ -55,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Hub(TreadleTest):
+class MockHub(TreadleTest):
     def setUp(self):
         super().setUp()
         self.server = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
@@ -66,6 +66,8 @@ class Hub(TreadleTest):
         self.addCleanup(self.server.flowing.set)
         self.environment = {"HF_HOME": str(self.folder), "HF_ENDPOINT": f"http://127.0.0.1:{self.server.server_port}"}
 
+
+class Hub(MockHub):
     def test_pull_list_run_and_rm(self):
         self.assertEqual(self.json("list"), [])
         pulled = self.treadle("pull", NAME)
