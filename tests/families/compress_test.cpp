@@ -103,6 +103,7 @@ TEST_P(FamilyCompress, CalibrationBringsTheLogitsCloser) {
 TEST_P(FamilyCompress, FoldedScalesLeaveTheModelAsItWas) {
   const double plain = error_with({.convert = {.format = DType::q8_0}});
   EXPECT_LT(error_with({.convert = {.format = DType::q8_0}, .calibration = text}), plain);
+  if (GgufFile(source).find("blk.0.attn_norm.weight") == nullptr) return;  // no norm comes before its attention
   const auto norm_in = [](const std::filesystem::path& path) {
     return GgufFile(path).find("blk.0.attn_norm.weight")->tensor().read<float>();
   };

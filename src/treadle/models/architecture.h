@@ -13,6 +13,8 @@
 
 namespace treadle {
 
+struct GgufExport;
+
 struct Rename {
   std::string gguf;
   std::string hugging_face;
@@ -37,6 +39,8 @@ struct Architecture {
   std::string quantization;        // the `quant_method` whose tensors `adapt_safetensors` reads, if any
   bool encoder = false;            // its models are for `Encoder`
   PublishedForm published;
+  std::string model_class;            // in transformers; without it, no GGUF file becomes a folder
+  GgufExport (*to_gguf)() = nullptr;  // without it, no folder becomes a GGUF file
 };
 
 /// Adds a family for `load_model`. Its names must be new.

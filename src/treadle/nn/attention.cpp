@@ -45,7 +45,10 @@ Attention::Attention(const Weights& weights, const AttentionOptions& options)
       output_(weights / options.names.output, from_heads(options)) {
   const int64_t width = options.head_width;
   const std::optional<float> epsilon = options.head_norm_epsilon;
-  if (epsilon) query_norm_ = Norm::rms(weights / options.names.query_norm, width, *epsilon);
+  const auto head_norm = [&](const std::string& name, int64_t heads) {
+    return Norm::rms(weights / name, options.norms_span_heads ? heads * width : width, *epsilon);
+  };
+  if (epsilon) query_norm_ = head_norm(options.names.query_norm, options.heads);
   if (options.sinks)
     terms_.sinks = weights.load({.name = "sinks", .shape = {options.heads}, .initial = Initial::zeros});
   if (!options.slopes.empty()) terms_.slopes = weights.constant(options.slopes);
@@ -53,7 +56,7 @@ Attention::Attention(const Weights& weights, const AttentionOptions& options)
 
   key_.emplace(weights / "k_proj", to_heads(options, options.kv_heads));
   if (options.keys == KeySource::projections) value_.emplace(weights / "v_proj", to_heads(options, options.kv_heads));
-  if (epsilon) key_norm_ = Norm::rms(weights / options.names.key_norm, width, *epsilon);
+  if (epsilon) key_norm_ = head_norm(options.names.key_norm, options.kv_heads);
   if (options.value_norm_epsilon) value_norm_ = Norm::unweighted(weights, width, *options.value_norm_epsilon);
 }
 
@@ -134,8 +137,11 @@ Tensor Attention::operator()(const Tensor& x, const Batch& batch) const {
     gate = contiguous(query.slice(2, width, 2 * width));
     query = contiguous(query.slice(2, 0, width));
   }
-  if (query_norm_) query = (*query_norm_)(query);
-  if (key_norm_) key = (*key_norm_)(key);
+  const auto normed = [&](const Norm& norm, const Tensor& y) {
+    return options_.norms_span_heads ? norm(y.reshape({tokens, y.size(1) * width})).reshape(y.shape()) : norm(y);
+  };
+  if (query_norm_) query = normed(*query_norm_, query);
+  if (key_norm_) key = normed(*key_norm_, key);
   if (value_norm_) value = (*value_norm_)(value);
 
   const QueryKeyValue heads = {query, key, value};

@@ -48,6 +48,7 @@ struct AttentionOptions {
   std::optional<float> value_norm_epsilon;  // where it is set, each head of the value has an RMS norm with no weight
   KeySource keys = KeySource::projections;
   AttentionNames names;
+  bool norms_span_heads = false;  // the query and the key each have one norm over all their heads
 };
 
 /// The slopes that the ALiBi paper gives that many heads. With a power of two, the last is 2^-most_bias.

@@ -33,14 +33,14 @@ class Mixer {
 /// A layer that takes each token by itself, such as an MLP or experts: [tokens, hidden] to the same.
 using FeedForward = std::function<Tensor(const Tensor&, const Batch&)>;
 
-/// h = x + scale * mixer(norm(x)), and then the same with the MLP.
+/// h = x + scale * mixer(norm(x)), and then the same with the MLP. Each norm may be absent.
 class ResidualBlock : public Block {
  public:
   struct Parts {
-    Norm mixer_norm;
+    std::optional<Norm> mixer_norm;
     Mixer mixer;
-    std::optional<Norm> mlp_norm;  // absent in a block that has no MLP
-    FeedForward mlp;
+    std::optional<Norm> mlp_norm;
+    FeedForward mlp;                        // empty in a block that has none
     std::optional<Norm> mixer_output_norm;  // Gemma also normalizes what each half adds
     std::optional<Norm> mlp_output_norm;
     float scale = 1;

@@ -6,8 +6,8 @@
 #include "treadle/base/format.h"
 #include "treadle/core/program.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 #include "treadle/nn/embedding.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/elementwise/unary.h"
@@ -245,13 +245,15 @@ Architecture encoder(std::string name, int64_t vocabulary, int64_t padding) {
           .adapt_safetensors = adapt_safetensors,
           .learned_positions = true,
           .encoder = true,
-          .published = {.prefix = "", .tensors = publish, .linear = publish_linear}};
+          .published = {.prefix = "", .tensors = publish, .linear = publish_linear},
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
 }
 
 }  // namespace
 
 Architecture bert() {
   Architecture architecture = encoder("bert", 30522, 0);
+  architecture.model_class = "BertModel";
   // The RoBERTas share this name, with their positions already cut to start at 0.
   architecture.gguf = {.name = "bert",
                        .keys = {{"attention.layer_norm_epsilon", "layer_norm_eps"},
@@ -275,9 +277,5 @@ Architecture bert() {
 
 Architecture roberta() { return encoder("roberta", 50265, 1); }
 Architecture xlm_roberta() { return encoder("xlm-roberta", 30522, 1); }
-
-GgufExport bert_export(const std::string& family) {
-  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
-}
 
 }  // namespace treadle::families

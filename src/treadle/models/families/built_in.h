@@ -25,6 +25,7 @@ Architecture mamba2();
 Architecture ministral();
 Architecture mistral();
 Architecture mixtral();
+Architecture olmo2();
 Architecture phi3();
 Architecture qwen2();
 Architecture qwen3();
@@ -39,7 +40,7 @@ Architecture xlm_roberta();
 inline std::vector<Architecture> built_in() {
   return {
       gpt2(),    llama(),          ministral(),   mistral(),        phi3(),
-      qwen2(),   qwen3(),          smollm3(),                                       // dense
+      qwen2(),   qwen3(),          smollm3(),     olmo2(),                          // dense
       gemma2(),  gemma3(),         gemma4(),      gemma4_unified(),                 // Gemma
       mixtral(), qwen3_moe(),      gpt_oss(),     deepseek_v2(),    deepseek_v3(),  // experts
       granite(), granite_hybrid(), granite_moe(),                                   // Granite

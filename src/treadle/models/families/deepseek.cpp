@@ -5,10 +5,10 @@
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/latent_config.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -212,7 +212,9 @@ Architecture deepseek_v2() {
           .build = build,
           .adapt_safetensors = arrange_latent_tensors,
           .gguf = gguf_form(),
-          .published = {.tensors = join_latent_tensors}};
+          .published = {.tensors = join_latent_tensors},
+          .model_class = "DeepseekV2ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
 }
 
 Architecture deepseek_v3() {
@@ -234,11 +236,9 @@ Architecture deepseek_v3() {
                                          {"routed_scaling_factor", 2.5}}),
           .build = build,
           .adapt_safetensors = arrange_latent_tensors,
-          .published = {.tensors = join_latent_tensors}};
-}
-
-GgufExport deepseek_export(const std::string& family) {
-  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
+          .published = {.tensors = join_latent_tensors},
+          .model_class = "DeepseekV3ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
 }
 
 }  // namespace treadle::families

@@ -6,10 +6,10 @@
 
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -166,7 +166,9 @@ Architecture gemma2() {
           .build = build<2>,
           .adapt_safetensors = adapt_safetensors,
           .gguf = gemma_gguf({.name = "gemma2", .adapt = adapt_gguf<2>}),
-          .published = {.tensors = publish}};
+          .published = {.tensors = publish},
+          .model_class = "Gemma2ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields<2>}; }};
 }
 
 Architecture gemma3() {
@@ -175,11 +177,9 @@ Architecture gemma3() {
           .build = build<3>,
           .adapt_safetensors = adapt_safetensors,
           .gguf = gemma_gguf({.name = "gemma3", .adapt = adapt_gguf<3>}),
-          .published = {.tensors = publish}};
+          .published = {.tensors = publish},
+          .model_class = "Gemma3ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields<3>}; }};
 }
-
-GgufExport gemma2_export() { return {.family = "gemma2", .fields = gguf_fields<2>}; }
-
-GgufExport gemma3_export() { return {.family = "gemma3_text", .fields = gguf_fields<3>}; }
 
 }  // namespace treadle::families

@@ -212,7 +212,9 @@ Architecture gemma4() {
           .build = build,
           .adapt_safetensors = drop_shared_projections,
           .gguf = gemma4_gguf(),
-          .published = {.tensors = publish}};
+          .published = {.tensors = publish},
+          .model_class = "Gemma4ForCausalLM",
+          .to_gguf = gemma4_export};
 }
 
 Architecture gemma4_unified() {
@@ -220,7 +222,8 @@ Architecture gemma4_unified() {
           .defaults = defaults({{"sliding_window", 1024}, {"max_position_embeddings", 262144}}),
           .build = build,
           .adapt_safetensors = drop_shared_projections,
-          .published = {.tensors = publish}};
+          .published = {.tensors = publish},
+          .to_gguf = gemma4_export};
 }
 
 }  // namespace treadle::families

@@ -21,6 +21,7 @@ std::vector<Gemma4Layer> read_gemma4_layers(const ModelConfig& config);
 void drop_shared_projections(Checkpoint& checkpoint);
 
 GgufForm gemma4_gguf();
+GgufExport gemma4_export();
 /// The sizes and RoPE of a configuration from GGUF, as the published config.json files state them.
 void state_gemma4_layers(const ModelConfig& config, Json& fields);
 

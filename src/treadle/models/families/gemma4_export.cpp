@@ -5,8 +5,8 @@
 #include "treadle/base/format.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/gemma4_config.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -169,8 +169,6 @@ void state_gemma4_layers(const ModelConfig& config, Json& fields) {
     config.refuse("per_layer_config", "A folder needs one size for each kind of layer.");
 }
 
-GgufExport gemma4_export(const std::string& family) {
-  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
-}
+GgufExport gemma4_export() { return {.fields = gguf_fields, .tensors = arrange_for_gguf}; }
 
 }  // namespace treadle::families

@@ -4,8 +4,8 @@
 
 #include "treadle/base/format.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 #include "treadle/nn/attention.h"
 #include "treadle/nn/decoder.h"
 #include "treadle/nn/mlp.h"
@@ -139,9 +139,9 @@ Architecture gpt2() {
           .adapt_safetensors = adapt_safetensors,
           .gguf = gguf,
           .learned_positions = true,
-          .published = {.prefix = "transformer.", .tensors = publish, .transposed = true}};
+          .published = {.prefix = "transformer.", .tensors = publish, .transposed = true},
+          .model_class = "GPT2LMHeadModel",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
 }
-
-GgufExport gpt2_export() { return {.family = "gpt2", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

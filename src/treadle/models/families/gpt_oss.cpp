@@ -1,10 +1,10 @@
 // gpt-oss: attention with sinks, windowed in every other layer, and experts with biases and a clamped gate.
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/gpt_oss_tensors.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -93,9 +93,9 @@ Architecture gpt_oss() {
                                {"blk.*.ffn_gate_inp", "layers.*.mlp.router"}},
                    .adapt = adapt_gguf},
           .quantization = "mxfp4",
-          .published = {.tensors = fuse_gpt_oss_experts}};
+          .published = {.tensors = fuse_gpt_oss_experts},
+          .model_class = "GptOssForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
 }
-
-GgufExport gpt_oss_export() { return {.family = "gpt_oss", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

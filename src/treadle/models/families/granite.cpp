@@ -6,10 +6,10 @@
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -193,46 +193,48 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   if (is_hybrid(config)) arrange_recurrent_layers(tensors, config.size(scan_keys().key_heads));
 }
 
-Architecture relative(const std::string& name, const Json::Object& defaults) {
-  Architecture architecture = {.name = name,
-                               .defaults = llama_defaults(defaults),
-                               .build = build,
-                               .adapt_safetensors = adapt_safetensors,
-                               .gguf = {.name = name,
-                                        .keys = {{"logit_scale", "logits_scaling"},
-                                                 {"expert_shared_feed_forward_length", "shared_intermediate_size"}},
-                                        .adapt = adapt_gguf},
-                               .published = {.tensors = publish, .linear = publish_linear}};
+Architecture relative(const std::string& name, const std::string& model_class, const Json::Object& defaults) {
+  Architecture architecture = {
+      .name = name,
+      .defaults = llama_defaults(defaults),
+      .build = build,
+      .adapt_safetensors = adapt_safetensors,
+      .gguf = {.name = name,
+               .keys = {{"logit_scale", "logits_scaling"},
+                        {"expert_shared_feed_forward_length", "shared_intermediate_size"}},
+               .adapt = adapt_gguf},
+      .published = {.tensors = publish, .linear = publish_linear},
+      .model_class = model_class,
+      .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
   architecture.defaults.emplace_back("attention_multiplier", 1);
   return architecture;
 }
 
 }  // namespace
 
-Architecture granite() { return relative("granite", {}); }
+Architecture granite() { return relative("granite", "GraniteForCausalLM", {}); }
 
-Architecture granite_moe() { return relative("granitemoe", {{"num_local_experts", 8}, {"num_experts_per_tok", 2}}); }
+Architecture granite_moe() {
+  return relative("granitemoe", "GraniteMoeForCausalLM", {{"num_local_experts", 8}, {"num_experts_per_tok", 2}});
+}
 
 Architecture granite_hybrid() {
-  Architecture architecture = relative("granitemoehybrid", {{"num_local_experts", 8},
-                                                            {"num_experts_per_tok", 2},
-                                                            {"shared_intermediate_size", 1024},
-                                                            {"mamba_n_heads", 128},
-                                                            {"mamba_n_groups", 1},
-                                                            {"mamba_d_state", 256},
-                                                            {"mamba_d_conv", 4},
-                                                            {"mamba_expand", 2},
-                                                            {"mamba_conv_bias", true}});
+  Architecture architecture = relative("granitemoehybrid", "GraniteMoeHybridForCausalLM",
+                                       {{"num_local_experts", 8},
+                                        {"num_experts_per_tok", 2},
+                                        {"shared_intermediate_size", 1024},
+                                        {"mamba_n_heads", 128},
+                                        {"mamba_n_groups", 1},
+                                        {"mamba_d_state", 256},
+                                        {"mamba_d_conv", 4},
+                                        {"mamba_expand", 2},
+                                        {"mamba_conv_bias", true}});
   GgufForm& form = architecture.gguf;
   form.name = "granitehybrid";
   for (const Rename& key : scan_keys().gguf_keys()) form.keys.push_back(key);
   form.keys.push_back({"rope.scaling.finetuned", "uses_rope"});
   form.tensors = mamba2_gguf_tensors("mamba");
   return architecture;
-}
-
-GgufExport granite_export(const std::string& family) {
-  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

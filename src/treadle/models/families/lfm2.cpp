@@ -5,10 +5,10 @@
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -121,22 +121,6 @@ GgufForm gguf_form(const std::string& name) {
           .adapt = adapt_gguf};
 }
 
-Architecture relative(const std::string& name, const std::string& gguf_name, Json::Object defaults) {
-  defaults.insert(defaults.end(), {{"vocab_size", 65536},
-                                   {"num_key_value_heads", 8},
-                                   {"max_position_embeddings", 128000},
-                                   {"norm_eps", 1e-5},
-                                   {"rope_theta", 1e6},
-                                   {"conv_L_cache", 3},
-                                   {"tie_word_embeddings", true}});
-  return {.name = name,
-          .defaults = llama_defaults(defaults),
-          .build = build,
-          .adapt_safetensors = adapt_safetensors,
-          .gguf = gguf_form(gguf_name),
-          .published = {.tensors = publish}};
-}
-
 Json gguf_fields(const ModelConfig& config) {
   require_in_gguf(config, "conv_bias", !config.flag("conv_bias"));
   Json fields = llama_fields(config, {.epsilon_key = "norm_eps"});
@@ -161,10 +145,29 @@ void arrange_for_gguf(const ModelConfig& /*config*/, SourceTensors& tensors) {
   arrange_recurrent_layers(tensors);
 }
 
+Architecture relative(const std::string& name, const std::string& gguf_name, const std::string& model_class,
+                      Json::Object defaults) {
+  defaults.insert(defaults.end(), {{"vocab_size", 65536},
+                                   {"num_key_value_heads", 8},
+                                   {"max_position_embeddings", 128000},
+                                   {"norm_eps", 1e-5},
+                                   {"rope_theta", 1e6},
+                                   {"conv_L_cache", 3},
+                                   {"tie_word_embeddings", true}});
+  return {.name = name,
+          .defaults = llama_defaults(defaults),
+          .build = build,
+          .adapt_safetensors = adapt_safetensors,
+          .gguf = gguf_form(gguf_name),
+          .published = {.tensors = publish},
+          .model_class = model_class,
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+}
+
 }  // namespace
 
 Architecture lfm2() {
-  return relative("lfm2", "lfm2",
+  return relative("lfm2", "lfm2", "Lfm2ForCausalLM",
                   {{"hidden_size", 2560},
                    {"intermediate_size", 12288},
                    {"block_auto_adjust_ff_dim", true},
@@ -173,17 +176,13 @@ Architecture lfm2() {
 }
 
 Architecture lfm2_moe() {
-  return relative("lfm2_moe", "lfm2moe",
+  return relative("lfm2_moe", "lfm2moe", "Lfm2MoeForCausalLM",
                   {{"hidden_size", 2048},
                    {"intermediate_size", 7168},
                    {"moe_intermediate_size", 1792},
                    {"num_dense_layers", 2},
                    {"num_experts", 32},
                    {"num_experts_per_tok", 4}});
-}
-
-GgufExport lfm2_export(const std::string& family) {
-  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

@@ -7,9 +7,9 @@
 
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -87,8 +87,16 @@ Json::Object llama_defaults(const Json::Object& changes) {
 }
 
 Architecture llama() {
-  return {
-      .name = "llama", .defaults = llama_defaults(), .build = build, .gguf = {.name = "llama", .adapt = adapt_gguf}};
+  return {.name = "llama",
+          .defaults = llama_defaults(),
+          .build = build,
+          .gguf = {.name = "llama", .adapt = adapt_gguf},
+          .model_class = "LlamaForCausalLM",
+          .to_gguf = [] {
+            return GgufExport{
+                .fields = [](const ModelConfig& config) { return llama_fields(config, {.pair_factors = true}); },
+                .tensors = interleave_rotary_rows};
+          }};
 }
 
 Architecture mistral() {
@@ -97,23 +105,15 @@ Architecture mistral() {
                                       {"num_key_value_heads", 8},
                                       {"max_position_embeddings", 131072},
                                       {"sliding_window", 4096}}),
-          .build = build_mistral};
+          .build = build_mistral,
+          .model_class = "MistralForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = mistral_fields, .tensors = interleave_rotary_rows}; }};
 }
 
 Architecture ministral() {
   Architecture architecture = mistral();
   architecture.name = "ministral";
   return architecture;
-}
-
-GgufExport llama_export() {
-  return {.family = "llama",
-          .fields = [](const ModelConfig& config) { return llama_fields(config, {.pair_factors = true}); },
-          .tensors = interleave_rotary_rows};
-}
-
-GgufExport mistral_export(const std::string& family) {
-  return {.family = family, .fields = mistral_fields, .tensors = interleave_rotary_rows};
 }
 
 }  // namespace treadle::families

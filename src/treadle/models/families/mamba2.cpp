@@ -2,9 +2,9 @@
 #include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -93,9 +93,9 @@ Architecture mamba2() {
           .build = build,
           .adapt_safetensors = adapt_safetensors,
           .gguf = gguf_form(),
-          .published = {.prefix = "backbone."}};
+          .published = {.prefix = "backbone."},
+          .model_class = "Mamba2ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
 }
-
-GgufExport mamba2_export() { return {.family = "mamba2", .fields = gguf_fields, .tensors = arrange_for_gguf}; }
 
 }  // namespace treadle::families

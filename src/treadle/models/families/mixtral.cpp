@@ -1,9 +1,9 @@
 // Mixtral: Mistral with a mixture of experts in place of each MLP. GGUF calls it a Llama.
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -24,7 +24,7 @@ void publish(const ModelConfig& /*config*/, TensorPlan& plan) {
 }
 
 Json gguf_fields(const ModelConfig& config) {
-  Json fields = mistral_export("mixtral").fields(config);
+  Json fields = mistral().to_gguf().fields(config);
   const MixtureOptions mixture = read_mixture(config, {.intermediate = "intermediate_size"});
   fields.set("num_local_experts", mixture.experts);
   fields.set("num_experts_per_tok", mixture.routing.chosen);
@@ -48,9 +48,9 @@ Architecture mixtral() {
                                       {"num_experts", 8},
                                       {"num_experts_per_tok", 2}}),
           .build = build,
-          .published = {.tensors = publish}};
+          .published = {.tensors = publish},
+          .model_class = "MixtralForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
 }
-
-GgufExport mixtral_export() { return {.family = "mixtral", .fields = gguf_fields, .tensors = arrange_for_gguf}; }
 
 }  // namespace treadle::families

@@ -3,9 +3,9 @@
 
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -78,9 +78,9 @@ Architecture phi3() {
                                       {"original_max_position_embeddings", 4096},
                                       {"rms_norm_eps", 1e-5}}),
           .build = build,
-          .gguf = gguf};
+          .gguf = gguf,
+          .model_class = "Phi3ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
 }
-
-GgufExport phi3_export() { return {.family = "phi3", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

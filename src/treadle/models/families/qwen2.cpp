@@ -1,8 +1,8 @@
 // Qwen2 and Qwen2.5: Llama with biases on the query, the key and the value, and perhaps a window in the upper layers.
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -29,9 +29,9 @@ Architecture qwen2() {
                                       {"sliding_window", 4096},
                                       {"max_window_layers", 28}}),
           .build = build,
-          .gguf = {.name = "qwen2"}};
+          .gguf = {.name = "qwen2"},
+          .model_class = "Qwen2ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
 }
-
-GgufExport qwen2_export() { return {.family = "qwen2", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

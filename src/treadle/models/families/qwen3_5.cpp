@@ -6,11 +6,11 @@
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -165,27 +165,6 @@ GgufForm gguf_form(const std::string& name) {
   return form;
 }
 
-Architecture relative(const std::string& name, const std::string& gguf_name, const Json::Object& own_defaults) {
-  Json::Object defaults = {{"vocab_size", 248320},
-                           {"num_attention_heads", 16},
-                           {"head_dim", 256},
-                           {"max_position_embeddings", 32768},
-                           {"partial_rotary_factor", 0.25},
-                           {"full_attention_interval", 4},
-                           {"linear_conv_kernel_dim", 4},
-                           {"linear_key_head_dim", 128},
-                           {"linear_value_head_dim", 128},
-                           {"linear_num_key_heads", 16},
-                           {"linear_num_value_heads", 32}};
-  defaults.insert(defaults.end(), own_defaults.begin(), own_defaults.end());
-  return {.name = name,
-          .defaults = llama_defaults(defaults),
-          .build = build,
-          .adapt_safetensors = adapt_safetensors,
-          .gguf = gguf_form(gguf_name),
-          .published = {.tensors = publish, .linear = publish_linear}};
-}
-
 /// How many pairs turn with each of a position's four coordinates, which are equal in text.
 Json rope_sections(const ModelConfig& config) {
   const ModelConfig rope =
@@ -236,14 +215,39 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   arrange_recurrent_layers(tensors);
 }
 
+Architecture relative(const std::string& name, const std::string& gguf_name, const std::string& model_class,
+                      const Json::Object& own_defaults) {
+  Json::Object defaults = {{"vocab_size", 248320},
+                           {"num_attention_heads", 16},
+                           {"head_dim", 256},
+                           {"max_position_embeddings", 32768},
+                           {"partial_rotary_factor", 0.25},
+                           {"full_attention_interval", 4},
+                           {"linear_conv_kernel_dim", 4},
+                           {"linear_key_head_dim", 128},
+                           {"linear_value_head_dim", 128},
+                           {"linear_num_key_heads", 16},
+                           {"linear_num_value_heads", 32}};
+  defaults.insert(defaults.end(), own_defaults.begin(), own_defaults.end());
+  return {.name = name,
+          .defaults = llama_defaults(defaults),
+          .build = build,
+          .adapt_safetensors = adapt_safetensors,
+          .gguf = gguf_form(gguf_name),
+          .published = {.tensors = publish, .linear = publish_linear},
+          .model_class = model_class,
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+}
+
 }  // namespace
 
 Architecture qwen3_5() {
-  return relative("qwen3_5_text", "qwen35", {{"intermediate_size", 12288}, {"num_key_value_heads", 4}});
+  return relative("qwen3_5_text", "qwen35", "Qwen3_5ForCausalLM",
+                  {{"intermediate_size", 12288}, {"num_key_value_heads", 4}});
 }
 
 Architecture qwen3_5_moe() {
-  return relative("qwen3_5_moe_text", "qwen35moe",
+  return relative("qwen3_5_moe_text", "qwen35moe", "Qwen3_5MoeForCausalLM",
                   {{"hidden_size", 2048},
                    {"num_hidden_layers", 40},
                    {"num_key_value_heads", 2},
@@ -251,10 +255,6 @@ Architecture qwen3_5_moe() {
                    {"num_experts_per_tok", 8},
                    {"moe_intermediate_size", 512},
                    {"shared_expert_intermediate_size", 512}});
-}
-
-GgufExport qwen3_5_export(const std::string& family) {
-  return {.family = family, .fields = gguf_fields, .tensors = arrange_for_gguf};
 }
 
 }  // namespace treadle::families

@@ -1,9 +1,9 @@
 // Qwen3-MoE: Qwen3 with a mixture of experts in place of the MLP, in most layers or in all.
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -69,9 +69,9 @@ Architecture qwen3_moe() {
                                       {"num_experts", 128},
                                       {"num_experts_per_tok", 8}}),
           .build = build,
-          .gguf = {.name = "qwen3moe", .adapt = adapt_gguf}};
+          .gguf = {.name = "qwen3moe", .adapt = adapt_gguf},
+          .model_class = "Qwen3MoeForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
 }
-
-GgufExport qwen3_moe_export() { return {.family = "qwen3_moe", .fields = gguf_fields}; }
 
 }  // namespace treadle::families

@@ -1,9 +1,9 @@
 // SmolLM3: Llama in which every fourth layer has no RoPE.
 #include "treadle/base/format.h"
 #include "treadle/models/families/built_in.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
 namespace {
@@ -68,9 +68,9 @@ Architecture smollm3() {
                                       {"no_rope_layer_interval", 4},
                                       {"tie_word_embeddings", true}}),
           .build = build,
-          .gguf = {.name = "smollm3", .adapt = restore_rotary_rows}};
+          .gguf = {.name = "smollm3", .adapt = restore_rotary_rows},
+          .model_class = "SmolLM3ForCausalLM",
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = interleave_rotary_rows}; }};
 }
-
-GgufExport smollm3_export() { return {.family = "smollm3", .fields = gguf_fields, .tensors = interleave_rotary_rows}; }
 
 }  // namespace treadle::families

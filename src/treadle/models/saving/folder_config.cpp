@@ -180,42 +180,35 @@ void state_gemma4(const ModelConfig& config, Json& fields) {
 
 struct Family {
   std::string_view name;
-  std::string_view model_class;  // in transformers
-  void (*state)(const ModelConfig&, Json&) = state_attention;
+  void (*state)(const ModelConfig&, Json&);
 };
 
-constexpr auto written_families = std::to_array<Family>({
-    {"bert", "BertModel", state_bert},
-    {"deepseek_v2", "DeepseekV2ForCausalLM", state_deepseek},
-    {"deepseek_v3", "DeepseekV3ForCausalLM", state_deepseek},
-    {"gemma2", "Gemma2ForCausalLM", state_gemma},
-    {"gemma3_text", "Gemma3ForCausalLM", state_gemma},
-    {"gemma4_text", "Gemma4ForCausalLM", state_gemma4},
-    {"gpt2", "GPT2LMHeadModel", state_nothing},
-    {"gpt_oss", "GptOssForCausalLM", state_gpt_oss},
-    {"granite", "GraniteForCausalLM", state_granite},
-    {"granitemoe", "GraniteMoeForCausalLM", state_granite},
-    {"granitemoehybrid", "GraniteMoeHybridForCausalLM", state_granite},
-    {"lfm2", "Lfm2ForCausalLM"},
-    {"lfm2_moe", "Lfm2MoeForCausalLM", state_lfm2},
-    {"llama", "LlamaForCausalLM"},
-    {"mamba2", "Mamba2ForCausalLM", state_mamba2},
-    {"mistral", "MistralForCausalLM"},
-    {"mixtral", "MixtralForCausalLM"},
-    {"phi3", "Phi3ForCausalLM"},
-    {"qwen2", "Qwen2ForCausalLM"},
-    {"qwen3", "Qwen3ForCausalLM"},
-    {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM", state_qwen3_5},
-    {"qwen3_5_text", "Qwen3_5ForCausalLM", state_qwen3_5},
-    {"qwen3_moe", "Qwen3MoeForCausalLM"},
-    {"smollm3", "SmolLM3ForCausalLM"},
+/// Those that need more than `state_attention`.
+constexpr auto special_families = std::to_array<Family>({
+    {"bert", state_bert},
+    {"deepseek_v2", state_deepseek},
+    {"deepseek_v3", state_deepseek},
+    {"gemma2", state_gemma},
+    {"gemma3_text", state_gemma},
+    {"gemma4_text", state_gemma4},
+    {"gpt2", state_nothing},
+    {"gpt_oss", state_gpt_oss},
+    {"granite", state_granite},
+    {"granitemoe", state_granite},
+    {"granitemoehybrid", state_granite},
+    {"lfm2_moe", state_lfm2},
+    {"mamba2", state_mamba2},
+    {"qwen3_5_moe_text", state_qwen3_5},
+    {"qwen3_5_text", state_qwen3_5},
 });
 
-const Family& find_family(const ModelConfig& config, const std::string& name) {
-  const auto* family = std::ranges::find(written_families, name, &Family::name);
-  if (family == written_families.end())
-    fail(ErrorKind::unsupported, "{}: Treadle cannot write {} from GGUF to a folder.", config.source(), name);
-  return *family;
+const std::string& model_class_of(const ModelConfig& config) {
+  const Architecture& architecture = find_architecture(config);
+  if (architecture.model_class.empty()) {
+    fail(ErrorKind::unsupported, "{}: Treadle cannot write {} from GGUF to a folder.", config.source(),
+         architecture.name);
+  }
+  return architecture.model_class;
 }
 
 }  // namespace
@@ -230,8 +223,9 @@ Json folder_config(const ModelConfig& config) {
     if ((value.is_null() && !defaults.has(key)) || key == "rope_parameters" || key == "rotary_dim") continue;
     fields.set(key, value.is_number() && !value.is_integer() ? shortest(value.number()) : value);
   }
-  find_family(config, config.text("model_type")).state(config, fields);
-  const std::string_view model_class = find_family(config, fields.at("model_type").string()).model_class;
+  const auto* special = std::ranges::find(special_families, config.text("model_type"), &Family::name);
+  (special == special_families.end() ? state_attention : special->state)(config, fields);
+  const std::string_view model_class = model_class_of(ModelConfig(fields, config.source()));
   fields.set("architectures", Json::Array{config.has("head_labels") ? "BertForSequenceClassification" : model_class});
   return fields;
 }

@@ -13,7 +13,6 @@
 namespace treadle {
 
 struct GgufExport {
-  std::string family;  // model_type
   /// What the metadata states, under the names that the form's keys translate to, such as
   /// "rope_parameters.rope_theta". A name that begins with a dot is GGUF's own, for a key that only llama.cpp reads,
   /// and "model_type" names another family whose form it takes. Refuses whatever GGUF would lose.

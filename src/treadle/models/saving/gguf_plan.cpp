@@ -5,9 +5,9 @@
 
 #include "treadle/base/format.h"
 #include "treadle/io/gguf.h"
-#include "treadle/models/families/gguf_exports.h"
 #include "treadle/models/gguf_names.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/saving/gguf_export.h"
 #include "treadle/models/saving/gguf_places.h"
 #include "treadle/models/weight_list.h"
 #include "treadle/quant/checkpoint_blocks.h"
@@ -22,14 +22,10 @@ Tensor host_floats(const Shape& shape, const std::vector<float>& values) {
 }
 
 GgufExport find_export(const Checkpoint& checkpoint) {
-  const std::string& family = find_architecture(checkpoint.config).name;
-  std::string known;
-  for (GgufExport& candidate : families::gguf_exports()) {
-    if (candidate.family == family) return std::move(candidate);
-    known += (known.empty() ? "" : ", ") + candidate.family;
-  }
-  fail(ErrorKind::unsupported, "{}: Treadle cannot write {} to GGUF from a Hugging Face folder. It writes {}.",
-       checkpoint.config.source(), family, known);
+  const Architecture& family = find_architecture(checkpoint.config);
+  if (family.to_gguf != nullptr) return family.to_gguf();
+  fail(ErrorKind::unsupported, "{}: Treadle cannot write {} to GGUF from a Hugging Face folder.",
+       checkpoint.config.source(), family.name);
 }
 
 void state_fields(GgufPlan& plan, const GgufForm& form, const Json& fields) {
