@@ -7,6 +7,7 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/index/argsort.h"
 #include "treadle/ops/reduce/cumsum.h"
+#include "treadle/ops/reduce/log_softmax.h"
 #include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/reduce/softmax.h"
 
@@ -108,6 +109,19 @@ OP_TABLE(Softmax) {
       line_row(function, random.uniform({4, 577}, -8, 8).with(3, -INFINITY).with(600, 70000).with(1200, NAN), false));
   rows.push_back(line_row(function, random.uniform({7, 2, 3}, 1000, 1004), true));
   rows.push_back(line_row(function, random.uniform({0, 5}), false));
+  rows.push_back(line_row(function, random.uniform({5, 0}), false));
+}
+
+OP_TABLE(LogSoftmax) {
+  const auto logarithms = [](Line line) {
+    double total = 0;
+    for (const double value : line) total += std::exp(value);
+    for (double& value : line) value -= std::log(total);
+    return line;
+  };
+  const LineFunction function{"log_softmax", log_softmax, logarithms};
+  rows.push_back(line_row(function, random.uniform({4, 577}, -8, 8).with(3, -300).with(600, 300), false));
+  rows.push_back(line_row(function, random.uniform({7, 2, 3}, 500, 504), true));
   rows.push_back(line_row(function, random.uniform({5, 0}), false));
 }
 
