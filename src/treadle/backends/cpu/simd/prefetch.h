@@ -23,7 +23,7 @@ struct PrefetchTurn {
 
   /// For the only pass over one of two panels that are read side by side.
   static TREADLE_INLINE PrefetchTurn beside(const std::byte* chunk) {
-    return {chunk, 0xFF, staggers_prefetch ? 0 : 1280};
+    return {chunk, 0xFF, staggers_prefetch ? 0 : 256 + 32 * vector_bytes};  // a step grows with the vectors
   }
 
   /// The reader has reached piece `index` of the chunk.
