@@ -17,6 +17,7 @@ Array whole_numbers(Random& random, int64_t tokens, int64_t width) {
 }
 
 Row linear_row(Array x, const Array& weight, double tolerance) {
+  const double in_halves = x.size(0) > 8 ? 0.0015 : 0;  // as for the other block formats
   return {.op = "linear",
           .label = formatted("{} tokens, {} {}", x.size(0), name(weight.dtype), to_string(weight.shape)),
           .inputs = {std::move(x), weight},
@@ -26,7 +27,8 @@ Row linear_row(Array x, const Array& weight, double tolerance) {
           .alone = [](const Tensors& in, int64_t token) -> Tensors {
             return {linear(in[0].slice(0, token, token + 1), in[1])};
           },
-          .gpu_tolerance = weight.dtype == DType::nf4 ? nf4_gpu_tolerance : 0};
+          .gpu_tolerance = weight.dtype == DType::nf4 ? nf4_gpu_tolerance : 0,
+          .warpgroup_tolerance = in_halves};
 }
 
 OP_TABLE(CheckpointFormats) {

@@ -303,6 +303,7 @@ OP_TABLE(ProjectionInBands) {
       {.tokens = 50, .formats = {q8_0}, .biased = true, .residual = true, .width = 288, .out = 277},
       {.tokens = 139, .formats = {q4_0, q4_0}, .biased = true, .activation = Activation::gelu_tanh, .out = 139},
       {.tokens = 131, .formats = {bf16, q4_1, f16}, .width = 96, .out = 260},
+      {.tokens = 133, .formats = {q3_k, iq4_xs, fp8}, .width = 512, .out = 270},
       {.tokens = 35, .formats = {bf16}, .norm = layer_norm, .biased = true, .residual = true, .width = 1301},
       {.tokens = 9, .formats = {f16}, .norm = layer_norm, .biased = true, .width = 16500, .out = 20},
   };

@@ -123,10 +123,11 @@ class Sorting {
         places_(kernel.add_workspace(byte_size(DType::i32, 2 * choices))),
         results_(kernel.add_workspace(byte_size(DType::f32, choices * width_))) {
     const auto fits_halves = [](const StackedLinear& stack) {
-      return stack.weight.size(1) > 0 && half_order(stack.weight.dtype());
+      const DType dtype = stack.weight.dtype();
+      return stack.weight.size(1) > 0 && half_order(dtype) && unit_shape(dtype).set == FormatSet::common;
     };
-    const bool in_halves = kernel.properties().warpgroups && !gate.clamp && jobs_can_gate(gate.activation) &&
-                           std::ranges::all_of(stacks, fits_halves);
+    const bool in_halves =
+        kernel.properties().warpgroups && jobs_can_gate(gate.activation) && std::ranges::all_of(stacks, fits_halves);
     if (in_halves) {
       // A job's time grows slowly with its tokens, so most layers should need only one group.
       const auto generous = static_cast<uint64_t>(3 * choices / (2 * gate.count));

@@ -5,6 +5,12 @@
 
 namespace treadle::cuda {
 
+/// Before the activation. It compares, which keeps a NaN.
+__device__ __forceinline__ void clamp_gate(const GateClamp& clamp, float& gate, float& up) {
+  gate = (gate > clamp.limit ? clamp.limit : gate) * clamp.alpha;
+  up = __fdividef((fabsf(up) > clamp.limit ? copysignf(clamp.limit, up) : up) + 1, clamp.alpha);
+}
+
 /// From the sums of one row of one layer to its result. The biases are loaded at once, and arrive while sums are made.
 class RowResult {
  public:
@@ -18,11 +24,7 @@ class RowResult {
     float gate = sum + bias_;
     float up = up_sum + up_bias_;
     if (product_.up_units == nullptr) return gate;
-    if (product_.clamps) {  // by comparisons, which keep a NaN
-      const float limit = product_.clamp.limit;
-      gate = (gate > limit ? limit : gate) * product_.clamp.alpha;
-      up = __fdividef((fabsf(up) > limit ? copysignf(limit, up) : up) + 1, product_.clamp.alpha);
-    }
+    if (product_.clamps) clamp_gate(product_.clamp, gate, up);
     return activate(product_.activation, gate) * up;
   }
 

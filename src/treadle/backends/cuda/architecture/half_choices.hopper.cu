@@ -1,5 +1,5 @@
 // Sorted choices through their experts in f16. A job is a band of one layer's rows and one group.
-#include "treadle/backends/cuda/architecture/grouped_product.h"
+#include "treadle/backends/cuda/architecture/grouped_result.cuh"
 #include "treadle/backends/cuda/launch.cuh"
 #include "treadle/backends/cuda/linalg/half_input.cuh"
 #include "treadle/backends/cuda/linalg/half_results.cuh"
@@ -63,6 +63,7 @@ class GroupJobs {
     const auto of_layer = [&](const float* all) { return all != nullptr ? all + group.layer * product.rows : nullptr; };
     apply_scales<band_tokens>(work_.input.scales + place, sums);
     add_biases<band_tokens>(of_layer(product.bias), of_layer(product.up_bias), gated(), row, product.rows, sums);
+    if (product.clamps) apply_clamp(product.clamp, sums);
     if (gated()) apply_gates<band_tokens>(product.activation, sums);
     const HalfDestination to = {.out = product.out + static_cast<int64_t>(place) * product.rows + row,
                                 .token_step = product.rows,
@@ -72,6 +73,11 @@ class GroupJobs {
   }
 
  private:
+  __device__ __forceinline__ static void apply_clamp(const GateClamp& clamp, HalfSums<band_tokens>& sums) {
+#pragma unroll
+    for (int i = 0; i < band_tokens / 2; ++i) clamp_gate(clamp, sums[0][i], sums[1][i]);
+  }
+
   __device__ __forceinline__ ChoiceGroup group_of(int index) const { return work_.sorted.groups[index / work_.bands]; }
   __device__ __forceinline__ bool gated() const { return work_.product.up_units != nullptr; }
 
@@ -79,10 +85,11 @@ class GroupJobs {
 };
 
 template <int band_tokens>
-__global__ void __launch_bounds__(pipeline_bound(band_tokens), 1)
+__global__ void __launch_bounds__(pipeline_bound(FormatSet::common, band_tokens), 1)
     multiply_group_bands(const __grid_constant__ HalfChoices work, const HalfRings rings) {
   const GroupJobs<band_tokens> jobs(work);
-  HalfPipeline<band_tokens, GroupJobs<band_tokens>> pipeline(jobs, work.input, work.sorted.choices, rings);
+  HalfPipeline<FormatSet::common, band_tokens, GroupJobs<band_tokens>> pipeline(jobs, work.input, work.sorted.choices,
+                                                                                rings);
   ptx::wait_for_previous_kernel();  // for the groups
   pipeline.run();
 }

@@ -11,12 +11,23 @@ namespace treadle::cuda {
 
 using HalfStep = uint32_t[4];
 
-/// f32 needs more bits than f16 has, and MXFP4's scales more range.
+/// f32 would lose most of its bits.
 template <class Format>
-inline constexpr bool fits_halves = Format::dtype != DType::f32 && Format::dtype != DType::mxfp4;
+inline constexpr bool fits_halves = !std::is_same_v<Format, Unit<DType::f32>>;
+
+inline constexpr uint32_t each_half = 0x00010001;
 
 __device__ __forceinline__ __half2 as_halves(uint32_t word) { return reinterpret_cast<const __half2&>(word); }
 __device__ __forceinline__ uint32_t as_word(__half2 halves) { return reinterpret_cast<const uint32_t&>(halves); }
+
+/// The codes of `bits` bits from bit `shift` of bytes 0 and 2, exactly. They become the low bits of a number whose
+/// exponent makes that bit count 2^-`fraction`, and a subtraction leaves them alone.
+__device__ __forceinline__ __half2 levels_of(uint32_t codes, int bits, bool is_signed, int shift, int fraction = 0) {
+  const uint32_t offset =
+      (0x6400 - ((shift + fraction) << 10) + (is_signed ? 1 << (bits - 1) << shift : 0)) * each_half;
+  return __hsub2(as_halves(ptx::mask_and_flip(codes, (((1 << bits) - 1) << shift) * each_half, offset)),
+                 as_halves(offset));
+}
 
 /// A bf16 weight is exact in f16 from 2^-17 to 65,504.
 template <class Format>
@@ -45,7 +56,7 @@ class FloatHalves {
 };
 
 /// A scale, a minimum and a weight are each rounded once. Nothing is lost to underflow, since all are whole multiples
-/// of f16 numbers.
+/// of f16 numbers, except that MXFP4's scales below 2^-24 become zero.
 template <class Format>
 class BlockHalves {
  public:
@@ -80,14 +91,15 @@ class BlockHalves {
   __device__ __forceinline__ void unpack(int step, HalfStep& words) const {
     const int run = step / 2;
     const int group = step * Format::groups / 16;
-    const int shift = Packing::bits == 4 ? run % 2 * 4 : 8 - Packing::bits;
+    const int bits = Packing::looks_up ? 8 : Packing::bits;
+    const int shift = bits == 4 ? run % 2 * 4 : 8 - bits;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const uint32_t codes = bytes_of(run, step % 2 * 2 + half);
       const __half2 scale = spread(scale_pair(half, group / 2), group % 2);
 #pragma unroll
       for (int odd = 0; odd < 2; ++odd) {
-        const __half2 levels = levels_of(codes >> 8 * odd, shift);
+        const __half2 levels = levels_of(codes >> 8 * odd, bits, !Packing::affine, shift);
         if constexpr (Packing::affine) {
           words[2 * odd + half] = as_word(__hfma2(levels, scale, spread(minimum_pair(half), group % 2)));
         } else {
@@ -101,7 +113,6 @@ class BlockHalves {
   using Packing = typename Format::Packing;
 
   static constexpr int extra_bits = Format::extra_bits;
-  static constexpr uint32_t each_half = 0x00010001;
 
   __device__ __forceinline__ static int row() { return threadIdx.x % warp_size / 4; }
 
@@ -115,7 +126,9 @@ class BlockHalves {
 
   /// Four codes, each within a byte whose other bits are arbitrary.
   __device__ __forceinline__ uint32_t bytes_of(int run, int word) const {
-    if constexpr (extra_bits == 0) {
+    if constexpr (Packing::looks_up) {
+      return look_up<Packing>(word_of(planes_[0], word) >> run % 2 * 16);
+    } else if constexpr (extra_bits == 0) {
       return word_of(planes_[Packing::bits == 8 ? run % 2 : 0], word);
     } else {
       const uint32_t top = word_of(planes_[0], word) << (run % 2 == 0 ? 4 : 0);
@@ -123,14 +136,6 @@ class BlockHalves {
       const int shift = 4 - extra_bits - run * extra_bits % 8;
       return ptx::select_bits(0xF0 * each_byte, top, shift >= 0 ? extra << shift : extra >> -shift);
     }
-  }
-
-  /// The codes that start at bit `shift` of bytes 0 and 2. They become the low bits of a number whose exponent makes
-  /// that bit count 1, and a subtraction leaves them alone, exactly.
-  __device__ __forceinline__ static __half2 levels_of(uint32_t codes, int shift) {
-    const uint32_t offset = (0x6400 - (shift << 10) + (Packing::zero << shift)) * each_half;
-    return __hsub2(as_halves(ptx::mask_and_flip(codes, (((1 << Packing::bits) - 1) << shift) * each_half, offset)),
-                   as_halves(offset));
   }
 
   /// Two neighbouring bytes of a word. The f16 number 1,024 + b has the bytes b and 0x64.
@@ -146,6 +151,9 @@ class BlockHalves {
     if constexpr (Format::super) {
       return __hmul2(whole_pair(word, pair % 2),
                      Packing::affine ? spread(factors_[half % Format::factor_count], 0) : spread(factors_[0], half));
+    } else if constexpr (Packing::exponent_scale) {
+      return __floats2half2_rn(power_of_two(word >> pair % 2 * 16 & 0xFF),
+                               power_of_two(word >> (pair % 2 * 16 + 8) & 0xFF));
     } else {
       return as_halves(word);
     }
@@ -168,7 +176,53 @@ class BlockHalves {
   __half2 factors_[Format::factor_count];
 };
 
+/// For a compact unit, whose words are read as they are needed.
 template <class Format>
-using HalfFragments = std::conditional_t<holds_floats<Format>, FloatHalves<Format>, BlockHalves<Format>>;
+class CompactHalves {
+ public:
+  __device__ __forceinline__ explicit CompactHalves(const std::byte* unit) : unit_(unit) {}
+
+  __device__ __forceinline__ void read_slab(int /*slab*/) const {}
+
+  __device__ __forceinline__ void unpack(int step, HalfStep& words) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int second = 0; second < 2; ++second) words[2 * second + half] = as_word(weights(half, step, second));
+    }
+  }
+
+ private:
+  /// Levels are this many bits smaller and scales larger, which keeps the scales of large levels from underflow.
+  static constexpr int fraction = 5;
+
+  template <class Term>
+  __device__ __forceinline__ __half2 term(int half, int step, int odd) const {
+    const UnitRow<Term> row = lane_row<Term>(unit_, half);
+    const float scale = Term::factor(row) * (1 << fraction) * Term::scale(row, step * Term::groups / 16);
+    return __hmul2(levels_of(Term::quad(row, step, threadIdx.x % 4) >> 8 * odd, 8, true, 0, fraction),
+                   __float2half2_rn(scale));
+  }
+
+  __device__ __forceinline__ __half2 weights(int half, int step, int second) const {
+    if constexpr (holds_floats<Format>) {
+      const UnitRow<Format> row = lane_row<Format>(unit_, half);
+      const uint2 pairs = Format::pairs(row, step, threadIdx.x % 4);
+      return __hmul2(as_halves(second == 0 ? pairs.x : pairs.y), __float2half2_rn(Format::factor(row)));
+    } else if constexpr (TwoTerms<Format>) {
+      return __hadd2(term<typename Format::First>(half, step, second),
+                     term<typename Format::Second>(half, step, second));
+    } else {
+      return term<Format>(half, step, second);
+    }
+  }
+
+  const std::byte* unit_;
+};
+
+template <class Format>
+using HalfFragments =
+    std::conditional_t<Compact<Format>, CompactHalves<Format>,
+                       std::conditional_t<holds_floats<Format>, FloatHalves<Format>, BlockHalves<Format>>>;
 
 }  // namespace treadle::cuda

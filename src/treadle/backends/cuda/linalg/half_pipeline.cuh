@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "treadle/backends/cuda/launch.cuh"
+#include "treadle/backends/cuda/linalg/format_sets.cuh"
 #include "treadle/backends/cuda/linalg/half_fragments.cuh"
 #include "treadle/backends/cuda/linalg/stage_ring.cuh"
 
@@ -73,7 +74,7 @@ __device__ __forceinline__ void start_products(HalfStep (&words)[count], int fir
 /// Adds the products of a warp's two units, at `own`. While the tensor cores take some, the next are unpacked.
 template <class Format, int band_tokens>
 __device__ __forceinline__ void multiply_units(const std::byte* own, StageRing& slabs, HalfSums<band_tokens>& sums) {
-  constexpr int batch = band_tokens == 32 || band_tokens == 64 ? 4 : 1;  // as measured
+  constexpr int batch = band_tokens == 32 || band_tokens == 64 || Compact<Format> ? 4 : 1;  // as measured
   constexpr int pending = batch == 1 ? 2 : 1;
   constexpr int slab_products = 8;
   constexpr int products = slab_products * column_values(Format::form) / slab_values;
@@ -105,7 +106,7 @@ __device__ __forceinline__ void multiply_units(const std::byte* own, StageRing& 
 ///   at(index)                 a HalfJob
 ///   store(index, warp, sums)  which takes a warp's sums
 ///   reads_units_once()        or else they are kept in L2
-template <int band_tokens, class Jobs>
+template <FormatSet set, int band_tokens, class Jobs>
 class HalfPipeline {
  public:
   /// `places` is the number of tokens in `input`.
@@ -183,7 +184,7 @@ class HalfPipeline {
     for (int index = blockIdx.x; jobs_.exists(index); index += gridDim.x) {
       const HalfJob job = jobs_.at(index);
       HalfSums<band_tokens> sums = {};
-      with_unit(job.dtype, [&](auto unit) {
+      with_unit_in<set>(job.dtype, [&](auto unit) {
         if constexpr (fits_halves<decltype(unit)>) add_columns<decltype(unit)>(job.end_column - job.first_column, sums);
       });
       jobs_.store(index, warp_, sums);
@@ -217,8 +218,9 @@ class HalfPipeline {
 
 /// For __launch_bounds__. With few tokens a kernel leaves registers for the small ones before and after it, so that all
 /// three overlap.
-constexpr int pipeline_bound(int band_tokens) {
-  return band_tokens == 16 ? 640 : band_tokens == 32 ? 512 : pipeline_threads;
+constexpr int pipeline_bound(FormatSet set, int band_tokens) {
+  if (set == FormatSet::extra || band_tokens > 32) return pipeline_threads;
+  return band_tokens == 16 ? 640 : 512;
 }
 
 inline LaunchShape pipeline_shape(int jobs, int shared_bytes, bool overlap, const Stream& stream) {

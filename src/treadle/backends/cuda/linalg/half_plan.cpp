@@ -31,6 +31,11 @@ double estimate_cycles(const HalfShape& shape, const HalfPlan& plan, const Prope
 
 }  // namespace
 
+std::optional<HalfOrder> half_order(DType dtype) {
+  if (dtype == DType::f32) return std::nullopt;
+  return column_values(unit_shape(dtype).form) == slab_values ? HalfOrder::plain : HalfOrder::interleaved;
+}
+
 bool jobs_can_gate(Activation activation) {
   return activation == Activation::silu || activation == Activation::gelu_tanh;
 }
@@ -41,7 +46,8 @@ HalfPlan plan_halves(const HalfShape& shape, const Properties& properties) {
   const bool can_finish = !shape.activation || (shape.gated && jobs_can_gate(*shape.activation));
   HalfPlan best;
   double least = std::numeric_limits<double>::infinity();
-  for (int band_tokens = least_band_tokens; band_tokens <= most_band_tokens; band_tokens *= 2) {
+  const int step = unit_shape(shape.matrix.dtype).set == FormatSet::common ? 2 : 4;
+  for (int band_tokens = most_band_tokens; band_tokens >= least_band_tokens; band_tokens /= step) {
     for (int parts = 1; parts <= part_limit; ++parts) {
       const HalfPlan plan = {band_tokens, parts, parts == 1 && can_finish, shape.bands};
       if (const double cycles = estimate_cycles(shape, plan, properties); cycles < least) {

@@ -30,7 +30,7 @@ enum class HalfOrder : uint8_t {
   interleaved,  // of codes: 0, 2, 4 ... 14, 1, 3 ... 15
 };
 
-/// Nothing for a format that these kernels do not take.
+/// Nothing for f32, which these kernels do not take.
 std::optional<HalfOrder> half_order(DType dtype);
 
 /// A product's input after its norm. Each token is scaled by a power of two that brings its largest value below 2^15.
@@ -45,7 +45,7 @@ void write_halves(const ProductInput& input, const HalfInput& halves, const Stre
 
 /// How a product is cut into jobs. A job is a band of rows, some tokens and a part of the columns.
 struct HalfPlan {
-  int band_tokens = 0;  // 16, 32, 64 or 128
+  int band_tokens = 0;  // 32 or 128, and for the common set also 16 or 64
   int parts = 1;
   bool finishes = true;  // or the jobs leave their sums for `finish_parts`
   int bands = 0;         // of all matrices
@@ -55,7 +55,7 @@ struct HalfPlan {
 bool jobs_can_gate(Activation activation);
 
 struct HalfShape {
-  MatrixShape matrix;  // the first; all have one HalfOrder
+  MatrixShape matrix;  // the first; all have one HalfOrder and one FormatSet
   int tokens = 0;
   std::optional<Activation> activation;
   bool gated = false;

@@ -151,20 +151,24 @@ bool projection_kernel(const Node& node, Kernel& kernel) {
   const bool in_halves =
       properties.warpgroups && parts.x.size(1) > 0 && (parts.x.size(0) > few_tokens || properties.deterministic);
 
-  std::map<std::optional<HalfOrder>, Operands> groups;
+  using HalfKind = std::pair<HalfOrder, FormatSet>;
+  std::map<std::optional<HalfKind>, Operands> groups;
   for (size_t i = 0; i < parts.matrices.size(); ++i) {
     const Tensor& weight = parts.matrices[i].weight;
     if (weight.size(0) == 0) continue;
-    const auto [entry, is_new] = groups.try_emplace(in_halves ? half_order(weight.dtype()) : std::nullopt, parts);
+    std::optional<HalfKind> kind;
+    if (const auto order = half_order(weight.dtype()); order && in_halves)
+      kind = {*order, unit_shape(weight.dtype()).set};
+    const auto [entry, is_new] = groups.try_emplace(kind, parts);
     Operands& group = entry->second;
     if (is_new) group.parts.matrices.clear();
     group.parts.matrices.push_back(parts.matrices[i]);
     group.units.push_back(units_of(weight, kernel));
     if (i < node.outputs.size()) group.outputs.push_back(node.outputs[i]);
   }
-  for (const auto& [order, group] : groups) {
-    if (order) {
-      add_half_product(group, *order, kernel);
+  for (const auto& [kind, group] : groups) {
+    if (kind) {
+      add_half_product(group, kind->first, kernel);
     } else {
       add_chunk_product(group, kernel);
     }
