@@ -43,15 +43,19 @@ using HalfSums = float[2][band_tokens / 2];
 struct HalfRings {
   int slab_stages;
   int unit_stages;
-  int unit_bytes;  // the most of any job
+  int unit_bytes;   // the most of any job
+  int open_stages;  // of units that are read once, on their way at a time
 
   static HalfRings of(int band_tokens, int unit_bytes, const Properties& properties) {
     constexpr int neighbours_bytes = 6 << 10;  // so that the small kernels before and after find room
+    // Enough to keep main memory busy. More only queues, ahead of what those kernels are waiting for.
+    constexpr int open_bytes = 64 << 10;
     const int room = properties.shared_bytes_per_block - neighbours_bytes - HalfRings{}.bytes(band_tokens);
     const int slab = band_tokens * slab_bytes;
     const int units = band_tiles * unit_bytes;
     const int unit_stages = std::min((room - std::max(4 * slab, 24 << 10)) / units, most_stages);
-    return {std::min((room - unit_stages * units) / slab, most_stages), unit_stages, unit_bytes};
+    return {std::min((room - unit_stages * units) / slab, most_stages), unit_stages, unit_bytes,
+            std::clamp(open_bytes / units, 1, unit_stages)};
   }
 
   constexpr int bytes(int band_tokens) const {
@@ -114,6 +118,7 @@ class HalfPipeline {
       : jobs_(jobs),
         input_(input),
         places_(places),
+        open_stages_(jobs.reads_units_once() ? rings.open_stages : rings.unit_stages),
         warp_(__shfl_sync(all_lanes, threadIdx.x / warp_size, 0)),
         group_(warp_ < multiplying_warps ? warp_ / 4 : warp_ % 2),
         slabs_(ptx::tile_shared<std::byte>(), band_tokens * slab_bytes, rings.slab_stages, barriers(rings)[2]),
@@ -161,8 +166,10 @@ class HalfPipeline {
       const std::byte* from = (lane() % 2 != 0 && job.up_units != nullptr ? job.up_units : job.units) +
                               (tile * job.columns + job.first_column) * job.unit_bytes;
 #pragma unroll 1
-      for (int column = job.first_column; column < job.end_column; ++column, from += job.unit_bytes)
+      for (int column = job.first_column; column < job.end_column; ++column, from += job.unit_bytes) {
+        units_.wait_for_copy(open_stages_);
         units_.fill(lane() * job.unit_bytes, from, job.unit_bytes, jobs_.reads_units_once());
+      }
     }
   }
 
@@ -210,6 +217,7 @@ class HalfPipeline {
   const Jobs& jobs_;
   const HalfInput& input_;
   int places_;
+  int open_stages_;
   int warp_;
   int group_;  // the warpgroup that this warp belongs to, or serves
   StageRing slabs_;

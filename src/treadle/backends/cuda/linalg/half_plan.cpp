@@ -26,7 +26,9 @@ double estimate_cycles(const HalfShape& shape, const HalfPlan& plan, const Prope
   const auto waves = static_cast<double>(divide_up<int64_t>(jobs, properties.multiprocessors));
   const double reading = weight_bytes * slabs_of(shape.matrix) * plan.bands / card_bytes_per_cycle;
   const auto left = static_cast<double>(part_sum_bytes(plan, shape.tokens));
-  return std::max(waves * job, reading) + (plan.finishes ? 0 : finishing_cycles + left / cached_bytes_per_cycle);
+  // Reading and multiplying overlap only in part.
+  return std::max(waves * job, reading) + std::min(waves * job, reading) / 2 +
+         (plan.finishes ? 0 : finishing_cycles + left / cached_bytes_per_cycle);
 }
 
 }  // namespace

@@ -39,6 +39,12 @@ class StageRing {
     advance();
   }
 
+  /// By a writer. Waits until the copy that it started `count` calls of `fill` ago has ended; at most `stages` ago.
+  __device__ __forceinline__ void wait_for_copy(int count) const {
+    const bool wraps = stage_ < count;
+    ptx::barrier_wait(barriers_.filled + stage_ - count + (wraps ? stages_ : 0), wraps ? lap_ ^ 1 : lap_);
+  }
+
   /// Waits for the next stage.
   __device__ __forceinline__ const std::byte* take() {
     ptx::barrier_wait(barriers_.filled + stage_, lap_);
