@@ -146,7 +146,7 @@ class MixtureBlock {
       const RoundedRuns own = i == 0 ? x[0] : x[own_columns - 1];
 #pragma unroll 1
       for (int slot = 0; slot < 2 * pairs_.count; ++slot) {
-        const RowParts parts = multiply_one_token<Format>(queue_.peek(0), own);
+        const RowParts parts = multiply_runs<Format>(queue_.peek(0), own);
         queue_.pop(1);
         add_to(slot, parts);
       }
@@ -194,7 +194,7 @@ class MixtureBlock {
         for (int i = 1; i < column_batch; ++i) units[i] = first + i * warps < columns ? queue_.peek(i) : units[0];
         RowParts parts = {};
 #pragma unroll
-        for (int i = 0; i < column_batch; ++i) parts += multiply_one_token<Format>(units[i], x[i]);
+        for (int i = 0; i < column_batch; ++i) parts += multiply_runs<Format>(units[i], x[i]);
         add_to(2 * pairs_.count + tile, parts);
         queue_.pop(column_batch);
       }

@@ -69,7 +69,7 @@ struct RowParts {
 
 /// By a whole warp.
 template <class Format>
-__device__ __forceinline__ RowParts multiply_one_token(const std::byte* unit, const RoundedRuns& x) {
+__device__ __forceinline__ RowParts multiply_runs(const std::byte* unit, const RoundedRuns& x) {
   using Packing = typename Format::Packing;
   constexpr int halves = Format::groups / 8;  // of a run, with scales of their own
   const int lane = threadIdx.x % warp_size;
