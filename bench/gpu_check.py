@@ -50,8 +50,10 @@ SERVED = Timing("8b", flags=at_depth(gpu_serving.Load.clients))
 TIMINGS = [
     *(Timing(shape) for shape in ("1b", "7b", "8b", "13b")),
     Timing("8b", flags="--device cuda --prompt-tokens 0 --depth 16384"),
+    Timing("8b", flags="--device cuda --prompt-tokens 0 --depth 16384 --kv-type fp8"),
     *(Timing("8b", flags=flags) for flags in (LONG_PROMPT, at_depth(4), at_depth(16))),
     SERVED,
+    Timing("8b", flags=f"{at_depth(64)} --kv-type fp8"),
     Timing("8b", "bf16"),
     *(Timing("8b", "bf16", flags) for flags in (LONG_PROMPT, at_depth(64))),
     Timing("qwen3.5-4b"),

@@ -330,6 +330,28 @@ OP_TABLE(ProjectionOfLargeMatrices) {
   }
 }
 
+// CUDA has a kernel for these, whose warps take runs of units that begin and end anywhere in a row.
+OP_TABLE(ProjectionOfOneToken) {
+  using enum DType;
+  const auto add = [&](ProjectionCase parts) {
+    parts.tokens = 1;
+    rows.push_back(projection_row(random, parts));
+    rows.back().alone = nullptr;
+  };
+  for (const DType dtype : {q4_k, q5_k, q6_k}) {
+    add({.formats = {dtype}, .biased = true, .residual = true, .width = 15104, .out = 19});
+    add({.formats = {dtype, dtype}, .biased = true, .activation = Activation::gelu, .width = 1280});
+  }
+  add({.formats = {q4_k, q5_k, q6_k}, .norm = NormAttributes{}, .width = 6400});
+  add({.formats = {q4_k, q4_k}, .norm = NormAttributes{}, .activation = Activation::silu, .width = 768, .out = 2203});
+  add({.formats = {q6_k}, .biased = true, .residual = true, .out = 34'001});
+  for (const double unusual : {70000.0, double{NAN}}) {
+    add({.formats = {q4_k}, .width = 512});
+    rows.back().inputs[0] = rows.back().inputs[0].with(300, unusual);
+    rows.back().tolerance = rounded_tolerance;
+  }
+}
+
 // On CUDA, a matrix of a common format takes another kernel than its neighbours.
 OP_TABLE(ProjectionOfMixedFormats) {
   using enum DType;

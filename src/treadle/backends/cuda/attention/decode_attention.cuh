@@ -10,12 +10,14 @@
 #include "treadle/backends/cuda/attention/partials.cuh"
 #include "treadle/backends/cuda/attention/shares.cuh"
 #include "treadle/backends/cuda/attention/warp_keys.cuh"
+#include "treadle/backends/cuda/paced_prefetch.cuh"
 
 namespace treadle::cuda {
 
 /// One block's share of the work: a tile of rows, a KV head, a slice of the values and a range of keys. The blocks
-/// that differ only in their keys are a team. The instance for f16 reads any cache, but writes only that format.
-template <int KeyWidth, int ValueWidth, DType dtype>
+/// that differ only in their keys are a team. A `Whole` instance is for one format and width. The others read any
+/// cache, but write only f16.
+template <int KeyWidth, int ValueWidth, DType dtype, bool Whole>
 class DecodeBlock {
  public:
   static constexpr int warps = DecodePlan::warps(KeyWidth);
@@ -117,7 +119,8 @@ class DecodeBlock {
  private:
   using Part = Partial<ValueWidth>;
   using Stage = NewTokenStage<KeyWidth, dtype>;
-  using Keys = std::conditional_t<dtype == DType::f16, HalfKeys<KeyWidth, ValueWidth>, ByteKeys<KeyWidth, dtype>>;
+  using Keys =
+      std::conditional_t<dtype == DType::f16, HalfKeys<KeyWidth, ValueWidth, Whole>, ByteKeys<KeyWidth, dtype>>;
   static constexpr int warp_halves = mma_side * (KeyWidth + 8 + ValueWidth + 8);
 
   // Shared memory, in order. The new keys and values come last.
@@ -181,24 +184,22 @@ class DecodeBlock {
   KeyRange keys_;
 };
 
-/// Asks L2 for this block's part of a range, as if every block did.
-__device__ inline void prefetch_share(const char* data, int bytes) {
-  const unsigned warps = blockDim.x / warp_size;
-  const int each = divide_up<unsigned>(bytes, gridDim.x * warps * 128) * 128;
-  const int first = (blockIdx.x * warps + threadIdx.x / warp_size) * each;
-  if (threadIdx.x % warp_size == 0 && first + each <= bytes && each > 0) ptx::bulk_prefetch(data + first, each);
+/// Fetches this block's pieces, as if every block did.
+__device__ __forceinline__ void fetch_share(const Lookahead& ahead) {
+  const int64_t warp = (blockIdx.x * blockDim.x + threadIdx.x) / warp_size;
+  prefetch_paced(ahead.data + warp * ahead.pieces * ahead.stride, ahead.pieces, Lookahead::piece_bytes, ahead.stride);
 }
 
-template <int KeyWidth, int ValueWidth, DType dtype>
+template <int KeyWidth, int ValueWidth, DType dtype, bool Whole>
 __global__ void __launch_bounds__(DecodePlan::warps(KeyWidth) * warp_size, 2)
     decode_attention(const __grid_constant__ AttentionProblem problem, const __grid_constant__ NewTokens fresh,
                      const __grid_constant__ DecodePlan plan) {
   ptx::let_next_kernel_start();
   if (!fresh.settled) ptx::wait_for_previous_kernel();
-  DecodeBlock<KeyWidth, ValueWidth, dtype> block(problem, fresh, plan);
+  DecodeBlock<KeyWidth, ValueWidth, dtype, Whole> block(problem, fresh, plan);
   if (!block.find_work()) {
-    ptx::wait_for_previous_kernel();
-    return prefetch_share(fresh.next_weight, fresh.next_bytes);
+    fetch_share(fresh.ahead);
+    return ptx::wait_for_previous_kernel();
   }
   block.attend();
   if (!block.merge()) block.redo_exactly();
@@ -206,7 +207,7 @@ __global__ void __launch_bounds__(DecodePlan::warps(KeyWidth) * warp_size, 2)
 
 using DecodeKernel = void (*)(AttentionProblem, NewTokens, DecodePlan);
 
-/// For a plan that `reads_bytes`.
-DecodeKernel byte_decode_kernel(const Pool& keys);
+/// For a plan that `whole_heads`.
+DecodeKernel whole_decode_kernel(const Pool& keys);
 
 }  // namespace treadle::cuda

@@ -82,17 +82,16 @@ Rotation rotation_of(const WriteAndAttend& parts) {
   return {data<float>(parts.frequencies), pairs_of(parts), parts.rope.interleaved, parts.rope.scale};
 }
 
-bool reads_bytes(const AttentionProblem& problem, const KvPages& cache) {
+bool whole_heads(const AttentionProblem& problem, const KvPages& cache) {
   const int width = problem.keys.width;
-  return is_quantized(cache.keys.dtype()) && cache.values.defined() && problem.value_width == width &&
-         (width == 64 || width == 128);
+  return cache.values.defined() && problem.value_width == width && (width == 64 || width == 128);
 }
 
 DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
                        const Properties& properties) {
   DecodePlan plan = {
       .widths = widths,
-      .reads_bytes = reads_bytes(problem, parts.cache),
+      .whole_heads = whole_heads(problem, parts.cache),
       .staged_tokens = parts.x.key.defined() ? std::min(problem.tokens, DecodePlan::most_staged_tokens) : 0,
       .columns = blocks_for_each_tile(problem, widths),
       .row_tiles = most_row_tiles(problem, mma_side)};
@@ -108,9 +107,13 @@ DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& pa
   return plan;
 }
 
-int bytes_to_prefetch(const Tensor& weight, const Properties& properties) {
-  if (!weight.defined()) return 0;
-  return static_cast<int>(std::min<size_t>(weight.storage()->size - weight.offset(), properties.l2_bytes / 3));
+Lookahead look_ahead(const Tensor& weight, const DecodePlan& plan, const Properties& card) {
+  if (!weight.defined() || plan.shares * plan.columns > card.multiprocessors) return {};
+  const auto bytes = static_cast<int64_t>(weight.storage()->size - weight.offset());
+  const int warps = card.multiprocessors * DecodePlan::warps(plan.widths.key);
+  const int64_t pieces = std::min<int64_t>(bytes, card.l2_bytes / 5) / (int64_t{warps} * Lookahead::piece_bytes);
+  if (pieces == 0) return {};
+  return {data<char>(weight), static_cast<int>(pieces), static_cast<int>(bytes / (pieces * warps) / 128 * 128)};
 }
 
 void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
@@ -133,8 +136,7 @@ void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, co
                              .slots = {data<int>(parts.slots), outside},
                              .gap = gap,
                              .settled = parts.settled,
-                             .next_weight = data<char>(parts.next_weight),
-                             .next_bytes = bytes_to_prefetch(parts.next_weight, stream.properties)};
+                             .ahead = look_ahead(parts.next_weight, plan, stream.properties)};
     launch_decode_attention(bind(problem, parts, result), fresh, placed, stream);
   });
 }
@@ -263,7 +265,7 @@ bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
   const AttentionProblem problem = describe(parts, node, kernel);
   const auto widths = widths_for(problem, parts);
   if (!widths || widths->key > DecodePlan::widest_new_key || problem.value_width > widths->value) return false;
-  if (parts.cache.keys.dtype() != DType::f16 && !reads_bytes(problem, parts.cache)) return false;
+  if (parts.cache.keys.dtype() != DType::f16 && !whole_heads(problem, parts.cache)) return false;
   kernel.arithmetic = "f16";
   // Each tile of a sequence's rows turns all its new keys, so that is for sequences that add few.
   if (problem.tokens >= problem.sequences + DecodePlan::most_staged_tokens)

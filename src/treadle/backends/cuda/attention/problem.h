@@ -22,6 +22,16 @@ struct Heads {
   float epsilon = 0;
 };
 
+/// Evenly spaced pieces of a matrix that a later product reads, for idle blocks to fetch into L2. Every warp of that
+/// product then finds as much of its share there.
+struct Lookahead {
+  static constexpr int piece_bytes = 2048;
+
+  const char* data = nullptr;
+  int pieces = 0;  // for each warp of the grid
+  int stride = 0;
+};
+
 /// The work before attention, where the decode kernel does that too.
 struct NewTokens {
   Heads key;  // its data is null where the cache already holds the batch
@@ -31,9 +41,7 @@ struct NewTokens {
   Fault gap;
   /// Whether all but the query, the key and the value may be read before the previous kernel ends.
   bool settled = false;
-  /// What the next product reads, for idle blocks to fetch into L2.
-  const char* next_weight = nullptr;
-  int next_bytes = 0;
+  Lookahead ahead;
 };
 
 struct AttentionProblem {
@@ -104,8 +112,8 @@ struct DecodePlan {
   static constexpr int warps(int key_width) { return key_width <= 128 ? 8 : key_width <= 256 ? 4 : 3; }
 
   TileWidths widths;
-  /// Whether to take the instance for the cache's own format, which only q8_0 and fp8 with widths of 64 or 128 have.
-  bool reads_bytes = false;
+  /// Whether to take the instance for the cache's own format, which heads of 64 or 128 have.
+  bool whole_heads = false;
   int staged_tokens = 0;  // the new keys that shared memory has room for
   int columns = 0;        // KV heads times slices
   int row_tiles = 0;      // at most

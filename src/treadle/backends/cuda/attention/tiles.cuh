@@ -57,14 +57,15 @@ struct CachedHead {
     return pool.row(slot_of(problem, tile.page, tile.first), head);
   }
 
-  /// Starts to copy columns [begin, end) of a tile, as they are stored, and closes a group of copies.
-  template <int Width>
+  /// Starts to copy columns [begin, end) of a tile, as they are stored, and closes a group of copies. `Whole`
+  /// promises rows of `Width` f16.
+  template <int Width, bool Whole = false>
   __device__ __forceinline__ void copy(half* to, const Pool& pool, const KeyTile& tile, int begin, int end) const {
     const int row = threadIdx.x % warp_size / 8;
     const int across = threadIdx.x % 8 * 16;  // bytes
     const char* from = rows_of(pool, tile) + across;
     char* place = reinterpret_cast<char*>(to + row * (Width + 8)) + across;
-    if (pool.dtype == DType::f16 && pool.width == Width && end == Width) {
+    if (Whole || (pool.dtype == DType::f16 && pool.width == Width && end == Width)) {
       const unsigned skipped = tile.first + row - stored.begin;
 #pragma unroll
       for (int i = 0; i < Width / 16; ++i) {
@@ -131,11 +132,11 @@ __device__ __forceinline__ void expand_tile(half* tile, const Pool& pool, int be
 }
 
 /// A warp waits for all but `Pending` groups of its copies, and turns the tile that they brought into f16.
-template <int Width, int Pending>
+template <int Width, int Pending, bool Whole = false>
 __device__ __forceinline__ void receive_tile(half* tile, const Pool& pool, int begin, int end) {
   ptx::wait_copies<Pending>();
   __syncwarp();
-  if (pool.dtype == DType::f16) return;
+  if (Whole || pool.dtype == DType::f16) return;
   if (pool.dtype == DType::fp8) return expand_tile<Width, DType::fp8>(tile, pool, begin, end);
   expand_tile<Width, DType::q8_0>(tile, pool, begin, end);
 }

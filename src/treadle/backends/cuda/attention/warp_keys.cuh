@@ -17,9 +17,9 @@ struct WarpRoute {
   KeyRange clear;  // what every row sees
 };
 
-/// For a cache of any format and width. Keys and values have one place each, as f16, which is refilled as soon as it
-/// has been multiplied.
-template <int KeyWidth, int ValueWidth>
+/// For a cache of any format and width, or with `Whole` for f16 in exactly these. Keys and values have one place each,
+/// as f16, which is refilled as soon as it has been multiplied.
+template <int KeyWidth, int ValueWidth, bool Whole>
 class HalfKeys {
  public:
   static constexpr bool pairs_columns = false;
@@ -30,10 +30,10 @@ class HalfKeys {
     next_ = cache.tile_at(route.first + route.step);
     later_ = cache.tile_at(route.first + 2 * route.step);
     if (route.first < route.keys.end) {
-      cache.copy<KeyWidth>(route.buffer, problem.keys, opening, 0, problem.keys.width);
-      cache.copy<ValueWidth>(values_in(route), problem.values, opening, route.begin, route.end);
+      cache.copy<KeyWidth, Whole>(route.buffer, problem.keys, opening, 0, problem.keys.width);
+      cache.copy<ValueWidth, Whole>(values_in(route), problem.values, opening, route.begin, route.end);
     }
-    cache.prefetch(next_);
+    if (!Whole) cache.prefetch(next_);
   }
 
   template <class Softmax, class Stage>
@@ -44,18 +44,18 @@ class HalfKeys {
     half* values = values_in(route);
     for (int first = route.first; first < route.keys.end; first += route.step) {
       const bool more = next_.first < route.keys.end;
-      receive_tile<KeyWidth, 1>(keys, problem.keys, 0, problem.keys.width);
+      receive_tile<KeyWidth, 1, Whole>(keys, problem.keys, 0, problem.keys.width);
       softmax.score(route.queries + lanes_row() * (KeyWidth + 8),
                     stage.row_or(first + lanes_key(), 0, keys + lanes_key() * (KeyWidth + 8)));
       __syncwarp();
-      more ? cache.copy<KeyWidth>(keys, problem.keys, next_, 0, problem.keys.width) : ptx::commit_copies();
+      more ? cache.copy<KeyWidth, Whole>(keys, problem.keys, next_, 0, problem.keys.width) : ptx::commit_copies();
       softmax.adjust(problem, route.rows, route.clear, first);
-      receive_tile<ValueWidth, 1>(values, problem.values, route.begin, route.end);
+      receive_tile<ValueWidth, 1, Whole>(values, problem.values, route.begin, route.end);
       softmax.mix(stage.row_or(first + lanes_row(), 1, values + lanes_row() * (ValueWidth + 8)));
       __syncwarp();
       if (!more) break;
-      cache.copy<ValueWidth>(values, problem.values, next_, route.begin, route.end);
-      cache.prefetch(later_);
+      cache.copy<ValueWidth, Whole>(values, problem.values, next_, route.begin, route.end);
+      if (!Whole) cache.prefetch(later_);
       next_ = later_;
       later_ = cache.tile_at(later_.first + route.step);
     }

@@ -4,18 +4,12 @@
 #include "treadle/backends/cuda/linalg/epilogue.cuh"
 #include "treadle/backends/cuda/linalg/few_tokens.cuh"
 #include "treadle/backends/cuda/linalg/format_sets.cuh"
+#include "treadle/backends/cuda/linalg/one_token.cuh"
 
 namespace treadle::cuda {
 namespace {
 
 constexpr int threads = few_token_warps * warp_size;
-
-/// Small vectors that a step reads once would come from main memory just when the kernel is waiting for them.
-__device__ __forceinline__ void prefetch_floats(const float* values, int count) {
-  if (values == nullptr) return;
-#pragma unroll 1
-  for (int at = threadIdx.x * 32; at < count; at += threads * 32) ptx::prefetch(values + at);
-}
 
 template <FormatSet set, bool one_row, bool bulk>
 __global__ void __launch_bounds__(threads, 2) multiply_few_tokens(const __grid_constant__ Product product) {
@@ -57,7 +51,7 @@ auto kernel_of(bool one_row, bool bulk) {
 }
 
 /// Gives each further block to the matrix whose blocks have the most bytes to read.
-int share_blocks(Product& product, int available) {
+void share_blocks(Product& product, int available) {
   const auto burden = [](const ProductMatrix& matrix) {
     const int tiles = divide_up(matrix.rows, tile_rows);
     return matrix.blocks >= tiles ? 0 : int64_t{divide_up(tiles, matrix.blocks)} * matrix.columns * matrix.unit_bytes;
@@ -75,29 +69,32 @@ int share_blocks(Product& product, int available) {
     product.matrices[i].first_block = total;
     total += product.matrices[i].blocks;
   }
-  return total;
 }
 
 }  // namespace
 
-void multiply_few(Product product, const Stream& stream) {
+LaunchShape few_token_shape(const Product& product, size_t shared_bytes, const Properties& properties) {
   // Blocks without work keep their places too. Otherwise two blocks of the next product would share a multiprocessor,
   // and so on through the step, which costs a tenth of a small model's speed.
-  const int blocks =
-      std::max(stream.properties.multiprocessors, share_blocks(product, stream.properties.multiprocessors));
+  const int blocks = std::max(properties.multiprocessors, product.matrix_count);
+  // Whatever ran before, no two blocks with over half the shared memory share a multiprocessor, so the kernels after
+  // this one are spread evenly again. Two such kernels cannot overlap, but products without a norm are seldom
+  // neighbours.
+  const bool spreads = properties.hopper && product.input.norm_weight == nullptr;
+  return {.grid = dim3(blocks),
+          .block = dim3(threads),
+          .shared_bytes = std::max<size_t>(shared_bytes, spreads ? properties.shared_bytes_per_multiprocessor / 2 : 0),
+          .overlap = product.frozen};
+}
+
+void multiply_few(Product product, const Stream& stream) {
+  share_blocks(product, stream.properties.multiprocessors);
+  if (suits_one_token(product, stream.properties)) return multiply_one_token(product, stream);
   const bool one_row = product.matrices[0].chunks == nullptr;
   const bool bulk = stream.properties.hopper;
   const auto kernel = kernel_for(product.matrices[0].dtype, kernel_of<FormatSet::common>(one_row, bulk),
                                  kernel_of<FormatSet::extra>(one_row, bulk));
-  // Whatever ran before, no two blocks with over half the shared memory share a multiprocessor, so the kernels after
-  // this one are spread evenly again. Two such kernels cannot overlap, but products without a norm are seldom
-  // neighbours.
-  const bool spreads = stream.properties.hopper && product.input.norm_weight == nullptr;
-  const size_t shared_bytes =
-      std::max<size_t>(sizeof(FewTokenMemory), spreads ? stream.properties.shared_bytes_per_multiprocessor / 2 : 0);
-  launch(kernel,
-         {.grid = dim3(blocks), .block = dim3(threads), .shared_bytes = shared_bytes, .overlap = product.frozen},
-         stream, product);
+  launch(kernel, few_token_shape(product, sizeof(FewTokenMemory), stream.properties), stream, product);
 }
 
 }  // namespace treadle::cuda

@@ -25,6 +25,13 @@ struct FewTokenMemory {
 /// Through a shuffle, which tells the compiler that all lanes agree on it.
 __device__ __forceinline__ int uniform_warp() { return __shfl_sync(all_lanes, threadIdx.x / warp_size, 0); }
 
+/// Small vectors that a step reads once would come from main memory just when the kernel is waiting for them.
+__device__ __forceinline__ void prefetch_floats(const float* values, int count) {
+  if (values == nullptr) return;
+#pragma unroll 1
+  for (int at = threadIdx.x * 32; at < count; at += few_token_warps * warp_size * 32) ptx::prefetch(values + at);
+}
+
 /// The rows that one block multiplies.
 struct TileRun {
   const std::byte* units;     // of its first tile

@@ -51,14 +51,18 @@ class UnitRing {
     return slots_ + stage_ * bytes_;
   }
 
+  /// While the ring first fills, waits for the unit of a stage.
+  __device__ __forceinline__ void await_opening(int stage) const { ptx::barrier_wait(barriers_ + stage, 0); }
+
   /// Replaces the oldest unit, if there is one, with that at `from`, or with none for null.
-  __device__ __forceinline__ void request(const std::byte* from) {
+  __device__ __forceinline__ void request(const std::byte* from) { request(from, from != nullptr); }
+  __device__ __forceinline__ void request(const std::byte* from, bool exists) {
     __syncwarp();
     std::byte* slot = slots_ + stage_ * bytes_;
     if constexpr (!bulk) {
-      if (from != nullptr) copy_unit(slot, from, bytes_);
+      if (exists) copy_unit(slot, from, bytes_);
       ptx::commit_copies();
-    } else if (from != nullptr && threadIdx.x % warp_size == 0) {
+    } else if (exists && threadIdx.x % warp_size == 0) {
       ptx::barrier_expect(barriers_ + stage_, bytes_);
       ptx::bulk_copy(slot, from, bytes_, barriers_ + stage_);
     }
