@@ -45,7 +45,7 @@ class RunningAttention {
   /// Meets `tiles` tiles from key `first` on, which have the rings' turns from `turn` on.
   __device__ __forceinline__ void meet(const Fragments<Width>& queries, KeysAndValues<Width>& met, unsigned turn,
                                        int first, int tiles, const Mask& mask, const Scoring& scoring,
-                                       const Baton& baton) {
+                                       const Baton<>& baton) {
     constexpr int stages = KeysAndValues<Width>::stages;
     float scores[tile_keys / 2];
     Fragments<tile_keys> weights;

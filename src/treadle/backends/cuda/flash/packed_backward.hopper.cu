@@ -12,6 +12,8 @@ struct Arguments {
   PackedProblem problem;
   PackedGradients gradients;
   Schedule schedule;
+  int group;  // the query heads for each head of keys, or for each part of one
+  int parts;
 };
 
 template <int Width, bool OwnsKeys>
@@ -34,10 +36,6 @@ struct Shared {
   Gates<stages, OwnsKeys> met_gates;
 };
 
-__device__ __forceinline__ int group_of(const PackedProblem& problem) {
-  return problem.query.heads / problem.key.heads;
-}
-
 template <int Width, bool OwnsKeys>
 __device__ __forceinline__ void produce(const Arguments& a, Shared<Width, OwnsKeys>& shared) {
   constexpr int met_tokens = Shared<Width, OwnsKeys>::met_tokens;
@@ -53,9 +51,9 @@ __device__ __forceinline__ void produce(const Arguments& a, Shared<Width, OwnsKe
     uint64_t* barrier = shared.item_gates.claim(items);
     shared.items[items % shared.slots] = item;
     ptx::barrier_expect(barrier, sizeof(shared.own[0]));
-    copy(shared.own[items++ % shared.slots], a.own, head, item.first_own, barrier);
+    copy(shared.own[items++ % shared.slots], a.own, head / a.parts, item.first_own, barrier);
     // Keys meet the queries of each head of their group in turn.
-    const int group = group_of(a.problem);
+    const int group = a.group;
     const int first_head = OwnsKeys ? head * group : head / group;
     for (int met_head = first_head; met_head < first_head + (OwnsKeys ? group : 1); ++met_head) {
       for (int tile = 0; tile < item.tiles; ++tile, ++turn) {
@@ -96,8 +94,8 @@ class Gradients {
   /// Adds the share of the tile that starts at token `first`. It holds the baton, and again afterwards unless
   /// `is_last`.
   template <class Own>
-  __device__ __forceinline__ void meet(Memory& shared, const Own& own, unsigned turn, int first, const Baton& baton,
-                                       bool is_last) {
+  __device__ __forceinline__ void meet(Memory& shared, const Own& own, unsigned turn, int first,
+                                       const Baton<OwnsKeys>& baton, bool is_last) {
     const auto& met = shared.met[turn % Memory::stages];
     float scores[met_tokens / 2];
     float agreements[met_tokens / 2];  // of each value with the result's gradient
@@ -159,7 +157,7 @@ class Gradients {
 template <int Width, bool OwnsKeys>
 __device__ __forceinline__ void consume(const Arguments& a, Shared<Width, OwnsKeys>& shared) {
   const int first_row = warpgroup() * (own_rows / 2);
-  const Baton baton;
+  const Baton<OwnsKeys> baton;  // with fewer products, waiting for it costs more than it saves
   for (unsigned items = 0, turn = 0;; ++items) {
     shared.item_gates.await(items);
     const PackedItem item = shared.items[items % shared.slots];
@@ -171,7 +169,7 @@ __device__ __forceinline__ void consume(const Arguments& a, Shared<Width, OwnsKe
     Gradients<Width, OwnsKeys> gradients(a, item);
     baton.take();
 #pragma unroll 1
-    for (int left = tiles * (OwnsKeys ? group_of(a.problem) : 1), tile = 0; left > 0; --left) {
+    for (int left = tiles * (OwnsKeys ? a.group : 1), tile = 0; left > 0; --left) {
       gradients.meet(shared, own, turn++, item.first_met + tile * shared.met_tokens, baton, left == 1);
       tile = tile + 1 < tiles ? tile + 1 : 0;
     }
@@ -191,37 +189,82 @@ __global__ void __launch_bounds__(threads, 1) differentiate_items(const __grid_c
 }
 
 template <int Width, bool OwnsKeys>
-void launch_items(const PackedProblem& problem, const PackedGradients& gradients, unsigned* counter,
+void launch_items(const PackedProblem& problem, const PackedGradients& gradients, int parts, unsigned* counter,
                   const Stream& stream) {
   const RoundedHeads pairs[2][2] = {{problem.query, gradients.given}, {problem.key, problem.value}};
   const auto& own = pairs[OwnsKeys ? 1 : 0];
   const auto& met = pairs[OwnsKeys ? 0 : 1];
-  const int group = problem.query.heads / problem.key.heads;
+  const int group = problem.query.heads / problem.key.heads / parts;
   const int tokens = problem.tokens;
-  const Schedule schedule(divide_up(tokens, own_rows), own[0].heads, OwnsKeys ? 1 : group, met_bytes(problem, Width),
-                          counter, stream.properties);
+  const Schedule schedule(divide_up(tokens, own_rows), own[0].heads * parts, OwnsKeys ? 1 : group,
+                          met_bytes(problem, Width), counter, stream.properties);
   launch(differentiate_items<Width, OwnsKeys>, schedule.shape(sizeof(Shared<Width, OwnsKeys>), stream.properties),
          stream,
          Arguments{{map_of(own[0], tokens), map_of(own[1], tokens)},
                    {map_of(met[0], tokens), map_of(met[1], tokens)},
                    problem,
                    gradients,
-                   schedule});
+                   schedule,
+                   group,
+                   parts});
 }
 
+/// A thread adds the parts of two neighbouring values.
+struct AddParts {
+  __device__ void operator()(int64_t pair) const {
+    const int pairs = out.width / 2;
+    const float2* first = static_cast<const float2*>(from.values) + pair / pairs * pairs * parts + pair % pairs;
+    float2 sum = {0, 0};
+    for (int part = 0; part < parts; ++part) sum = {sum.x + first[part * pairs].x, sum.y + first[part * pairs].y};
+    if (out.rounded) {
+      static_cast<uint32_t*>(out.values)[pair] = round_pair(sum.x, sum.y);
+    } else {
+      static_cast<float2*>(out.values)[pair] = sum;
+    }
+  }
+
+  ResultHeads from;
+  ResultHeads out;
+  int parts;
+};
+
 template <int Width>
-void launch_backward(const PackedProblem& problem, const PackedGradients& gradients, unsigned* counters,
-                     const Stream& stream) {
-  launch_items<Width, true>(problem, gradients, counters, stream);
-  launch_items<Width, false>(problem, gradients, counters + 1, stream);
+void launch_backward(const PackedProblem& problem, const PackedGradients& gradients, const KeyParts& parts,
+                     unsigned* counters, const Stream& stream) {
+  PackedGradients partial = gradients;
+  if (parts.count > 1) {
+    const int heads = problem.key.heads * parts.count;
+    partial.of_key = {.values = parts.scratch, .heads = heads, .width = problem.key.width};
+    partial.of_value = {.values = parts.scratch + partial.of_key.index(problem.tokens, 0),
+                        .heads = heads,
+                        .width = problem.value.width};
+  }
+  launch_items<Width, true>(problem, partial, parts.count, counters, stream);
+  launch_items<Width, false>(problem, gradients, 1, counters + 1, stream);
+  if (parts.count == 1) return;
+  for (const AddParts& add : {AddParts{partial.of_key, gradients.of_key, parts.count},
+                              AddParts{partial.of_value, gradients.of_value, parts.count}}) {
+    launch_values(stream, add.out.index(problem.tokens, 0) / 2, add);
+  }
 }
 
 }  // namespace
 
-void differentiate_packed(const PackedProblem& problem, const PackedGradients& gradients, unsigned* counters,
-                          const Stream& stream) {
-  (is_narrow(problem) ? launch_backward<widest_head / 2> : launch_backward<widest_head>)(problem, gradients, counters,
-                                                                                         stream);
+int count_key_parts(int tokens, int heads, int key_heads, const Properties& properties) {
+  // For each query head that it meets, the heaviest item is 8 / 7 of the mean work of an item of keys and one of
+  // queries.
+  const int64_t most_heads =
+      std::max<int64_t>(int64_t{heads} * divide_up(tokens, own_rows) * 7 / 8 / properties.multiprocessors, 1);
+  const int group = heads / key_heads;
+  int parts = 1;
+  while (group % parts != 0 || group / parts > most_heads) ++parts;
+  return parts;
+}
+
+void differentiate_packed(const PackedProblem& problem, const PackedGradients& gradients, const KeyParts& parts,
+                          unsigned* counters, const Stream& stream) {
+  const auto work = is_narrow(problem) ? launch_backward<widest_head / 2> : launch_backward<widest_head>;
+  work(problem, gradients, parts, counters, stream);
 }
 
 }  // namespace treadle::cuda::flash

@@ -55,7 +55,7 @@ __device__ __forceinline__ void produce(const Arguments& a, Shared<Width>& share
 template <int Width>
 __device__ __forceinline__ void consume(const PackedProblem& problem, Shared<Width>& shared) {
   using packed::log2_of_e;
-  const Baton baton;
+  const Baton<> baton;
   for (unsigned items = 0, turn = 0;; ++items) {
     shared.item_gates.await(items);
     const PackedItem item = shared.item;

@@ -165,10 +165,21 @@ template <int Width>
 __device__ __forceinline__ void load_queries(Fragments<Width>& queries, const Arguments& a, const Row (&rows)[2]) {
   const AttentionProblem& problem = a.problem;
   float2 loaded[Width / 4];
+  // Columns past a narrower head repeat its last ones, and meet zeros in the keys.
+  const auto load = [&](int width) {
 #pragma unroll
-  for (int i = 0; i < Width / 4; ++i) {
-    const float* query = problem.query.data + int64_t{rows[i % 2].index} * problem.keys.width + lane() % 4 * 2;
-    loaded[i] = i / 2 * 8 < problem.keys.width ? __ldcg(reinterpret_cast<const float2*>(query + i / 2 * 8)) : float2{};
+    for (int row = 0; row < 2; ++row) {
+      const auto* pairs =
+          reinterpret_cast<const float2*>(problem.query.data + int64_t{rows[row].index} * width) + lane() % 4;
+#pragma unroll
+      for (int eight = 0; eight < Width / 8; ++eight)
+        loaded[2 * eight + row] = __ldcg(pairs + 4 * min(eight, width / 8 - 1));
+    }
+  };
+  if (problem.keys.width == Width) {
+    load(Width);  // at constant offsets, so that no load waits for another's address registers
+  } else {
+    load(problem.keys.width);
   }
   if (a.rotation.pairs > 0) turn(loaded, a.rotation, rows);
   const float scale = problem.scale * a.rotation.scale;
@@ -220,7 +231,7 @@ __device__ __forceinline__ void attend_again(const Arguments& a, const PagedItem
 template <int Width>
 __device__ __forceinline__ void consume(const Arguments& a, Shared<Width>& shared) {
   const AttentionProblem& problem = a.problem;
-  const Baton baton;
+  const Baton<> baton;
   for (unsigned items = 0, turn = 0;; ++items) {
     shared.item_gates.await(items);
     const PagedItem item = shared.item;

@@ -52,13 +52,18 @@ struct Gates {
 };
 
 /// Makes the warpgroups start their products in turn, so that one has the tensor cores while the other exponentiates.
+template <bool On = true>
 class Baton {
  public:
   __device__ Baton() : own_(1 + warpgroup()) {
     if (own_ == 2) pass();
   }
-  __device__ __forceinline__ void take() const { ptx::named_barrier_sync(own_, consumer_threads); }
-  __device__ __forceinline__ void pass() const { ptx::named_barrier_arrive(3 - own_, consumer_threads); }
+  __device__ __forceinline__ void take() const {
+    if constexpr (On) ptx::named_barrier_sync(own_, consumer_threads);
+  }
+  __device__ __forceinline__ void pass() const {
+    if constexpr (On) ptx::named_barrier_arrive(3 - own_, consumer_threads);
+  }
   /// Leaves no barrier half reached.
   __device__ void finish() const {
     if (own_ == 1) take();

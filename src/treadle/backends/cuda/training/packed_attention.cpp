@@ -138,6 +138,11 @@ bool packed_attention_gradient_kernel(const Node& node, Kernel& kernel) {
   const int64_t padded_tokens = divide_up<int64_t>(given.size(0), flash::own_rows) * flash::own_rows;
   const Tensor statistics = kernel.add_workspace(given.size(1) * padded_tokens * 2 * int64_t{sizeof(float)});
   const Tensor counters = flash_counters(node, kernel, true);
+  const auto size = [&](int input, int dimension) { return static_cast<int>(node.inputs[input].size(dimension)); };
+  const int parts =
+      counters.defined() ? flash::count_key_parts(size(0, 0), size(0, 1), size(1, 1), kernel.properties()) : 1;
+  const int64_t part_bytes = (node.inputs[1].count() + node.inputs[2].count()) * int64_t{sizeof(float)};
+  const Tensor scratch = parts > 1 ? kernel.add_workspace(parts * part_bytes) : Tensor();
   kernel.add_launch([=](const Stream& stream) {
     const PackedProblem problem = operands.problem(node.inputs[6], node.inputs[7]);
     const PackedGradients gradients = {.given = rounded.placed(),
@@ -147,8 +152,8 @@ bool packed_attention_gradient_kernel(const Node& node, Kernel& kernel) {
                                        .of_key = result_heads(node.outputs[1]),
                                        .of_value = result_heads(node.outputs[2])};
     write_statistics(problem, gradients, stream);
-    if (counters.defined()) return flash::differentiate_packed(problem, gradients, data<unsigned>(counters), stream);
-    differentiate_packed(problem, gradients, width, stream);
+    if (!counters.defined()) return differentiate_packed(problem, gradients, width, stream);
+    flash::differentiate_packed(problem, gradients, {parts, data<float>(scratch)}, data<unsigned>(counters), stream);
   });
   return true;
 }
