@@ -49,6 +49,19 @@ bool is_settled(const WriteAndAttend& parts, std::span<const Step> before) {
                      before);
 }
 
+/// The matrices of the second step that has any, unless they are experts, of which only a few are read.
+std::array<Tensor, 2> later_weights(std::span<const Step> steps) {
+  bool is_second = false;
+  for (const Step& step : steps) {
+    std::vector<Tensor> matrices = step.node.inputs;
+    std::erase_if(matrices, [](const Tensor& input) { return !input.defined() || input.layout() != Layout::matrix; });
+    if (matrices.empty() || !std::exchange(is_second, true)) continue;
+    if (step.node.op->name != "projection" && step.node.op->name != "linear") break;
+    return {matrices[0], matrices.size() > 1 ? matrices[1] : Tensor()};
+  }
+  return {};
+}
+
 }  // namespace
 
 void fuse_attention(std::vector<Step>& steps, std::span<const Tensor> kept, Backend& backend) {
@@ -62,6 +75,7 @@ void fuse_attention(std::vector<Step>& steps, std::span<const Tensor> kept, Back
     while (first > 0 && take_norm(parts, index.node_at(first - 1, "norm"), index)) --first;
     parts.settled = is_settled(parts, std::span(steps).first(first));
     parts.next_weight = first_matrix(std::span(steps).subspan(last));
+    parts.later_weights = later_weights(std::span(steps).subspan(last));
     if (join_steps(steps, first, last, parts.node(), backend)) last = first;
   }
 }

@@ -76,14 +76,16 @@ TEST_F(CudaAttention, ADecodeStepIsOneKernelBetweenItsProducts) {
   const QueryKeyValue& x = layer.parts.x;
   const Tensor norm = layer.noise({64});
   const Tensor output = device->load_weight(Tensor::on_host({{32, 256}, DType::f16}), {.use = WeightUse::matrix});
+  const Tensor later = device->load_weight(Tensor::on_host({{16, 32}, DType::f16}), {.use = WeightUse::matrix});
   const Program program = Program::capture(*device, [&] {
     const Tensor query = layer.turn_and_write({rms_norm(x.query, norm, 1e-5f), rms_norm(x.key, norm, 1e-5f), x.value});
-    return std::vector{linear(layer.attend(query).reshape({1, 256}), output, {})};
+    return std::vector{linear(linear(layer.attend(query).reshape({1, 256}), output, {}), later, {})};
   });
-  ASSERT_EQ(program.steps().size(), 2);
+  ASSERT_EQ(program.steps().size(), 3);
   const WriteAndAttend fused = WriteAndAttend::of(program.steps()[0].node);
   EXPECT_TRUE(fused.settled);
   EXPECT_EQ(fused.next_weight.storage(), output.storage());
+  EXPECT_EQ(fused.later_weights[0].storage(), later.storage());
 }
 
 TEST_F(CudaAttention, FusionRespectsOtherReadersAndWriters) {

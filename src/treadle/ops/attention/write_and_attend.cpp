@@ -28,7 +28,7 @@ std::vector<Tensor> inputs_of(const WriteAndAttend& parts) {
   inputs.insert(inputs.end(),
                 {parts.terms.sinks, parts.terms.slopes, parts.x.key, parts.x.value, parts.slots, parts.frequencies});
   for (const auto& norm : parts.norms) inputs.push_back(norm.weight);
-  inputs.push_back(parts.next_weight);
+  inputs.insert(inputs.end(), {parts.next_weight, parts.later_weights[0], parts.later_weights[1]});
   return inputs;
 }
 
@@ -102,6 +102,7 @@ WriteAndAttend WriteAndAttend::of(const Node& node) {
   parts.attention = attributes.attention;
   parts.settled = attributes.settled;
   parts.next_weight = in[next_input];
+  parts.later_weights = {in[next_input + 1], in[next_input + 2]};
   return parts;
 }
 

@@ -31,6 +31,7 @@ struct WriteAndAttend {
   bool settled = false;
   /// Optional, and no operand: the matrix that follows, which a backend may start to fetch.
   Tensor next_weight;
+  std::array<Tensor, 2> later_weights;  // likewise, of the product after that
 
   /// The parts of a "write_and_attend" node, or those that a "paged_attention" node has.
   static WriteAndAttend of(const Node& node);
@@ -38,7 +39,7 @@ struct WriteAndAttend {
 };
 
 /// Op "write_and_attend": inputs (those of "paged_attention", key, value, slots, optional frequencies, three optional
-/// norm weights, optional next_weight); it writes the cache.
+/// norm weights, optional next_weight, two optional later_weights); it writes the cache.
 Tensor write_and_attend(const WriteAndAttend& parts);
 
 }  // namespace treadle

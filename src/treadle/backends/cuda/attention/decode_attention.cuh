@@ -198,7 +198,7 @@ __global__ void __launch_bounds__(DecodePlan::warps(KeyWidth) * warp_size, 2)
   if (!fresh.settled) ptx::wait_for_previous_kernel();
   DecodeBlock<KeyWidth, ValueWidth, dtype, Whole> block(problem, fresh, plan);
   if (!block.find_work()) {
-    fetch_share(fresh.ahead);
+    for (const Lookahead& ahead : fresh.ahead) fetch_share(ahead);
     return ptx::wait_for_previous_kernel();
   }
   block.attend();

@@ -107,13 +107,21 @@ DecodePlan plan_decode(const AttentionProblem& problem, const WriteAndAttend& pa
   return plan;
 }
 
-Lookahead look_ahead(const Tensor& weight, const DecodePlan& plan, const Properties& card) {
+/// At most one of so many equal parts of the weight.
+Lookahead look_ahead(const Tensor& weight, int parts, int most_bytes, const DecodePlan& plan, const Properties& card) {
   if (!weight.defined() || plan.shares * plan.columns > card.multiprocessors) return {};
   const auto bytes = static_cast<int64_t>(weight.storage()->size - weight.offset());
   const int warps = card.multiprocessors * DecodePlan::warps(plan.widths.key);
-  const int64_t pieces = std::min<int64_t>(bytes, card.l2_bytes / 5) / (int64_t{warps} * Lookahead::piece_bytes);
+  const int64_t pieces = std::min<int64_t>(bytes / parts, most_bytes) / (int64_t{warps} * Lookahead::piece_bytes);
   if (pieces == 0) return {};
   return {data<char>(weight), static_cast<int>(pieces), static_cast<int>(bytes / (pieces * warps) / 128 * 128)};
+}
+
+/// The next product has time to load its own weights, so it is better to begin with those of the one after it.
+std::array<Lookahead, 2> looks_ahead(const WriteAndAttend& parts, const DecodePlan& plan, const Properties& card) {
+  const auto& [first, second] = parts.later_weights;
+  if (!first.defined()) return {look_ahead(parts.next_weight, 1, card.l2_bytes / 5, plan, card)};
+  return {look_ahead(first, 3, card.l2_bytes / 8, plan, card), look_ahead(second, 3, card.l2_bytes / 8, plan, card)};
 }
 
 void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, const TileWidths& widths,
@@ -136,7 +144,7 @@ void add_decode(const AttentionProblem& problem, const WriteAndAttend& parts, co
                              .slots = {data<int>(parts.slots), outside},
                              .gap = gap,
                              .settled = parts.settled,
-                             .ahead = look_ahead(parts.next_weight, plan, stream.properties)};
+                             .ahead = looks_ahead(parts, plan, stream.properties)};
     launch_decode_attention(bind(problem, parts, result), fresh, placed, stream);
   });
 }
@@ -259,7 +267,7 @@ bool paged_attention_kernel(const Node& node, Kernel& kernel) {
 
 bool write_and_attend_kernel(const Node& node, Kernel& kernel) {
   if (kernel.properties().deterministic) return false;  // its norms and RoPE round in their own way
-  const auto operands = std::span(node.inputs).first(node.inputs.size() - 1);  // all but the next weight
+  const auto operands = std::span(node.inputs).first(node.inputs.size() - 3);  // all but the weights that follow
   if (!std::ranges::all_of(operands, is_dense) || node.outputs[0].count() == 0) return false;
   const WriteAndAttend parts = WriteAndAttend::of(node);
   const AttentionProblem problem = describe(parts, node, kernel);

@@ -5,6 +5,7 @@
 // log 2.
 #pragma once
 
+#include <array>
 #include <climits>
 
 #include "treadle/backends/cuda/cache/pool.h"
@@ -41,7 +42,7 @@ struct NewTokens {
   Fault gap;
   /// Whether all but the query, the key and the value may be read before the previous kernel ends.
   bool settled = false;
-  Lookahead ahead;
+  std::array<Lookahead, 2> ahead;
 };
 
 struct AttentionProblem {

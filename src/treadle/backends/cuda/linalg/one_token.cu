@@ -9,6 +9,7 @@
 #include "treadle/backends/cuda/linalg/epilogue.cuh"
 #include "treadle/backends/cuda/linalg/few_tokens.cuh"
 #include "treadle/backends/cuda/linalg/one_token_product.cuh"
+#include "treadle/backends/cuda/paced_prefetch.cuh"
 
 namespace treadle::cuda {
 namespace {
@@ -91,13 +92,15 @@ class WarpRun {
     next_ = (warp == own ? matrix.units : matrix.up_units) + int64_t{first_tile * columns_ + first} * matrix.unit_bytes;
   }
 
-  /// Fills the ring one unit at a time, for the reason that paced_prefetch.cuh gives.
-  __device__ __forceinline__ void start(int unit_bytes) {
+  /// Fills the ring, and asks L2 for `ahead` more units, one at a time for the reason that `prefetch_paced` gives.
+  __device__ __forceinline__ void start(int unit_bytes, int ahead) {
 #pragma unroll 1
     for (int stage = 0; stage < ring_.stages(); ++stage) {
-      if (stage > 0 && unrequested_ > 0) ring_.await_opening(stage - 1);
       request(unit_bytes);
+      const bool is_last = unrequested_ <= 0 || (stage + 1 == ring_.stages() && ahead == 0);
+      if (!is_last) ring_.await_opening(stage);
     }
+    prefetch_paced(next_, min(ahead, unrequested_), unit_bytes, unit_bytes);
   }
 
   template <class Format>
@@ -145,7 +148,7 @@ struct RowTerms {
 };
 
 template <bool normed>
-__global__ void __launch_bounds__(threads, 2) one_token(const __grid_constant__ Product product) {
+__global__ void __launch_bounds__(threads, 2) one_token(const __grid_constant__ Product product, int ahead) {
   ptx::let_next_kernel_start();
   const ProductMatrix& matrix = matrix_of(product, blockIdx.x);
   const unsigned index = blockIdx.x - matrix.first_block;
@@ -160,7 +163,7 @@ __global__ void __launch_bounds__(threads, 2) one_token(const __grid_constant__ 
   auto* parts = reinterpret_cast<float*>(chunks + runs.columns * chunk_bytes);
   const int warp = uniform_warp();
   WarpRun run(memory, matrix, runs, first_tile, warp);
-  run.start(matrix.unit_bytes);
+  run.start(matrix.unit_bytes, ahead);
   if (blockIdx.x == 0) prefetch_floats(product.input.norm_weight, product.input.width);
   if (index == 0) prefetch_floats(matrix.bias, matrix.rows);
   ptx::wait_for_previous_kernel();
@@ -219,7 +222,9 @@ bool suits_one_token(const Product& product, const Properties& properties) {
 
 void multiply_one_token(const Product& product, const Stream& stream) {
   const auto kernel = product.input.norm_weight != nullptr ? one_token<true> : one_token<false>;
-  launch(kernel, few_token_shape(product, shared_bytes_of(product), stream.properties), stream, product);
+  // A product with a norm starts a kernel early with memory to spare, but a narrow model leaves it little time.
+  const int ahead = product.input.norm_weight == nullptr ? 0 : product.input.width >= 4096 ? 2 : 1;
+  launch(kernel, few_token_shape(product, shared_bytes_of(product), stream.properties), stream, product, ahead);
 }
 
 }  // namespace treadle::cuda
