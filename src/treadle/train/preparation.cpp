@@ -47,16 +47,20 @@ std::string tokenizer_of_bytes(const TrainOptions& options) {
 
 }  // namespace
 
-TrainOptions options_of_rank(TrainOptions options, const Group& group) {
+TrainOptions options_of_rank(TrainOptions options, Group& group) {
   check_options(options);
   LoadOptions& load = options.trainable.load;
   if (!group.leads()) load.reporter = {};
-  if (!load.backend && load.device.device == "auto") {
-    // Not WebGPU, whose gradients are mostly composites.
-    const std::optional<std::string> no_cuda = cuda::why_unusable(group.local_rank());
-    if (no_cuda) load.reporter.note(formatted("Using the cpu, because {}.", *no_cuda));
-    load.device.device = no_cuda ? "cpu" : "cuda";
+  // `auto` never takes WebGPU, whose gradients are mostly composites.
+  const bool chooses = !load.backend && load.device.device == "auto";
+  const std::optional<std::string> no_cuda = chooses ? cuda::why_unusable(group.local_rank()) : std::nullopt;
+  double without_card = no_cuda ? 1 : 0;
+  group.sum(std::span(&without_card, 1));
+  if (chooses && without_card > 0) {
+    load.reporter.note(
+        formatted("Using the cpu, because {}.", no_cuda.value_or("not every rank has a GPU of its own")));
   }
+  if (chooses) load.device.device = without_card > 0 ? "cpu" : "cuda";
   if (load.device.device == "cuda") load.device.device = formatted("cuda:{}", group.local_rank());
   if (load.device.threads == 0) {
     const int share = static_cast<int>(std::thread::hardware_concurrency()) / group.neighbours();

@@ -7,7 +7,7 @@
 namespace treadle::train {
 
 /// The options as this rank uses them: with its device and its share of the cores, and silent unless it leads.
-TrainOptions options_of_rank(TrainOptions options, const Group& group);
+TrainOptions options_of_rank(TrainOptions options, Group& group);
 
 /// The options' precision, or the backend's default.
 DType precision_on(const Backend& backend, const TrainOptions& options);
