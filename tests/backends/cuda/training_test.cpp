@@ -196,6 +196,10 @@ TEST_F(CudaTraining, TunesALoraOnQuantizedWeightsAsTheCpuDoes) {
     const TrainOptions run = on_device(options, precision);
     expect_near(Trainer(run).run(), expected, precision == DType::f32 ? 0.03 : 0.06);
     EXPECT_TRUE(std::filesystem::exists(run.output / "adapter_model.safetensors"));
+
+    TrainOptions older = on_device(options, precision);
+    older.trainable.load.backend = cuda::make_backend({.threads = 1, .instruction_set = "sm80"});
+    expect_near(Trainer(older).run(), expected, precision == DType::f32 ? 0.005 : 0.03);
   }
 }
 

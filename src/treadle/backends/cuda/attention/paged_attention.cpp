@@ -258,6 +258,7 @@ bool paged_attention_kernel(const Node& node, Kernel& kernel) {
       return true;
     }
     if (add_ordered(problem, parts, *widths, node, kernel)) return true;
+    kernel.arithmetic = "f32";
   }
   kernel.add_launch([=, result = node.outputs[0]](const Stream& stream) {
     launch_exact_attention(bind(problem, parts, result), most_row_tiles(problem, exact_tile_rows), stream);
