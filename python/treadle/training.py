@@ -61,6 +61,7 @@ class TrainResult:
     tokens: int
     tokens_per_s: float
     peak_memory_bytes: int
+    peak_host_memory_bytes: int
     device: str
     ranks: int
 
