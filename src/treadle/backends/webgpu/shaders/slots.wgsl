@@ -16,6 +16,6 @@ fn tokens_of(sequence: u32) -> vec2u {
   let bounds = vec2i(starts[p.starts_at + sequence], starts[p.starts_at + sequence + 1u]);
   if sequence == 0u && bounds.x != 0 { report(p.bad_start, bounds.x, p.tokens); }
   let is_short = sequence + 1u == p.sequences && u32(bounds.y) != p.tokens;
-  if is_short || bounds.y <= bounds.x || u32(bounds.y) > p.tokens { report(p.bad_start, bounds.y, p.tokens); }
+  if is_short || bounds.y < bounds.x || u32(bounds.y) > p.tokens { report(p.bad_start, bounds.y, p.tokens); }
   return min(vec2u(bounds), vec2u(p.tokens));
 }
