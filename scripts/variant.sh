@@ -1,18 +1,27 @@
 #!/usr/bin/env bash
 # Builds with clang's instrumentation, and runs that can resume. Sourced after setup.sh, from the checkout's root.
+# shellcheck disable=SC2154  # the lists of packages and the cache are from setup.sh
 set -euo pipefail
 
 # build_variant FOLDER FLAGS [TARGET...]: a build of its own, without CUDA.
 build_variant() {
   local folder=$1 flags=$2
   shift 2
-  # shellcheck disable=SC2154  # from setup.sh
   install_packages "${build_packages[@]}" "${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
   if [[ ! -f $folder/build.ninja ]]; then
     cmake -S . -B "$folder" -G Ninja -DTREADLE_CUDA=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER=clang++-19 \
-      -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only $flags" --log-level=WARNING >&2
+      -DCMAKE_PROJECT_treadle_INCLUDE="$PWD/cmake/precompile.cmake" -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only $flags" \
+      --log-level=WARNING >&2
   fi
   flock "$folder" ninja -C "$folder" -j "$(nproc)" "$@" </dev/null >&2
+}
+
+# prepare_suite FOLDER: what the tests need beside the build.
+prepare_suite() {
+  install_packages "${test_packages[@]}"
+  install_python "$cache/python" "${python_packages[@]}"
+  install_clients
+  install_webgpu "$1"
 }
 
 # progress_folder FOLDER: prints where to note what has passed. Any change of the sources empties it.
@@ -27,14 +36,14 @@ progress_folder() {
   realpath "$1/progress"
 }
 
-# run_suite FOLDER [CTEST OPTION...]: the tests that have not yet passed on these sources.
+# run_suite FOLDER: the tests that have not yet passed on these sources, but for those that pack or install the build.
 run_suite() {
   local folder=$1 progress
-  shift
   progress=$(progress_folder "$folder")
   export folder progress
   # shellcheck disable=SC2016  # the inner shell expands them
-  ctest --test-dir "$folder" -N "$@" | sed -n 's/^ *Test *#[0-9]*: //p' | xargs -I{} -P "$(nproc)" bash -c '
+  ctest --test-dir "$folder" -N -E '^(package_|python_wheel)' | sed -n 's/^ *Test *#[0-9]*: //p' |
+    xargs -I{} -P "$(nproc)" bash -c '
     [[ -e $progress/$0 ]] && exit
     if ctest --test-dir "$folder" -R "^$0$" --output-on-failure --no-tests=error >"$progress/$0.log" 2>&1; then
       touch "$progress/$0" && echo "$0 passed"
