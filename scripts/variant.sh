@@ -42,7 +42,7 @@ run_suite() {
   progress=$(progress_folder "$folder")
   export folder progress
   # shellcheck disable=SC2016  # the inner shell expands them
-  ctest --test-dir "$folder" -N -E '^(package_|python_wheel)' | sed -n 's/^ *Test *#[0-9]*: //p' |
+  ctest --test-dir "$folder" -N -E '^(package_|python_wheel)' | sed -n '/(Disabled)/d; s/^ *Test *#[0-9]*: //p' |
     xargs -I{} -P "$(nproc)" bash -c '
     [[ -e $progress/$0 ]] && exit
     if ctest --test-dir "$folder" -R "^$0$" --output-on-failure --no-tests=error >"$progress/$0.log" 2>&1; then

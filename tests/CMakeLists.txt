@@ -42,6 +42,10 @@ set_tests_properties(ops_gradients PROPERTIES LABELS integration)
 treadle_test(numerics unit treadle_io treadle_devices)
 treadle_test(backends/cpu unit treadle_devices)
 treadle_test(backends/cuda unit treadle::treadle)
+if(NOT TREADLE_CUDA)  # it calls the backend's own functions, so it is only linted
+  set_target_properties(backends_cuda_test PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_tests_properties(backends_cuda PROPERTIES DISABLED ON)
+endif()
 treadle_test(backends/webgpu integration treadle::treadle)
 set_tests_properties(backends_webgpu PROPERTIES ENVIRONMENT TREADLE_TEST_WEBGPU=1)
 treadle_test(io unit treadle_io treadle::download)
@@ -79,6 +83,13 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND ${PYTHON3} -B -m unittest ${stem} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/cli)
   set_tests_properties(${name} PROPERTIES LABELS integration ENVIRONMENT "TREADLE_BINARY=$<TARGET_FILE:treadle_cli>;CUDA_VISIBLE_DEVICES=;TREADLE_WEBGPU=off")
 endforeach()
+
+# A build without wgpu-native leaves these out, which .ci/run does not accept.
+if(NOT TREADLE_WEBGPU)
+  get_directory_property(tests TESTS)
+  list(FILTER tests INCLUDE REGEX webgpu)
+  set_tests_properties(${tests} PROPERTIES DISABLED ON)
+endif()
 
 # ./dev puts jsonschema, the official clients and nginx here.
 if("$ENV{XDG_CACHE_HOME}" STREQUAL "")

@@ -5,41 +5,20 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
+# shellcheck source=scripts/new_system.sh
+source scripts/new_system.sh
 
-fail() {
-  echo "deb: $*" >&2
-  exit 1
-}
-
-((EUID == 0)) || fail "debootstrap and chroot need root"
-install_packages debootstrap
 rm -f build/treadle_*.deb
 ./dev deb
 model=HuggingFaceTB/SmolLM2-135M-Instruct
 snapshot=$(build/treadle pull "$model")
 
-system=$(mktemp -d)
-trap 'rm -rf --one-file-system "$system"' EXIT
-chmod 755 "$system"
-# shellcheck disable=SC1091
-debootstrap --variant=minbase "$(source /etc/os-release && echo "$VERSION_CODENAME")" "$system" >/dev/null
 cp build/treadle_*.deb "$system/treadle.deb"
 mkdir "$system/hub"
 cp -a "${snapshot%/snapshots/*}" "$system/hub"
+environment=(DEBIAN_FRONTEND=noninteractive HF_HUB_CACHE=/hub HF_HUB_OFFLINE=1)
 
-# The program reads /proc, whose mount ends with the command.
-inside() {
-  unshare --mount-proc="$system/proc" chroot "$system" env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root \
-    DEBIAN_FRONTEND=noninteractive HF_HUB_CACHE=/hub HF_HUB_OFFLINE=1 "$@"
-}
 add() { inside apt-get -qq -o Dpkg::Use-Pty=0 install -y --no-install-recommends "$@" >/dev/null; }
-expect() {
-  local wanted=$1 output
-  shift
-  output=$(inside "$@")
-  [[ $output == *"$wanted"* ]] || fail "$* did not say \"$wanted\", but: $output"
-  echo "deb: $1 says \"$wanted\""
-}
 
 # First with its own dependencies alone.
 inside apt-get -qq update
