@@ -52,7 +52,7 @@ TREADLE_INLINE Ints look_up(Ints table, Ints codes) { return ints(_mm512_shuffle
 // Clearing a register takes no execution unit. Copying a shared zero, as the compiler would, may.
 TREADLE_INLINE Ints new_sum() {
   Ints sum;
-  asm volatile("vpxord %x0, %x0, %x0" : "=v"(sum));
+  asm volatile("vpxord %0, %0, %0" : "=v"(sum));  // not %x0: clang 19 misnames the registers past 15
   return sum;
 }
 
