@@ -94,7 +94,6 @@
 #include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/numerics.h"
 #include "treadle/ops/position/rope.h"
-#include "treadle/ops/reduce/log_softmax.h"
 #include "treadle/ops/reduce/norm.h"
 #include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/reduce/softmax.h"

@@ -7,7 +7,6 @@
 #include "treadle/base/format.h"
 #include "treadle/ops/index/argsort.h"
 #include "treadle/ops/reduce/cumsum.h"
-#include "treadle/ops/reduce/log_softmax.h"
 #include "treadle/ops/reduce/reduce.h"
 #include "treadle/ops/reduce/softmax.h"
 

@@ -20,7 +20,7 @@ Factory causal_convolution_kernel, selective_scan_kernel, gated_delta_kernel;
 Factory plain_grouped_linear_kernel, grouped_input_gradient_kernel, grouped_weight_gradient_kernel;
 Factory head_scan_kernel, head_scan_gradient_kernel;
 Factory adamw_step_kernel, sum_of_squares_kernel, unfold_kernel, fold_kernel;
-Factory prepare_adjust_logits, prepare_mask_logits, prepare_philox, prepare_sample, prepare_token_probabilities;
+Factory adjust_logits_kernel, mask_logits_kernel, philox_kernel, sample_kernel, token_probabilities_kernel;
 Factory double_sum_kernel, double_max_kernel, double_matmul_kernel, integer_matmul_kernel, math_kernel,
     cumulative_kernel;
 Factory distances_kernel, fft_kernel, random_kernel, lu_kernel, cholesky_kernel, solve_kernel, solve_triangular_kernel;
@@ -119,11 +119,11 @@ void register_built_in_kernels() {
   register_kernel("unfold", unfold_kernel);
   register_kernel("fold", fold_kernel);
 
-  register_kernel("adjust_logits", prepare_adjust_logits);
-  register_kernel("mask_logits", prepare_mask_logits);
-  register_kernel("token_probabilities", prepare_token_probabilities);
-  register_kernel("philox", prepare_philox);
-  register_kernel("sample", prepare_sample);
+  register_kernel("adjust_logits", adjust_logits_kernel);
+  register_kernel("mask_logits", mask_logits_kernel);
+  register_kernel("token_probabilities", token_probabilities_kernel);
+  register_kernel("philox", philox_kernel);
+  register_kernel("sample", sample_kernel);
 }
 
 }  // namespace treadle::cpu

@@ -11,8 +11,8 @@
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/host_buffer.h"
-#include "treadle/ops/fusion.h"
-#include "treadle/ops/gradient_fusion.h"
+#include "treadle/ops/fusion/gradient_sums.h"
+#include "treadle/ops/fusion/projections.h"
 
 namespace treadle::cpu {
 namespace {

@@ -12,10 +12,10 @@
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/weight_source.h"
-#include "treadle/ops/attention_fusion.h"
-#include "treadle/ops/delta_fusion.h"
-#include "treadle/ops/fusion.h"
-#include "treadle/ops/mixture_fusion.h"
+#include "treadle/ops/fusion/attention.h"
+#include "treadle/ops/fusion/deltas.h"
+#include "treadle/ops/fusion/mixtures.h"
+#include "treadle/ops/fusion/projections.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle::cuda {

@@ -11,8 +11,8 @@
 #include "treadle/base/system.h"
 #include "treadle/base/thread_pool.h"
 #include "treadle/core/weight_source.h"
-#include "treadle/ops/attention_fusion.h"
-#include "treadle/ops/fusion.h"
+#include "treadle/ops/fusion/attention.h"
+#include "treadle/ops/fusion/projections.h"
 #include "treadle/quant/codec.h"
 
 namespace treadle::webgpu {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/base/format.h"
+#include "treadle/ops/cache/read_cache.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -56,10 +57,7 @@ double recurrence_bytes(const Node& node) {
 }
 
 Tensor sequence_of_tokens(const StateSlots& slots) {
-  const int64_t tokens = slots.destinations.size(0);
-  const Tensor ends = slots.starts.slice(0, 1, slots.starts.size(0));
-  const Tensor ended = less_equal(ends, arange(tokens, ends.backend()).unsqueeze(1));
-  return sum(cast(ended, DType::i32)).reshape({tokens});
+  return sequences_of_tokens(slots.starts, slots.destinations.size(0));
 }
 
 Tensor source_states(const Tensor& states, const Tensor& sources) {

@@ -13,11 +13,17 @@ std::vector<TensorSpec> infer(const Node& node) {
   return {{x.shape()}};
 }
 
+/// An empty row has no maximum.
+Tensor below_greatest(const Tensor& x) { return x.count() == 0 ? x : x - max(x); }
+
 std::vector<Tensor> expand(const Node& node) {
-  const Tensor& x = node.inputs[0];
-  if (x.count() == 0) return {exp(x)};  // an empty row has no maximum
-  const Tensor weights = exp(x - max(x));
+  const Tensor weights = exp(below_greatest(node.inputs[0]));
   return {weights / sum(weights)};
+}
+
+std::vector<Tensor> expand_logarithm(const Node& node) {
+  const Tensor shifted = below_greatest(node.inputs[0]);
+  return {shifted - log(sum(exp(shifted)))};
 }
 
 std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
@@ -26,9 +32,12 @@ std::vector<Tensor> gradient(const Node& node, const std::vector<Tensor>& dy) {
 }
 
 const Op& softmax_op = register_op({.name = "softmax", .infer = infer, .expand = expand, .gradient = gradient});
+const Op& log_softmax_op = register_op({.name = "log_softmax", .infer = infer, .expand = expand_logarithm});
 
 }  // namespace
 
 Tensor softmax(const Tensor& x) { return dispatch(softmax_op, {x})[0]; }
+
+Tensor log_softmax(const Tensor& x) { return dispatch(log_softmax_op, {x})[0]; }
 
 }  // namespace treadle

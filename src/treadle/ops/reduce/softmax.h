@@ -8,4 +8,8 @@ namespace treadle {
 /// Op "softmax": inputs (x).
 Tensor softmax(const Tensor& x);
 
+/// Its logarithm, also where it would underflow.
+/// Op "log_softmax": inputs (x).
+Tensor log_softmax(const Tensor& x);
+
 }  // namespace treadle

@@ -31,7 +31,7 @@ void adjust_row(const Node& node, int64_t row) {
 
 }  // namespace
 
-bool prepare_adjust_logits(const Node& node, Kernel& kernel) {
+bool adjust_logits_kernel(const Node& node, Kernel& kernel) {
   const Tensor& logits = node.inputs[0];
   if (logits.strides()[1] != 1 || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_dense)) return false;
   kernel.add_loop(logits.size(0), logits.size(1), [node](Range rows) {

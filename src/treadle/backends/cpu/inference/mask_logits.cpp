@@ -29,7 +29,7 @@ void mask_row(const Node& node, int64_t row) {
 
 }  // namespace
 
-bool prepare_mask_logits(const Node& node, Kernel& kernel) {
+bool mask_logits_kernel(const Node& node, Kernel& kernel) {
   const Tensor& logits = node.inputs[0];
   if (logits.strides()[1] != 1 || !is_dense(node.inputs[1])) return false;
   kernel.add_loop(logits.size(0), logits.size(1), [node](Range rows) {

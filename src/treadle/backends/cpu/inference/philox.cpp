@@ -16,7 +16,7 @@ PhiloxBlock philox_block(PhiloxBlock x, std::array<uint32_t, 2> key) {
   return x;
 }
 
-bool prepare_philox(const Node& node, Kernel& kernel) {
+bool philox_kernel(const Node& node, Kernel& kernel) {
   kernel.add_loop(node.inputs[0].size(0), 100, [node](Range blocks) {
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       const uint32_t* key = data<uint32_t>(node.inputs[0]) + 2 * block;

@@ -338,8 +338,8 @@ bool add_rows(const Node& node, Kernel& kernel, void (*work)(Row&, const Node&, 
 
 }  // namespace
 
-bool prepare_sample(const Node& node, Kernel& kernel) { return add_rows(node, kernel, sample_row); }
+bool sample_kernel(const Node& node, Kernel& kernel) { return add_rows(node, kernel, sample_row); }
 
-bool prepare_token_probabilities(const Node& node, Kernel& kernel) { return add_rows(node, kernel, normalize_row); }
+bool token_probabilities_kernel(const Node& node, Kernel& kernel) { return add_rows(node, kernel, normalize_row); }
 
 }  // namespace treadle::cpu

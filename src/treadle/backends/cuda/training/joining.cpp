@@ -3,7 +3,7 @@
 
 #include "treadle/backends/cuda/training/joined_product.h"
 #include "treadle/backends/cuda/training/rewrite.h"
-#include "treadle/ops/step_index.h"
+#include "treadle/ops/fusion/step_index.h"
 
 namespace treadle::cuda {
 namespace {

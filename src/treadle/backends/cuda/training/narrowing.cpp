@@ -5,8 +5,8 @@
 
 #include "treadle/backends/cuda/training/rewrite.h"
 #include "treadle/core/recording.h"
+#include "treadle/ops/fusion/step_index.h"
 #include "treadle/ops/shape/copy.h"
-#include "treadle/ops/step_index.h"
 
 namespace treadle::cuda {
 namespace {

@@ -1,12 +1,12 @@
-#include "treadle/ops/attention_fusion.h"
+#include "treadle/ops/fusion/attention.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "treadle/ops/attention/write_and_attend.h"
+#include "treadle/ops/fusion/step_context.h"
+#include "treadle/ops/fusion/step_index.h"
 #include "treadle/ops/reduce/norm.h"
-#include "treadle/ops/step_context.h"
-#include "treadle/ops/step_index.h"
 
 namespace treadle {
 namespace {

@@ -1,10 +1,10 @@
-#include "treadle/ops/mixture_fusion.h"
+#include "treadle/ops/fusion/mixtures.h"
 
 #include <utility>
 
 #include "treadle/ops/architecture/mixture.h"
+#include "treadle/ops/fusion/step_index.h"
 #include "treadle/ops/reduce/norm.h"
-#include "treadle/ops/step_index.h"
 
 namespace treadle {
 namespace {

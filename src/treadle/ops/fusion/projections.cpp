@@ -1,10 +1,10 @@
-#include "treadle/ops/fusion.h"
+#include "treadle/ops/fusion/projections.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "treadle/ops/fusion/step_index.h"
 #include "treadle/ops/linalg/projection.h"
-#include "treadle/ops/step_index.h"
 
 namespace treadle {
 namespace {

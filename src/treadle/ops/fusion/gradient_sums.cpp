@@ -1,6 +1,6 @@
-#include "treadle/ops/gradient_fusion.h"
+#include "treadle/ops/fusion/gradient_sums.h"
 
-#include "treadle/ops/step_index.h"
+#include "treadle/ops/fusion/step_index.h"
 
 namespace treadle {
 

@@ -1,11 +1,11 @@
-#include "treadle/ops/delta_fusion.h"
+#include "treadle/ops/fusion/deltas.h"
 
 #include <algorithm>
 
 #include "treadle/ops/architecture/causal_convolution.h"
 #include "treadle/ops/architecture/convolved_delta.h"
-#include "treadle/ops/step_context.h"
-#include "treadle/ops/step_index.h"
+#include "treadle/ops/fusion/step_context.h"
+#include "treadle/ops/fusion/step_index.h"
 
 namespace treadle {
 namespace {
