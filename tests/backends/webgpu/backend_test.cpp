@@ -189,7 +189,7 @@ TEST_F(WebGpuBackend, NamesADeviceThatIsLostWithinASubmission) {
     const auto doomed = webgpu::make_backend({.threads = 1});
     const Tensor x = arange(3, *doomed);
     webgpu::lose_device(*doomed, true);
-    EXPECT_ERROR(x + x, "the device is lost", "during a submission");
+    EXPECT_ERROR(x + x, "wgpu aborted during a submission", "the device is lost");
     EXPECT_ERROR(x.read<int32_t>(), "the device is lost");
   }).join();
   EXPECT_EQ(arange(2, device()).read<int32_t>(), (Integers{0, 1}));

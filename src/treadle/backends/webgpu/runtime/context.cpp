@@ -67,7 +67,9 @@ void Context::open(const Adapter& adapter) {
   const auto note_loss = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* self, void*) {
     auto& context = *static_cast<Context*>(self);
     const std::scoped_lock lock(context.mutex_);
-    if (context.loss_.empty()) context.loss_ = "wgpu reports: " + on_one_line(text_of(message));
+    if (!context.loss_.empty()) return;
+    context.loss_ = formatted("the device is lost, as after a reset of its driver (wgpu reports: {})",
+                              on_one_line(text_of(message)));
   };
   const WGPUDeviceDescriptor descriptor = {
       .requiredFeatureCount = features.size(),
@@ -95,7 +97,7 @@ void Context::open(const Adapter& adapter) {
 void Context::check() const {
   const Complaint last = std::exchange(complaint(), {});
   if (const std::scoped_lock lock(mutex_); !loss_.empty()) {
-    fail(ErrorKind::io, "webgpu: the device is lost, as after a reset of its driver ({}). Start again.", loss_);
+    fail(ErrorKind::io, "webgpu: {}. Start again.", loss_);
   }
   if (last.type == WGPUErrorType_OutOfMemory) {
     fail(ErrorKind::limit, "webgpu is out of memory, with {} in use. Try --gpu-memory, --quantize or --context.",
@@ -125,7 +127,9 @@ void Context::wait_for(WGPUSubmissionIndex submission) const {
 void Context::guard(std::string_view during, const std::function<void()>& call) const {
   if (survives(call)) return;
   if (const std::scoped_lock lock(mutex_); loss_.empty()) {
-    loss_ = formatted("wgpu gave up during {}, and has printed why", during);
+    // Nothing here tells a loss from another abort, and asking the library could wait on a lock that it still holds.
+    loss_ = formatted("wgpu aborted during {}, most often because the device is lost; it prints the cause on stderr",
+                      during);
   }
   check();
 }
