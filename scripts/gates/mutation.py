@@ -6,6 +6,7 @@ was interrupted goes on.
 
 import argparse
 import filecmp
+import functools
 import json
 import os
 import random
@@ -22,8 +23,9 @@ WORK = ROOT / "build-mutation"
 COPY = WORK / "source"
 BUILD = COPY / "build"
 LEAST_SCORE = 0.8
-SECONDS_FOR_A_TEST = 300
-LIMIT_MEMORY = ["prlimit", f"--data={16 << 30}"]
+SECONDS_FOR_A_TEST = 900
+# A mutant that never ends is stopped by processor time, which other work on the machine does not lengthen.
+SLOWDOWN = 4
 SERVER = ("treadle_cli scripted_server", "server_.*")
 # For each folder, the targets to build and the tests that are its own.
 FOLDERS = {
@@ -82,25 +84,37 @@ def folder_of(file: str) -> str | None:
     return next((folder for folder in FOLDERS if file.startswith(f"{folder}/")), None)
 
 
-def try_folder(folder: str) -> str:
-    targets, tests = FOLDERS[folder]
-    if not succeeds("ninja", "-C", BUILD, "-j", len(os.sched_getaffinity(0)), *targets.split()):
-        return "does not compile"
+def builds(folder: str) -> bool:
+    return succeeds("ninja", "-C", BUILD, "-j", len(os.sched_getaffinity(0)), *FOLDERS[folder][0].split())
+
+
+def passes(folder: str, processor_seconds: int | None = None) -> bool:
+    limits = ["prlimit", f"--data={16 << 30}", "--core=0", f"--cpu={processor_seconds or 'unlimited'}"]
     ctest = ["ctest", "--test-dir", BUILD, "--stop-on-failure", "--no-tests=error", "--timeout", SECONDS_FOR_A_TEST]
-    return "lives" if succeeds(*LIMIT_MEMORY, *ctest, "-R", f"^({tests})$") else "killed"
+    return succeeds(*limits, "env", "GTEST_FAIL_FAST=1", *ctest, "-R", f"^({FOLDERS[folder][1]})$")
 
 
-def judge(mutant: Mutant, passing: set[str]) -> str:
+@functools.cache
+def allowed_seconds(folder: str) -> int:
+    """Runs the folder's tests without a mutant."""
+    if builds(folder):
+        before = sum(os.times()[2:4])
+        if passes(folder):
+            return 10 + round(SLOWDOWN * (sum(os.times()[2:4]) - before))
+    sys.exit(f"The tests of {folder} fail without a mutant: see {WORK / 'last.log'}")
+
+
+def judge(mutant: Mutant) -> str:
     folder = folder_of(mutant.file)
     assert folder is not None
-    if folder not in passing and try_folder(folder) != "lives":
-        sys.exit(f"The tests of {folder} fail without a mutant: see {WORK / 'last.log'}")
-    passing.add(folder)
+    seconds = allowed_seconds(folder)
     path = COPY / mutant.file
     text = path.read_text()
     path.write_text(mutant.applied(text))
     try:
-        return try_folder(folder)
+        if not builds(folder):
+            return "does not compile"
+        return "lives" if passes(folder, seconds) else "killed"
     finally:
         path.write_text(text)
 
@@ -117,13 +131,12 @@ def main() -> int:
 
     record = WORK / f"verdicts-{arguments.seed}.json"
     verdicts: dict[str, str] = json.loads(record.read_text()) if record.exists() else {}
-    passing: set[str] = set()
     sample: list[str] = []
     for mutant in mutants:
         if len(sample) == arguments.count:
             break
         if str(mutant) not in verdicts:
-            verdicts[str(mutant)] = judge(mutant, passing)
+            verdicts[str(mutant)] = judge(mutant)
             record.with_suffix(".new").write_text(json.dumps(verdicts, indent=0))
             record.with_suffix(".new").replace(record)
         print(f"{verdicts[str(mutant)]:17}{mutant}", flush=True)
