@@ -36,8 +36,6 @@ set_source_files_properties(
   src/treadle/quant/search_kernels.cpp
   PROPERTIES COMPILE_OPTIONS -O3)
 
-# Its products in f32 only bound distances, so they may round either way.
-set_source_files_properties(src/treadle/ml/neighbors/scan.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 # A square root that may set errno, or a choice that may trap, is not vectorized.
 set_source_files_properties(src/treadle/backends/cpu/training/adamw_step.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")

@@ -7,16 +7,9 @@
 #include <vector>
 
 #include "treadle/ml/boosting/bins.h"
+#include "treadle/ml/routines.h"
 
 namespace treadle::ml {
-
-/// The first two derivatives of a row's loss, in whole units.
-struct Gradient {
-  static constexpr double most = 1 << 30;  // in magnitude
-
-  int32_t slope;
-  int32_t curvature;  // not negative
-};
 
 struct GradientSum {
   int64_t slope = 0;

@@ -40,9 +40,8 @@ class Scores {
  private:
   double weight(int64_t row) const { return weights_.empty() ? 1 : weights_[row]; }
   double loss(int64_t row, std::vector<double>& room) const;
+  LossRows rows_between(int64_t begin, int64_t end, double scale);
   GradientUnits update_residuals(ThreadPool& pool);
-  void update_logistic(int64_t begin, int64_t end);
-  void update_multinomial(int64_t begin, int64_t end);
 
   int64_t classes_;
   int64_t outputs_;

@@ -1,58 +1,18 @@
 #include "treadle/ml/neighbors/scan.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 #include "treadle/ml/chunks.h"
+#include "treadle/ml/routines.h"
 #include "treadle/ml/statistics.h"
-#include "treadle/ml/wide.h"
 
 namespace treadle::ml {
 namespace {
 
-using wide::Floats;
-
-// Twelve sums, two vectors of points and a query fill AVX2's registers.
-constexpr int64_t panel = 16;
-constexpr int64_t group = 6;
+constexpr int64_t group = PanelScan::group;
 constexpr float unbounded = std::numeric_limits<float>::infinity();
-
-using Tile = std::array<std::array<float, panel>, group>;
-
-/// Computes |x|² - 2 q·x for a panel's points and a group's queries, [width, group], which hold -2 q. Returns whether
-/// any is within its query's limit, and only then writes `tile`.
-[[gnu::always_inline]] inline bool any_within(const float* points, const float* queries, int64_t width,
-                                              const float* limits, Tile& tile) {
-  Floats low[group];
-  Floats high[group];
-#pragma GCC unroll 6
-  for (int64_t q = 0; q < group; ++q) {
-    low[q] = wide::load<Floats>(points + width * panel);
-    high[q] = wide::load<Floats>(points + width * panel + 8);
-  }
-  for (int64_t i = 0; i < width; ++i) {
-    const auto first = wide::load<Floats>(points + i * panel);
-    const auto second = wide::load<Floats>(points + i * panel + 8);
-#pragma GCC unroll 6
-    for (int64_t q = 0; q < group; ++q) {
-      low[q] += first * queries[i * group + q];
-      high[q] += second * queries[i * group + q];
-    }
-  }
-  wide::Ints beyond = ~wide::Ints{};
-#pragma GCC unroll 6
-  for (int64_t q = 0; q < group; ++q) beyond &= (low[q] > limits[q]) & (high[q] > limits[q]);
-  const auto lanes = reinterpret_cast<wide::Longs>(beyond);
-  if ((lanes[0] & lanes[1] & lanes[2] & lanes[3]) == -1) return false;
-#pragma GCC unroll 6
-  for (int64_t q = 0; q < group; ++q) {
-    wide::store(tile[q].data(), low[q]);
-    wide::store(tile[q].data() + 8, high[q]);
-  }
-  return true;
-}
 
 /// `nearest` is a heap with the furthest on top. Points come in rising order, so among equals the first stays.
 void offer(std::span<sci::Neighbor> nearest, int64_t point, double distance) {
@@ -72,28 +32,28 @@ NeighborScan::NeighborScan(std::span<const double> points, int64_t width, sci::M
       width_(width),
       count_(std::ssize(points) / width),
       metric_(metric),
-      centre_(width),
-      panels_(metric == sci::Metric::euclidean ? (count_ + panel - 1) / panel * (width + 1) * panel : 0) {
+      panel_(4 * routines().lanes),
+      center_(width),
+      panels_(metric == sci::Metric::euclidean ? (count_ + panel_ - 1) / panel_ * (width + 1) * panel_ : 0) {
   if (metric != sci::Metric::euclidean) return;
-  // Any centre and scale give the same neighbours. Those of a sample make the bounds tight.
+  // Any center and scale give the same neighbours. Those of a sample make the bounds tight.
   double reach = 1e-100;
   std::vector<double> sample(std::min<int64_t>(count_, 101));
   for (int64_t i = 0; i < width; ++i) {
     for (size_t j = 0; j < sample.size(); ++j) sample[j] = points[j * count_ / sample.size() * width + i];
-    centre_[i] = quantile_of(sample, 0.5);
-    for (const double value : sample) reach = std::max(reach, std::abs(value - centre_[i]));
+    center_[i] = quantile_of(sample, 0.5);
+    for (const double value : sample) reach = std::max(reach, std::abs(value - center_[i]));
   }
   scale_ = 1 / reach;
   for_chunks(pool, count_, 4096, [&](int64_t begin, int64_t end) {
     for (int64_t point = begin; point < end; ++point) {
-      float* column = &panels_[point / panel * (width + 1) * panel + point % panel];
-      column[width * panel] = static_cast<float>(shrink(&points[point * width], 1, column, panel));
+      float* column = &panels_[point / panel_ * (width + 1) * panel_ + point % panel_];
+      column[width * panel_] = static_cast<float>(shrink(&points[point * width], 1, column, panel_));
     }
   });
 }
 
-// Out of line, so that every instruction set rounds it alike although this file may fuse multiplications.
-[[gnu::noinline]] double NeighborScan::measure(const double* query, int64_t point) const {
+double NeighborScan::measure(const double* query, int64_t point) const {
   const double* other = &points_[point * width_];
   double distance = 0;
   for (int64_t i = 0; i < width_; ++i) {
@@ -111,7 +71,7 @@ NeighborScan::NeighborScan(std::span<const double> points, int64_t width, sci::M
 double NeighborScan::shrink(const double* row, double factor, float* to, int64_t stride) const {
   double squares = 0;
   for (int64_t i = 0; i < width_; ++i) {
-    const double value = std::clamp((row[i] - centre_[i]) * scale_, -1e15, 1e15);  // nearer, so still a lower bound
+    const double value = std::clamp((row[i] - center_[i]) * scale_, -1e15, 1e15);  // nearer, so still a lower bound
     to[i * stride] = static_cast<float>(factor * value);
     squares += value * value;
   }
@@ -128,26 +88,22 @@ void NeighborScan::filter(const double* queries, int64_t rows, std::span<sci::Ne
     norms[row] = shrink(queries + row * width_, -2, &packed[row / group * group * width_ + row % group], group);
     limits[row] = unbounded;
   }
-  Tile tile;
+  std::vector<float> bounds(group * panel_);
   const auto examine = [&](int64_t first_row, int64_t first_point) {
     for (int64_t row = first_row; row < std::min(rows, first_row + group); ++row) {
       const std::span<sci::Neighbor> nearest = found.subspan(row * wanted, wanted);
-      for (int64_t point = first_point; point < std::min(count_, first_point + panel); ++point) {
-        if (tile[row - first_row][point - first_point] > limits[row]) continue;
+      for (int64_t point = first_point; point < std::min(count_, first_point + panel_); ++point) {
+        if (bounds[(row - first_row) * panel_ + point - first_point] > limits[row]) continue;
         offer(nearest, point, measure(queries + row * width_, point));
         const double limit = nearest.front().distance * scale_ * scale_ - norms[row];
         limits[row] = limit < 1e38 ? static_cast<float>(limit) : unbounded;
       }
     }
   };
-  wide::run([&] {
-    for (int64_t point = 0; point < count_; point += panel) {
-      const float* points = &panels_[point * (width_ + 1)];
-      for (int64_t row = 0; row < rows; row += group) {
-        if (any_within(points, &packed[row * width_], width_, &limits[row], tile)) examine(row, point);
-      }
-    }
-  });
+  for (int64_t point = 0; point < count_; point += panel_) {
+    const PanelScan scan{&panels_[point * (width_ + 1)], packed.data(), limits.data(), rows, width_, bounds.data()};
+    for (int64_t row = 0; (row = routines().next_near_group(scan, row)) < rows; row += group) examine(row, point);
+  }
 }
 
 void NeighborScan::nearest(const double* queries, int64_t rows, std::span<sci::Neighbor> found) const {

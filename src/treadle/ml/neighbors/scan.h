@@ -30,9 +30,10 @@ class NeighborScan {
   int64_t width_;
   int64_t count_;
   sci::Metric metric_;
-  std::vector<double> centre_;  // [width]
-  double scale_ = 1;            // brings most centred points within 1
-  LargeArray<float> panels_;    // [panels, width + 1, 16]: the coordinates of 16 points, then their squared norms
+  int64_t panel_;               // the points in two vectors of floats
+  std::vector<double> center_;  // [width]
+  double scale_ = 1;            // brings most centered points within 1
+  LargeArray<float> panels_;    // [panels, width + 1, panel]: the coordinates, then the squared norms
 };
 
 }  // namespace treadle::ml

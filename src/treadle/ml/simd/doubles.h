@@ -9,6 +9,7 @@ using Doubles = double __attribute__((vector_size(vector_bytes)));
 using Longs = int64_t __attribute__((vector_size(vector_bytes)));
 using HalfFloats = float __attribute__((vector_size(vector_bytes / 2)));
 inline constexpr int width = lanes / 2;
+inline constexpr double infinity = __builtin_inf();
 
 TREADLE_INLINE Floats fused(Floats a, Floats b, Floats c) { return multiply_add(a, b, c); }
 
@@ -28,8 +29,10 @@ TREADLE_INLINE Doubles spread(double value) { return value - Doubles{}; }
 TREADLE_INLINE Doubles load_doubles(const double* from) { return load<Doubles>(from); }
 
 TREADLE_INLINE Doubles load_doubles(const float* from) {
-#if defined(TREADLE_AVX2)
-  return _mm256_cvtps_pd(_mm_loadu_ps(from));  // g++ 12 would convert the halves apart
+#if defined(TREADLE_AVX512)
+  return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(from));  // g++ 12 would convert the halves apart
+#elif defined(TREADLE_AVX2)
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
 #else
   return __builtin_convertvector(load<HalfFloats>(from), Doubles);
 #endif
@@ -49,6 +52,21 @@ TREADLE_INLINE double total_of(Doubles values) {
   TREADLE_UNROLL
   for (int i = 1; i < width; ++i) total += values[i];
   return total;
+}
+
+/// The least of all lanes, in every lane.
+TREADLE_INLINE Doubles least_of(Doubles values) {
+  double least = values[0];
+  TREADLE_UNROLL
+  for (int i = 1; i < width; ++i) least = smaller<double>(least, values[i]);
+  return spread(least);
+}
+
+TREADLE_INLINE Doubles lane_places() {
+  Doubles places{};
+  TREADLE_UNROLL
+  for (int i = 0; i < width; ++i) places[i] = i;
+  return places;
 }
 
 /// Adding this leaves the nearest integer in a double's low bits.

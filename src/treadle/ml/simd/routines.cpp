@@ -1,11 +1,12 @@
 // Compiled once for each instruction set; see cmake/estimators.cmake. It includes no inline code of the standard
 // library.
+#include "treadle/ml/simd/boosting.h"
+#include "treadle/ml/simd/neighbors.h"
 #include "treadle/ml/simd/products.h"
+#include "treadle/ml/simd/svm.h"
 
 namespace treadle::cpu::TREADLE_SET::estimators {
 namespace {
-
-constexpr double infinity = __builtin_inf();
 
 template <class T>
 TREADLE_INLINE auto is_number(T value) {
@@ -102,17 +103,8 @@ void gather(const ml::Gather& rows) {
   gather_from(static_cast<const double*>(rows.x), rows);
 }
 
-/// The least of all lanes, in every lane.
-TREADLE_INLINE Doubles least_of(Doubles values) {
-  double least = values[0];
-  TREADLE_UNROLL
-  for (int i = 1; i < width; ++i) least = smaller<double>(least, values[i]);
-  return spread(least);
-}
-
 void smallest_two(const double* values, int64_t rows, int64_t step, ml::SmallestTwo* results) {
-  Doubles numbers{};
-  for (int i = 0; i < width; ++i) numbers[i] = i;
+  const Doubles numbers = lane_places();
   for (int64_t i = 0; i < rows; ++i, values += step) {
     Doubles first = load_doubles(values);
     Doubles second = spread(infinity);
@@ -204,6 +196,15 @@ extern constinit const ml::Routines estimator_routines{
     .smallest_two = estimators::smallest_two,
     .binary_loss = estimators::binary_loss,
     .softmax_loss = estimators::softmax_loss,
+    .largest_residual = estimators::largest_residual,
+    .residual_gradients = estimators::residual_gradients,
+    .logistic_gradients = estimators::logistic_gradients,
+    .multinomial_gradients = estimators::multinomial_gradients,
+    .float_kernel_row = estimators::kernel_row<float>,
+    .double_kernel_row = estimators::kernel_row<double>,
+    .choose_partner = estimators::choose_partner,
+    .move_slopes = estimators::move_slopes,
+    .next_near_group = estimators::next_near_group,
 };
 
 }  // namespace treadle::cpu::TREADLE_SET

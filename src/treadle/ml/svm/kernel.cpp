@@ -2,39 +2,7 @@
 
 #include <type_traits>
 
-#include "treadle/ml/wide.h"
-
 namespace treadle::ml {
-namespace {
-
-using wide::Doubles;
-
-constexpr int64_t vectors = KernelPoints::panel / 4;
-
-template <bool radial, class T>
-[[gnu::always_inline]] inline void evaluate_panel(const double* panel, const double* point, int64_t width, double gamma,
-                                                  T* values) {
-  Doubles sums[vectors]{};
-  for (int64_t i = 0; i < width; ++i) {
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; ++v) {
-      const auto others = wide::load<Doubles>(panel + i * KernelPoints::panel + 4 * v);
-      sums[v] += radial ? (others - point[i]) * (others - point[i]) : others * point[i];
-    }
-  }
-#pragma GCC unroll 4
-  for (int64_t v = 0; v < vectors; ++v) {
-    // Stopping at e^-80 keeps the floats normal, and so fast.
-    const Doubles kernel = radial ? wide::exp(wide::max(-gamma * sums[v], wide::all(-80))) : sums[v];
-    if constexpr (std::is_same_v<T, float>) {
-      wide::store(values + 4 * v, __builtin_convertvector(kernel, wide::FourFloats));
-    } else {
-      wide::store(values + 4 * v, kernel);
-    }
-  }
-}
-
-}  // namespace
 
 KernelPoints::KernelPoints(const KernelFunction& function, std::span<const double* const> points)
     : function_(function), padded_(whole_panels(std::ssize(points))), panels_(padded_ * function.width) {
@@ -46,16 +14,17 @@ KernelPoints::KernelPoints(const KernelFunction& function, std::span<const doubl
 
 template <class T>
 void KernelPoints::evaluate(const double* point, int64_t begin, int64_t end, T* values) const {
-  wide::run([=, function = function_, panels = panels_.data()] {
-    for (int64_t first = begin; first < end; first += panel) {
-      const double* others = panels + first * function.width;
-      if (function.radial) {
-        evaluate_panel<true>(others, point, function.width, function.gamma, values + first - begin);
-      } else {
-        evaluate_panel<false>(others, point, function.width, function.gamma, values + first - begin);
-      }
-    }
-  });
+  const KernelRow row{.point = point,
+                      .panels = panels_.data() + begin * function_.width,
+                      .count = end - begin,
+                      .width = function_.width,
+                      .radial = function_.radial,
+                      .gamma = function_.gamma};
+  if constexpr (std::is_same_v<T, float>) {
+    routines().float_kernel_row(row, values);
+  } else {
+    routines().double_kernel_row(row, values);
+  }
 }
 
 template void KernelPoints::evaluate(const double*, int64_t, int64_t, float*) const;

@@ -4,9 +4,11 @@
 #include <span>
 #include <vector>
 
+#include "treadle/ml/routines.h"
+
 namespace treadle::ml {
 
-/// exp(-gamma |a - b|²), or a·b without a gamma.
+/// exp(-gamma |a - b|²), or else a·b.
 struct KernelFunction {
   int64_t width;
   bool radial;
@@ -16,7 +18,7 @@ struct KernelFunction {
 /// Points laid out for computing the kernel between one point and all of them.
 class KernelPoints {
  public:
-  static constexpr int64_t panel = 16;
+  static constexpr int64_t panel = KernelRow::panel;
 
   static int64_t whole_panels(int64_t count) { return (count + panel - 1) / panel * panel; }
 

@@ -8,42 +8,11 @@
 #include "treadle/base/interrupt.h"
 #include "treadle/ml/chunks.h"
 #include "treadle/ml/svm/kernel_cache.h"
-#include "treadle/ml/wide.h"
 
 namespace treadle::ml {
 namespace {
 
-using wide::Doubles;
-using wide::load;
-
 constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double least_curvature = 1e-12;
-
-/// The largest of a stream of values, and its first place.
-struct Leader {
-  Doubles values = wide::all(-infinity);
-  Doubles places{};
-
-  [[gnu::always_inline]] void see(const Doubles& others, const Doubles& at) {
-    places = others > values ? at : places;
-    values = wide::max(others, values);
-  }
-
-  [[gnu::always_inline]] std::pair<double, int64_t> winner() const {
-    int best = 0;
-    for (int lane = 1; lane < 4; ++lane) {
-      if (values[lane] > values[best] || (values[lane] == values[best] && places[lane] < places[best])) best = lane;
-    }
-    return {values[best], static_cast<int64_t>(places[best])};
-  }
-};
-
-/// Of the slopes. The optimum is where no variable that can rise has a higher one than a variable that can fall.
-struct Extremes {
-  double highest = -infinity;  // among those that can rise
-  double lowest = infinity;    // among those that can fall
-  int64_t riser = 0;           // which has the highest
-};
 
 /// Whether a variable is at a bound, with a slope that no partner could use.
 bool is_idle(const DualVariable& variable, double coefficient, double slope, const Extremes& extremes) {
@@ -99,7 +68,7 @@ class ActiveSet {
     fall_bars_.assign(padded, infinity);
     for (int64_t place = 0; place < std::ssize(members_); ++place) set_bars(place);
     const std::vector<float> nothing(padded);
-    move_slopes(nothing.data(), nothing.data(), 0);
+    extremes_ = routines().move_slopes(rows(), nothing.data(), nothing.data(), 0);
   }
 
   void set_bars(int64_t place) {
@@ -108,54 +77,26 @@ class ActiveSet {
     fall_bars_[place] = coefficients_[member] > std::min(variables_[member].bound, 0.0) ? 0 : infinity;
   }
 
-  /// The variable that gains most by falling as the riser rises. `row` is the riser's.
-  int64_t choose_partner(const float* row) const {
-    return wide::run([&, highest = extremes_.highest, own = diagonal_[extremes_.riser]] {
-      Leader gains;
-      Doubles places{0, 1, 2, 3};
-      for (size_t i = 0; i < slopes_.size(); i += 4, places += 4) {
-        const Doubles gap = wide::max(highest - load<Doubles>(&slopes_[i]) - load<Doubles>(&fall_bars_[i]), Doubles{});
-        const Doubles curvature = own + load<Doubles>(&diagonal_[i]) - 2 * wide::widen(row + i);
-        gains.see(gap * gap / wide::max(curvature, wide::all(least_curvature)), places);
-      }
-      return gains.winner().second;
-    });
-  }
-
-  /// Follows a step of two variables with these kernel rows, and finds the new extremes.
-  void move_slopes(const float* risen, const float* fallen, double step) {
-    extremes_ = wide::run([=, count = slopes_.size(), slopes = slopes_.data(), rise_bars = rise_bars_.data(),
-                           fall_bars = fall_bars_.data()] {
-      Leader risers;
-      Doubles lowest = wide::all(infinity);
-      Doubles places{0, 1, 2, 3};
-      for (size_t i = 0; i < count; i += 4, places += 4) {
-        const Doubles moved = load<Doubles>(slopes + i) - step * (wide::widen(risen + i) - wide::widen(fallen + i));
-        wide::store(slopes + i, moved);
-        risers.see(moved - load<Doubles>(rise_bars + i), places);
-        lowest = wide::min(lowest, moved + load<Doubles>(fall_bars + i));
-      }
-      const auto [highest, riser] = risers.winner();
-      return Extremes{highest, std::min({lowest[0], lowest[1], lowest[2], lowest[3]}), riser};
-    });
+  DualRows rows() {
+    return {slopes_.data(), diagonal_.data(), rise_bars_.data(), fall_bars_.data(), std::ssize(slopes_)};
   }
 
   void improve_pair() {
     const int64_t up = extremes_.riser;
     const float* up_row = cache_.row(up);
-    const int64_t down = choose_partner(up_row);
+    const int64_t down = routines().choose_partner(rows(), extremes_, up_row);
     const float* down_row = cache_.row(down);
     double& rising = coefficients_[members_[up]];
     double& falling = coefficients_[members_[down]];
     const double top = std::max(variables_[members_[up]].bound, 0.0);
     const double bottom = std::min(variables_[members_[down]].bound, 0.0);
-    const double curvature = std::max(diagonal_[up] + diagonal_[down] - 2.0 * up_row[down], least_curvature);
+    const double curvature = std::max(diagonal_[up] + diagonal_[down] - 2.0 * up_row[down], DualRows::least_curvature);
     const double step = std::min({(slopes_[up] - slopes_[down]) / curvature, top - rising, falling - bottom});
     rising = step == top - rising ? top : std::min(rising + step, top);
     falling = step == falling - bottom ? bottom : std::max(falling - step, bottom);
     set_bars(up);
     set_bars(down);
-    move_slopes(up_row, down_row, step);
+    extremes_ = routines().move_slopes(rows(), up_row, down_row, step);
   }
 
   void shrink() {
@@ -183,9 +124,9 @@ class ActiveSet {
   KernelCache cache_;
   std::vector<double> slopes_;
   std::vector<double> diagonal_;
-  std::vector<double> rise_bars_;  // 0, or infinite for a variable that cannot rise
+  std::vector<double> rise_bars_;
   std::vector<double> fall_bars_;
-  Extremes extremes_;
+  Extremes extremes_{};
 };
 
 /// Brings the slopes of the `stale` variables from the coefficients `before` to those `after`.
@@ -217,7 +158,7 @@ void catch_up(const std::vector<DualVariable>& variables, const std::vector<int6
 
 Extremes extremes_of(const std::vector<DualVariable>& variables, const std::vector<double>& coefficients,
                      const std::vector<double>& slopes) {
-  Extremes extremes;
+  Extremes extremes{.highest = -infinity, .lowest = infinity};
   for (size_t i = 0; i < variables.size(); ++i) {
     if (coefficients[i] < std::max(variables[i].bound, 0.0)) extremes.highest = std::max(extremes.highest, slopes[i]);
     if (coefficients[i] > std::min(variables[i].bound, 0.0)) extremes.lowest = std::min(extremes.lowest, slopes[i]);
