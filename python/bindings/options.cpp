@@ -31,9 +31,8 @@ std::optional<std::string> read_choice(chat::Fields& options, std::string_view k
   const std::optional<std::string> given = options.text(key);
   if (!given) return std::nullopt;
   if (std::string name = io::lower_case(*given); std::ranges::count(names, name) > 0) return name;
-  std::string listed;
-  for (const std::string& name : names) listed += (listed.empty() ? "" : ", ") + name;
-  options.reject(key, formatted("is \"{:.60}\", but must be one of {}.", *given, listed));
+  options.reject(key,
+                 formatted("is \"{:.60}\", but must be one of {}.", *given, io::joined({names.begin(), names.end()})));
 }
 
 std::optional<std::string> read_name(chat::Fields& options, std::string_view key) {

@@ -3,7 +3,8 @@
 from typing import Protocol
 
 from treadle import _core
-from treadle._tensors.array import Tensor, TensorLike, handle_of, wrap
+from treadle._tensors.arguments import handle_of
+from treadle._tensors.array import Tensor, TensorLike, wrap
 from treadle._tensors.elementwise import named
 
 __all__ = ["fft", "fft2", "fftfreq", "ifft", "ifft2", "irfft", "irfft2", "rfft", "rfft2"]

@@ -4,7 +4,8 @@ The work is done in float64 on the CPU, and the result has the input's dtype. Gr
 """
 
 from treadle import _core
-from treadle._tensors.array import Axes, Tensor, TensorLike, handle_of, wrap
+from treadle._tensors.arguments import Axes, handle_of
+from treadle._tensors.array import Tensor, TensorLike, wrap
 from treadle._tensors.elementwise import of_one, of_two
 from treadle.errors import InvalidArgumentError
 

@@ -3,7 +3,8 @@
 import os
 
 from treadle import _core
-from treadle._tensors.array import Shape, Tensor, TensorLike, handle_of, sizes, wrap
+from treadle._tensors.arguments import Shape, handle_of, sizes
+from treadle._tensors.array import Tensor, TensorLike, wrap
 from treadle._tensors.dtypes import DTypeLike, as_dtype, float32, int64
 from treadle.errors import InvalidArgumentError
 

@@ -1,28 +1,23 @@
-"""The class Tensor, and the conversion of arguments to it."""
+"""The class Tensor."""
 
 from __future__ import annotations
 
-import math
 import numbers
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard, cast
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from treadle import _core
-from treadle._tensors import exchange, interplay
-from treadle._tensors.dtypes import BY_CODE, COMPLEX, INTEGERS, DType, DTypeLike, as_dtype
+from treadle._tensors import exchange
+from treadle._tensors.arguments import Axes, Shape, axes_of, handle_of, index_item, operand, sizes
+from treadle._tensors.base import TensorBase
+from treadle._tensors.dtypes import COMPLEX, WHOLE, DType, DTypeLike, as_dtype
 from treadle.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 TensorLike: TypeAlias = "Tensor | ArrayLike"
-Axes: TypeAlias = int | Sequence[int] | None
-Shape: TypeAlias = int | Sequence[int]
 _Operator: TypeAlias = "Callable[[Tensor, TensorLike], Tensor]"
-
-_WHOLE = (*INTEGERS, DType.bool)
-_CPU = (1, 0)  # as DLPack names it
 
 
 def wrap(handle: _core.TensorHandle) -> Tensor:
@@ -32,70 +27,11 @@ def wrap(handle: _core.TensorHandle) -> Tensor:
     return result
 
 
-def handle_of(x: TensorLike, beside: object = None) -> _core.TensorHandle:
-    """The handle of a tensor. Anything else is copied, to the device of `beside` if that is a tensor."""
-    if isinstance(x, Tensor):
-        return x._handle
-    if not isinstance(beside, Tensor):
-        return exchange.copied(x, None)
-    if beside.dtype in (DType.float64, DType.complex128) and not hasattr(x, "dtype"):
-        import numpy
-
-        x = numpy.asarray(x)  # so that Python's floats keep their digits
-    return exchange.copied(x, None).to(beside.device)
-
-
-def operand(x: TensorLike, beside: object) -> _core.TensorHandle | float:
-    """Like `handle_of`, but a number beside a tensor stays one, and takes its dtype if that is of the same kind."""
-    if isinstance(x, Tensor):
-        return x._handle
-    if not isinstance(beside, Tensor) or not isinstance(x, numbers.Real) or isinstance(x, bool):
-        return handle_of(x, beside)
-    if beside.dtype not in _WHOLE:
-        return float(x)
-    if not isinstance(x, numbers.Integral):
-        return _core.full([], float(x), "f64", beside.device)
-    return float(x) if abs(int(x)) <= 2**53 else exchange.copied(x, DType.int64).to(beside.device)
-
-
 def binary(name: str, a: TensorLike, b: TensorLike) -> Tensor:
     """The library's function of two operands."""
     if not isinstance(a, Tensor) and not isinstance(b, Tensor):
         a = Tensor(a)
     return wrap(_core.binary(name, operand(a, b), operand(b, a)))
-
-
-def is_several(given: object) -> TypeGuard[Sequence[Any]]:
-    """Whether it is a list, a tuple or an array, and so not one number."""
-    return isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0
-
-
-def sizes(shape: Shape) -> list[int]:
-    """One whole number or several, as a list."""
-    return [operator.index(size) for size in (shape if is_several(shape) else [cast(int, shape)])]
-
-
-def axes_of(axis: Axes) -> list[int] | None:
-    """None stands for all."""
-    return None if axis is None else sizes(axis)
-
-
-def _index_item(item: Any, x: Tensor) -> object:
-    if item is None or item is Ellipsis:
-        return item
-    if isinstance(item, slice):
-        ends = (item.start, item.stop, item.step)
-        return tuple(None if end is None else max(-(2**62), min(operator.index(end), 2**62)) for end in ends)
-    if isinstance(item, Tensor):
-        return item._handle
-    if isinstance(item, numbers.Integral) and not isinstance(item, bool):
-        return max(-(2**62), min(int(item), 2**62))
-    import numpy
-
-    array = numpy.asarray(item)
-    if array.dtype.kind not in "biu" and (array.size > 0 or hasattr(item, "dtype")):
-        raise IndexError(f"An index is an integer, a slice, None, ..., or integers or booleans, not {item!r}.")
-    return exchange.copied(array, None if array.dtype.kind == "b" else DType.int64).to(x.device)
 
 
 def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
@@ -115,14 +51,13 @@ def _logical_operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
     )
 
 
-class Tensor:
+class Tensor(TensorBase):
     """Values of one dtype on one device. Operators, broadcasting and indexing follow NumPy, and gradients PyTorch.
 
     `Tensor(data)` copies numbers, nested lists or any array. Python's floats become float32, and its integers int64.
     """
 
-    __slots__ = ("__weakref__", "_handle")
-    _handle: _core.TensorHandle
+    __slots__ = ()
 
     def __init__(
         self, data: TensorLike, dtype: DTypeLike = None, *, device: str | None = None, requires_grad: bool = False
@@ -134,36 +69,6 @@ class Tensor:
             handle = exchange.copied(data, wanted)
         self._handle = handle if device is None else handle.to(device)
         self.requires_grad_(requires_grad)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The size of each dimension."""
-        return tuple(self._handle.shape)
-
-    @property
-    def ndim(self) -> int:
-        """The number of dimensions."""
-        return len(self._handle.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of values."""
-        return math.prod(self._handle.shape)
-
-    @property
-    def dtype(self) -> DType:
-        """The type of its values."""
-        return BY_CODE[self._handle.dtype]
-
-    @property
-    def device(self) -> str:
-        """Where its values are: "cpu" or "cuda:N"."""
-        return self._handle.device
-
-    @property
-    def writeable(self) -> bool:
-        """False for a broadcast, and in the memory of a read-only array."""
-        return self._handle.is_writable
 
     def to(self, device: str) -> Tensor:
         """Itself on "cpu", "cuda", "cuda:N" or "auto"; a copy unless it is there. Gradients flow back."""
@@ -219,89 +124,6 @@ class Tensor:
         """The same memory, off the tape."""
         return wrap(self._handle.detach())
 
-    # Other libraries
-
-    def __dlpack__(
-        self,
-        *,
-        stream: object = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        if dl_device is not None and tuple(dl_device) != _CPU:
-            raise BufferError("Treadle shares memory only on the CPU.")
-        if stream is not None and self.device == "cpu":
-            raise BufferError("A tensor on the CPU has no stream.")
-        handle = _core.unary("copy", self._handle.to("cpu")) if copy else self._handle
-        return _core.to_dlpack(handle, max_version is not None and max_version[0] >= 1, bool(copy))
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU if self.device == "cpu" else (2, int(self.device.partition(":")[2]))
-
-    def numpy(self) -> NDArray[Any]:
-        """An array in the same memory. The tensor must be on the CPU and off the tape."""
-        import numpy
-
-        if self.dtype is DType.bfloat16:
-            raise BufferError("NumPy has no bfloat16. Call astype(treadle.float32) first.")
-        return numpy.from_dlpack(self)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        import numpy
-
-        return numpy.array(self.numpy(), dtype=dtype, copy=copy)
-
-    def __array_function__(self, function: Any, types: object, arguments: Any, options: dict[str, Any]) -> Any:
-        return interplay.with_arrays(function, arguments, options)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **options: Any) -> Any:
-        return interplay.apply_ufunc(self, ufunc, method, arguments, options)
-
-    def _values(self) -> NDArray[Any]:
-        plain = self.detach().to("cpu")
-        return (plain.astype(DType.float32) if self.dtype is DType.bfloat16 else plain).numpy()
-
-    def tolist(self) -> Any:
-        """Its values as nested lists of Python's numbers."""
-        return self._values().tolist()
-
-    def item(self) -> Any:
-        """Its only value, as one of Python's numbers."""
-        if self.size != 1:
-            raise InvalidArgumentError(
-                f"A tensor of shape {self.shape} is not one value. Use any(), all() or tolist()."
-            )
-        return self._values().item()
-
-    def __bool__(self) -> bool:
-        return bool(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __complex__(self) -> complex:
-        return complex(self.item())
-
-    def __index__(self) -> int:
-        if self.dtype not in INTEGERS or self.ndim > 0:
-            raise TypeError(f"Only one integer can be an index, not {self.dtype} of shape {self.shape}.")
-        return int(self)
-
-    def __format__(self, specification: str) -> str:
-        return format(self.item(), specification) if specification else repr(self)
-
-    def __repr__(self) -> str:
-        import numpy
-
-        prefix = f"{type(self).__name__}("
-        parts = [numpy.array2string(self._values(), separator=", ", prefix=prefix), f"dtype={self.dtype}"]
-        parts += [f"device={self.device!r}"] * (self.device != "cpu") + ["requires_grad=True"] * self.requires_grad
-        return f"{prefix}{', '.join(parts)})"
-
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self._values().copy(), self.dtype.name, self.device, self.requires_grad)
 
@@ -319,7 +141,7 @@ class Tensor:
         return bool(binary("equal", self, value).any())
 
     def _index_items(self, key: Any) -> list[object]:
-        return [_index_item(item, self) for item in (key if isinstance(key, tuple) else (key,))]
+        return [index_item(item, self) for item in (key if isinstance(key, tuple) else (key,))]
 
     def __getitem__(self, key: Any) -> Tensor:
         items = self._index_items(key)
@@ -433,7 +255,7 @@ class Tensor:
         """`x += y`. On the tape it is `x = x + y`, so that what was saved of x stays as it is."""
         if result.requires_grad and not self._handle.is_parameter:
             return result
-        widens = [kind for kind in ((DType.bool,), _WHOLE) if self.dtype in kind and result.dtype not in kind]
+        widens = [kind for kind in ((DType.bool,), WHOLE) if self.dtype in kind and result.dtype not in kind]
         if widens or result.shape != self.shape or (result.dtype in COMPLEX and self.dtype not in COMPLEX):
             raise InvalidArgumentError(
                 f"The result is {result.dtype} {result.shape}, which {self.dtype} {self.shape} cannot hold."

@@ -51,6 +51,7 @@ int64, int32, int16, int8, uint8 = DType.int64, DType.int32, DType.int16, DType.
 bool_, complex64, complex128 = DType.bool, DType.complex64, DType.complex128
 
 INTEGERS = (int64, int32, int16, int8, uint8)
+WHOLE = (*INTEGERS, bool_)
 COMPLEX = (complex64, complex128)
 BY_CODE = {dtype.value: dtype for dtype in DType}
 

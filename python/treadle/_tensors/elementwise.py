@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from treadle import _core
-from treadle._tensors.array import Tensor, TensorLike, binary, handle_of, operand, wrap
+from treadle._tensors.arguments import handle_of, operand
+from treadle._tensors.array import Tensor, TensorLike, binary, wrap
 
 __all__ = [
     "abs",

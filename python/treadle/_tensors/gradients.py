@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from treadle import _core
-from treadle._tensors.array import Tensor, handle_of, wrap
+from treadle._tensors.arguments import handle_of
+from treadle._tensors.array import Tensor, wrap
 
 __all__ = ["grad", "is_grad_enabled", "no_grad"]
 

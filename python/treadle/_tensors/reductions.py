@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, cast
 
 from treadle import _core
-from treadle._tensors.array import Axes, Tensor, TensorLike, axes_of, handle_of, is_several, wrap
+from treadle._tensors.arguments import Axes, axes_of, handle_of, is_several
+from treadle._tensors.array import Tensor, TensorLike, wrap
 from treadle._tensors.elementwise import named
 
 __all__ = [

@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 from treadle import _core
-from treadle._tensors.array import Axes, Shape, Tensor, TensorLike, axes_of, handle_of, is_several, operand, sizes, wrap
+from treadle._tensors.arguments import Axes, Shape, axes_of, handle_of, is_several, operand, sizes
+from treadle._tensors.array import Tensor, TensorLike, wrap
 from treadle._tensors.elementwise import of_one
 from treadle.errors import InvalidArgumentError
 

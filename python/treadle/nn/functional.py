@@ -4,7 +4,8 @@ import math
 from typing import Protocol, TypeAlias
 
 from treadle import _core, random
-from treadle._tensors.array import Tensor, TensorLike, handle_of, sizes, wrap
+from treadle._tensors.arguments import handle_of, sizes
+from treadle._tensors.array import Tensor, TensorLike, wrap
 from treadle._tensors.creation import arange, ones
 from treadle._tensors.dtypes import INTEGERS, DType
 from treadle._tensors.elementwise import named, tanh, where

@@ -3,7 +3,8 @@
 import math
 
 from treadle import random
-from treadle._tensors.array import Shape, Tensor, sizes, wrap
+from treadle._tensors.arguments import Shape, sizes
+from treadle._tensors.array import Tensor, wrap
 
 __all__ = ["kaiming_normal", "kaiming_uniform", "orthogonal", "truncated_normal", "xavier_normal", "xavier_uniform"]
 

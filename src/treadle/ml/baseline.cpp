@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "treadle/base/format.h"
 #include "treadle/ml/state.h"
+#include "treadle/ml/supervised.h"
 
 namespace treadle::ml {
 
-Baseline::Baseline(Task task) : task_(task) {
-  if (!is_supervised(task)) fail(ErrorKind::invalid_argument, "baseline can classify or regress, not {}.", name(task));
-}
+Baseline::Baseline(Task task) : task_(supervised(task)) {}
 
 void Baseline::learn(const Examples& examples, ThreadPool& /*pool*/) {
   answer_.assign(classes().size(), 0);

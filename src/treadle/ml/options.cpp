@@ -1,20 +1,14 @@
 #include "treadle/ml/options.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/io/file_names.h"
 
 namespace treadle::ml {
 namespace {
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
 
 template <class T>
 std::optional<T> parse_whole_text(std::string_view text) {
@@ -143,7 +137,7 @@ void OptionList::set(std::string_view name, std::string_view value) const {
     fail(ErrorKind::invalid_argument, "{} has no option \"{}\". Its options are: {}.", owner_, name,
          names.empty() ? "none" : listed(names));
   }
-  if (!option->set(lower_case(value))) {
+  if (!option->set(io::lower_case(value))) {
     fail(ErrorKind::invalid_argument, "{}: {} must be {}, not \"{}\".", owner_, name, option->expected, value);
   }
 }

@@ -10,6 +10,7 @@
 #include "treadle/ml/baseline.h"
 #include "treadle/ml/preprocessing/encoders.h"
 #include "treadle/ml/selection/validation.h"
+#include "treadle/ml/statistics.h"
 
 namespace treadle::ml {
 namespace {
@@ -23,10 +24,6 @@ std::vector<int64_t> spread(int64_t count, int64_t most) {
 
 Tensor sample_of(const Tensor& rows, int64_t most) {
   return rows.defined() ? take_rows(rows, spread(rows.size(0), most)) : rows;
-}
-
-double mean_of(const std::vector<double>& values) {
-  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
 std::vector<Split> splits_for(Task task, const Tensor& x, const Tensor& y, const AssessmentOptions& options) {
@@ -49,12 +46,8 @@ Residuals residuals_of(const std::vector<double>& truth, const std::vector<doubl
   Residuals residuals = {.mean = mean_of(errors),
                          .mean_absolute = mean_absolute_error(host_tensor(truth), host_tensor(predicted)),
                          .root_mean_square = root_mean_squared_error(host_tensor(truth), host_tensor(predicted))};
-  std::ranges::sort(errors);
-  for (size_t quarter = 0; quarter <= 4; ++quarter) {
-    const size_t place = (errors.size() - 1) * quarter;  // in quarters of a row
-    residuals.quartiles.push_back(
-        std::lerp(errors[place / 4], errors[(place + 3) / 4], static_cast<double>(place % 4) / 4));
-  }
+  for (const double fraction : {0.0, 0.25, 0.5, 0.75, 1.0})
+    residuals.quartiles.push_back(quantile_of(errors, fraction));
   for (const int64_t row : spread(std::ssize(truth), 1000)) residuals.pairs.emplace_back(truth[row], predicted[row]);
   return residuals;
 }
@@ -67,17 +60,11 @@ double silhouette_of(const Pipeline& fitted, const Tensor& x) {
   return clusters > 1 && clusters < sample.size(0) ? silhouette_score(fitted.prepare(sample), labels) : 0;
 }
 
-/// Each column's sum of squares about its mean.
-std::vector<double> variations(const Tensor& rows) {
+std::vector<double> column_variances(const Tensor& rows) {
   const Matrix matrix(rows);
-  std::vector<double> sums;
-  for (int64_t column = 0; column < matrix.columns(); ++column) {
-    const std::vector<double> values = matrix.column(column);
-    const double mean = mean_of(values);
-    sums.push_back(std::accumulate(values.begin(), values.end(), 0.0,
-                                   [&](double sum, double value) { return sum + (value - mean) * (value - mean); }));
-  }
-  return sums;
+  std::vector<double> variances;
+  for (int64_t column = 0; column < matrix.columns(); ++column) variances.push_back(variance_of(matrix.column(column)));
+  return variances;
 }
 
 class Assessor {
@@ -128,7 +115,7 @@ class Assessor {
     std::vector<double> unit_rows((width + 1) * width);  // the axes, and then the origin
     for (int64_t i = 0; i < width; ++i) unit_rows[i * width + i] = 1;
     const Matrix images(fitted.last().transform(host_tensor(unit_rows, {width + 1, width})));
-    const std::vector<double> along = variations(fitted.last().transform(prepared));
+    const std::vector<double> along = column_variances(fitted.last().transform(prepared));
     double kept = 0;
     std::vector<double> weights(width);
     for (int64_t component = 0; component < images.columns(); ++component) {
@@ -139,7 +126,7 @@ class Assessor {
       kept += along[component] / length;
       for (int64_t i = 0; i < width; ++i) weights[i] += along[component] / length * squares[i] / length;
     }
-    const std::vector<double> all = variations(prepared);
+    const std::vector<double> all = column_variances(prepared);
     const double total = std::accumulate(all.begin(), all.end(), 0.0);
     result_.scores.push_back(total > 0 ? kept / total : 1);
     baselines_.push_back(static_cast<double>(images.columns()) / static_cast<double>(width));
