@@ -8,6 +8,7 @@
 
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/text.h"
 #include "treadle/base/error.h"
 #include "treadle/base/file.h"
 #include "treadle/base/utf8.h"
@@ -24,11 +25,7 @@ Prompt render(std::string_view source, const Json& variables = Json::Object{}, c
   return ChatTemplate(source, "chat.jinja", recorded_defaults()).render(variables, limits);
 }
 
-std::string repeated(std::string_view text, int count) {
-  std::string result;
-  for (int i = 0; i < count; ++i) result += text;
-  return result;
-}
+using testing::repeated;
 
 /// The text with each literal span between « and ».
 std::string marked(const Prompt& prompt) {

@@ -43,22 +43,25 @@ int standard_stream_of(const struct stat& file) {
   return -1;
 }
 
-std::string read_all(int descriptor, const std::filesystem::path& name) {
-  std::string contents;
-  if (struct stat status{};
-      ::fstat(descriptor, &status) == 0 && static_cast<size_t>(status.st_size) <= max_text_bytes) {
-    reserve_on_huge_pages(contents, status.st_size);
+void require_text_size(size_t bytes, const std::filesystem::path& name) {
+  if (bytes > max_text_bytes) {
+    fail(ErrorKind::limit, "{} is larger than the {} that text may have.", name.string(),
+         readable_bytes(max_text_bytes));
   }
+}
+
+std::string read_all(int descriptor, const std::filesystem::path& name) {
+  struct stat status{};
+  if (::fstat(descriptor, &status) == 0) require_text_size(status.st_size, name);
+  std::string contents;
+  reserve_on_huge_pages(contents, status.st_size);
   std::array<char, 65536> chunk;
   while (true) {
     const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());
     if (count == 0) return contents;
     if (count < 0 && errno != EINTR) fail_call("read", name);
     if (count > 0) contents.append(chunk.data(), count);
-    if (contents.size() > max_text_bytes) {
-      fail(ErrorKind::limit, "{} is larger than the {} that text may have.", name.string(),
-           readable_bytes(max_text_bytes));
-    }
+    require_text_size(contents.size(), name);
   }
 }
 

@@ -30,7 +30,7 @@ void merge_repeated_keys(Json::Object& members) {
 /// Receives the parser's events.
 class Builder {
  public:
-  explicit Builder(std::string_view source) : source_(source) {}
+  Builder(std::string_view source, int64_t max_values) : source_(source), max_values_(max_values) {}
 
   Json take() { return std::move(result_); }
 
@@ -83,6 +83,8 @@ class Builder {
   }
 
   bool add(Json value) {
+    if (++values_ > max_values_)
+      fail(ErrorKind::limit, "{} has more than {} JSON values.", source_, with_commas(max_values_));
     if (open_.empty()) {
       result_ = std::move(value);
     } else if (open_.back().members.empty()) {
@@ -94,6 +96,8 @@ class Builder {
   }
 
   std::string_view source_;
+  int64_t max_values_;
+  int64_t values_ = 0;
   std::vector<Container> open_;
   Json result_;
 };
@@ -138,16 +142,24 @@ std::string with_spelled_infinities(std::string text) {
 
 }  // namespace
 
-Json Json::parse(std::string_view text, std::string_view source) {
-  Builder builder(source);
+Json parse_json(std::string_view text, std::string_view source, int64_t max_values) {
+  Builder builder(source, max_values);
   nlohmann::json::sax_parse(text, &builder);
   return builder.take();
+}
+
+Json Json::parse(std::string_view text, std::string_view source) {
+  return parse_json(text, source, std::numeric_limits<int64_t>::max());
 }
 
 Json Json::read(const std::filesystem::path& path) { return parse_json_file(read_file(path), path.string()); }
 
 Json parse_json_file(std::string_view bytes, std::string_view source) {
-  return Json::parse(with_spelled_infinities(clean_text(bytes, source)), source);
+  if (bytes.size() > max_json_file_bytes) {
+    fail(ErrorKind::limit, "{} is larger than the {} that a JSON file may have.", source,
+         readable_bytes(max_json_file_bytes));
+  }
+  return parse_json(with_spelled_infinities(clean_text(bytes, source)), source, max_json_file_values);
 }
 
 std::string Json::dump(bool indented) const {

@@ -98,6 +98,10 @@ Header read_header(const io::WeightFile& file) {
     fail(ErrorKind::limit, "{} has {} of metadata, past the limit of {}.", file.path().string(),
          readable_bytes(header.metadata_bytes), readable_bytes(apr::max_metadata_bytes));
   }
+  if (header.tensors > apr::max_tensors) {
+    fail(ErrorKind::limit, "{} has {} tensors, past the limit of {}.", file.path().string(),
+         with_commas(header.tensors), with_commas(apr::max_tensors));
+  }
   file.require_bytes("the index", header.data_start, 0);
   return header;
 }
@@ -134,6 +138,10 @@ std::vector<io::DeclaredTensor> read_index(const io::WeightFile& file, const Hea
     const auto offset = cursor.number<uint64_t>();
     entry.bytes = cursor.number<int64_t>();
     if (cursor.at() > header.data_start) report_damage(file, "the index runs into the data");
+    if (entry.name.size() > apr::max_name_bytes || entry.shape.size() > apr::max_rank) {
+      report_damage(file, formatted("tensor {} has a name of more than {} bytes or a shape of more than {} dimensions",
+                                    io::printable(entry.name), apr::max_name_bytes, apr::max_rank));
+    }
     if (offset % 64 != 0) report_damage(file, formatted("tensor {} is not aligned", io::printable(entry.name)));
     entry.format = format_of(file, entry, code);
     tensors.push_back({.entry = std::move(entry), .offset = offset});

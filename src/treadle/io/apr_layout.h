@@ -16,8 +16,9 @@ inline constexpr uint64_t header_bytes = 64;
 inline constexpr uint64_t header_checksum_at = 40;
 inline constexpr uint64_t max_metadata_bytes = 128 << 20;  // the format declares 16 MiB, but its programs take more
 inline constexpr int64_t max_metadata_values = 1 << 22;
+inline constexpr size_t max_tensors = 1 << 20;
 inline constexpr size_t max_name_bytes = 256;
-inline constexpr int max_rank = 8;
+inline constexpr size_t max_rank = 8;
 
 inline constexpr uint16_t quantized_flag = 0x0020;
 inline constexpr uint16_t row_major_flag = 0x0400;

@@ -3,6 +3,7 @@
 
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
+#include "treadle/base/json_file.h"
 #include "treadle/io/apr.h"
 #include "treadle/io/apr_formats.h"
 #include "treadle/io/apr_layout.h"
@@ -63,6 +64,19 @@ Tensor stored_values(const OutgoingTensor& tensor) {
   return reordered;
 }
 
+/// Refuses what the reader would, since a file that cannot be opened must not replace one that can.
+std::string text_of(const Json& metadata) {
+  constexpr std::string_view source = "The metadata of an .apr file";
+  metadata.object(source);
+  std::string text = metadata.dump();
+  if (text.size() > apr::max_metadata_bytes) {
+    fail(ErrorKind::limit, "The .apr file would have {} of metadata, past the limit of {}.",
+         readable_bytes(text.size()), readable_bytes(apr::max_metadata_bytes));
+  }
+  parse_json(text, source, apr::max_metadata_values);
+  return text;
+}
+
 std::string header_of(const Tensors& tensors, uint64_t metadata_bytes, uint64_t index_bytes) {
   const bool quantized =
       std::ranges::any_of(tensors, [](const OutgoingTensor& tensor) { return is_quantized(tensor.spec.dtype); });
@@ -85,11 +99,9 @@ std::string header_of(const Tensors& tensors, uint64_t metadata_bytes, uint64_t 
 }  // namespace
 
 int64_t write_apr(AtomicFile& file, const Json& metadata, Tensors tensors) {
-  metadata.object("The metadata of an .apr file");
-  const std::string text = metadata.dump();
-  if (text.size() > apr::max_metadata_bytes) {
-    fail(ErrorKind::limit, "The .apr file would have {} of metadata, past the limit of {}.",
-         readable_bytes(text.size()), readable_bytes(apr::max_metadata_bytes));
+  const std::string text = text_of(metadata);
+  if (tensors.size() > apr::max_tensors) {
+    fail(ErrorKind::limit, "An .apr file may have at most {} tensors.", with_commas(apr::max_tensors));
   }
   std::ranges::sort(tensors, {}, &OutgoingTensor::name);  // bytewise, as the format demands
   if (const auto twin = std::ranges::adjacent_find(tensors, {}, &OutgoingTensor::name); twin != tensors.end()) {

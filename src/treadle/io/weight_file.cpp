@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/json_file.h"
 #include "treadle/core/host_buffer.h"
 #include "treadle/io/file_names.h"
 
@@ -102,18 +103,14 @@ void reject_placeholder(std::string_view bytes, const std::filesystem::path& pat
 }
 
 Json parse_bounded_json(std::string_view text, std::string_view source, int64_t max_json_values) {
+  Json value = parse_json(text, source, max_json_values);
   std::unordered_set<std::string_view> keys;
   std::string_view last_string;
   int64_t depth = 0;
-  int64_t values = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     const char mark = text[i];
-    const bool opens = mark == '{' || mark == '[';
-    if (opens) ++depth;
+    if (mark == '{' || mark == '[') ++depth;
     if (mark == '}' || mark == ']') --depth;
-    if ((opens || mark == ',') && ++values > max_json_values) {
-      fail(ErrorKind::limit, "{} has more than {} JSON values.", source, with_commas(max_json_values));
-    }
     if (mark == ':' && depth == 1 && !keys.insert(last_string).second) {
       fail(ErrorKind::invalid_data, "{} names {} twice. The file is damaged.", source, printable(last_string));
     }
@@ -122,7 +119,6 @@ Json parse_bounded_json(std::string_view text, std::string_view source, int64_t 
       last_string = text.substr(start + 1, i - start - 1);
     }
   }
-  Json value = Json::parse(text, source);
   if (value.is_object() && value.object().size() != keys.size()) {
     fail(ErrorKind::invalid_data, "{} has one name twice, in two spellings. The file is damaged.", source);
   }

@@ -51,8 +51,7 @@ class WeightFile {
 /// Refuses the things that are saved in place of a file by mistake: nothing, a Git LFS pointer, a web page.
 void reject_placeholder(std::string_view bytes, const std::filesystem::path& path);
 
-/// Like Json::parse, but with a bound on the number of values, and a key repeated in the outer object is an error.
-/// Each value takes 40 bytes or more, however short its text.
+/// Like `parse_json`, but a key repeated in the outer object is an error.
 Json parse_bounded_json(std::string_view text, std::string_view source, int64_t max_json_values = 1 << 20);
 
 }  // namespace treadle::io

@@ -24,7 +24,7 @@ void check_tool_names(const ReplyOptions& options) {
     if (tool.name.empty() || tool.name.size() > longest ||
         tool.name.find_first_of(" \t\r\n<>{}[]\"") != std::string::npos) {
       fail(ErrorKind::invalid_argument,
-           "A tool's name must have 1 to {} characters and no space, quote or bracket, but one is {}.", longest,
+           "A tool's name must have 1 to {} bytes and no space, quote or bracket, but one is {}.", longest,
            Json(tool.name.substr(0, 2 * longest)).dump());
     }
     if (!names.insert(tool.name).second) fail(ErrorKind::invalid_argument, "Two tools are named {}.", tool.name);

@@ -39,8 +39,16 @@ Grid::Cell Grid::store(std::string_view value, bool is_number) {
   return cell;
 }
 
+void Grid::allow_cells(size_t count) const {
+  if (count > max_cells)
+    fail(ErrorKind::limit, "{} has more than {} cells.", source, with_commas(static_cast<int64_t>(max_cells)));
+}
+
 void Grid::end_row(size_t first, int64_t line) {
-  if (cells.size() > max_cells) fail(ErrorKind::limit, "{} has more than {} cells.", source, with_commas(max_cells));
+  allow_cells(cells.size());
+  if (cells.size() - first > max_columns) {
+    fail(ErrorKind::limit, "{}, {} {}: the row has more than {} fields.", source, unit, line, with_commas(max_columns));
+  }
   const bool is_empty = std::ranges::all_of(std::span(cells).subspan(first), [](Cell cell) { return cell.size == 0; });
   if (is_empty) {
     cells.resize(first);

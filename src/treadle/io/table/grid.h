@@ -13,7 +13,7 @@ std::string_view trim(std::string_view text);
 
 /// The cells of a file or a sheet as they stand, before any row is known to be the header. Empty rows are not kept.
 struct Grid {
-  static constexpr size_t max_cells = size_t{1} << 29;
+  static constexpr size_t max_columns = size_t{1} << 20;
 
   struct Cell {
     uint32_t offset = 0;  // in `text`
@@ -50,10 +50,13 @@ struct Grid {
   Cell store(std::string_view value, bool is_number = false);
   /// Makes a row of the cells from `first` on, or drops them if all are empty.
   void end_row(size_t first, int64_t line);
+  /// Throws if it may not have that many.
+  void allow_cells(size_t count) const;
 
   std::string source;              // for messages
   std::string_view unit = "line";  // what the source calls a row
   char delimiter = 0;
+  size_t max_cells = size_t{1} << 29;
   std::string text;
   std::vector<Cell> cells;
   std::vector<std::vector<Cell>> parts;  // what other threads found, which is too much to copy

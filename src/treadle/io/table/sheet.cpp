@@ -107,7 +107,9 @@ class SheetReader {
     for (const pugi::xml_node element : children(row, "c")) {
       const int64_t named = Reference(attribute(element, "r")).column;
       const int64_t before = std::exchange(column_, named > 0 ? named : column_ + 1);
-      if (column_ <= before || column_ > most_columns) reject("the cells are out of order. The file is damaged");
+      if (column_ <= before) reject("the cells are out of order. The file is damaged");
+      if (column_ > most_columns)
+        reject(formatted("a sheet has at most {} columns. The file is damaged", with_commas(most_columns)));
       const Grid::Cell cell = read_cell(element);
       if (cell.size == 0) continue;
       grid_.cells.resize(first + column_);
@@ -159,7 +161,7 @@ class SheetReader {
       if (grid_.at(*row, top.column - 1).size > 0) return;
       if (row->count < top.column) {  // it moves to the end, where it can grow
         const size_t first = grid_.cells.size();
-        if (first > Grid::max_cells) reject("there are too many merged cells");
+        grid_.allow_cells(first + top.column);
         grid_.cells.resize(first + top.column);
         std::copy_n(grid_.cells.begin() + row->first, row->count, grid_.cells.begin() + static_cast<ptrdiff_t>(first));
         row->first = first;

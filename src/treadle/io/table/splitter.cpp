@@ -26,6 +26,7 @@ class Splitter {
   Splitter(const Grid& whole, size_t start, size_t planned_end)
       : text_(whole.text), delimiter_(whole.delimiter), start_(start), planned_end_(planned_end), at_(start) {
     found.source = whole.source;
+    found.max_cells = whole.max_cells;
   }
 
   /// Takes the rows that begin before `end`.
@@ -209,6 +210,9 @@ void split_text(Grid& grid, size_t start, int threads) {
   grid.cells = std::move(whole.found.cells);
   grid.parts = std::move(whole.found.parts);
   grid.rows = std::move(whole.found.rows);
+  size_t cells = grid.cells.size();
+  for (const std::vector<Grid::Cell>& part : grid.parts) cells += part.size();
+  grid.allow_cells(cells);
 }
 
 Grid split_sample(std::string_view text, char delimiter) {

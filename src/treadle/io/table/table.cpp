@@ -44,6 +44,17 @@ bool same_cells(const Grid& grid, const Grid::Row& a, const Grid::Row& b) {
   return true;
 }
 
+/// Whether each field holds anything in any row.
+std::vector<bool> used_fields(const Grid& grid, uint32_t width) {
+  std::vector<bool> used(width);
+  for (const Grid::Row& row : grid.rows) {
+    for (uint32_t field = 0; field < row.count; ++field) {
+      if (grid.at(row, field).size > 0) used[field] = true;
+    }
+  }
+  return used;
+}
+
 size_t row_at_line(const Grid& grid, int64_t line) {
   const auto row = std::ranges::find(grid.rows, line, &Grid::Row::line);
   if (row == grid.rows.end()) {
@@ -143,12 +154,13 @@ void Table::check_widths(int64_t width) {
 void Table::name_columns(const Grid::Row* header) {
   uint32_t width = header != nullptr ? header->count : 0;
   for (const Grid::Row& row : grid_.rows) width = std::max(width, row.count);
+  std::vector<bool> used;  // found only once a column lacks a name
   std::unordered_map<std::string, uint32_t> taken;
   for (uint32_t field = 0; field < width; ++field) {
     std::string name = header != nullptr ? unwrapped(grid_.text_of(*header, field)) : "";
     if (name.empty()) {
-      if (std::ranges::none_of(grid_.rows, [&](const Grid::Row& row) { return grid_.at(row, field).size > 0; }))
-        continue;
+      if (used.empty()) used = used_fields(grid_, width);
+      if (!used[field]) continue;
       name = formatted("column {}", field + 1);
       if (header != nullptr) note(formatted("Column {} has no name, and is called \"{}\".", field + 1, name));
     }

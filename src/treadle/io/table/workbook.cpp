@@ -10,6 +10,8 @@
 namespace treadle::io {
 namespace {
 
+constexpr size_t most_sheets = 4096;
+
 /// One XML member of the archive. Its root is null for an empty name.
 class Part {
  public:
@@ -102,6 +104,8 @@ Table read_workbook(std::string_view bytes, const std::string& source, const Tab
                            Part(archive, links.find("Type", "/styles"), source).root());
   std::vector<Sheet> sheets;
   for (const pugi::xml_node sheet : children(child(workbook.root(), "sheets"), "sheet")) {
+    if (sheets.size() == most_sheets)
+      fail(ErrorKind::limit, "{} has more than {} sheets.", source, with_commas(most_sheets));
     sheets.push_back({.name = std::string(attribute(sheet, "name")),
                       .member = links.find("Id", attribute(sheet, "id"), true),
                       .hidden = attribute(sheet, "state").ends_with("idden")});
