@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "support/errors.h"
+#include "support/stand_in_backend.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/core/autograd.h"
 #include "treadle/core/kernel_table.h"
@@ -269,30 +270,14 @@ TEST_F(Numerics, BadArgumentsAreNamed) {
   EXPECT_ERROR(einsum("...->", {x}), "in its output too");
 }
 
-/// Has the host's memory, and refuses the dtypes that the CUDA backend does.
-class StandInGpu final : public Backend {
+/// Computes on the host, and refuses the dtypes that the CUDA backend does.
+class StandInGpu final : public testing::StandInBackend {
  public:
-  std::string_view name() const override { return "cuda"; }
-  std::string description() const override { return "cuda"; }
-  uint64_t free_memory() const override { return 0; }
-  DeviceLimits measure_limits() override { return {}; }
-  std::shared_ptr<Buffer> allocate(size_t size) override { return host_->allocate(size); }
-  void upload(Buffer& buffer, size_t at, std::span<const std::byte> bytes) override {
-    host_->upload(buffer, at, bytes);
-  }
-  void download(const Buffer& buffer, size_t at, std::span<std::byte> bytes) override {
-    host_->download(buffer, at, bytes);
-  }
-  Tensor load_weight(const Tensor& source, const WeightOptions&) override { return source.to(*this); }
-  Tensor allocate_cache(const TensorSpec& spec, Layout) override { return Tensor::zeros(spec, *this); }
+  StandInGpu() { label = "cuda"; }
   std::unique_ptr<Kernel> prepare(const Node& node) override {
-    return has_numerics_dtype(node) ? nullptr : host_->prepare(node);
+    return has_numerics_dtype(node) ? nullptr : host->prepare(node);
   }
-  void fuse(std::vector<Step>&, std::span<const Tensor>) override {}
-  std::unique_ptr<Executable> compile(std::span<const Step> steps) override { return host_->compile(steps); }
-
- private:
-  std::shared_ptr<Backend> host_ = cpu::make_backend({.threads = 1, .primitives_only = true});
+  std::unique_ptr<Executable> compile(std::span<const Step> steps) override { return host->compile(steps); }
 };
 
 TEST_F(Numerics, AGpuIsNeverGivenADtypeThatItLacks) {

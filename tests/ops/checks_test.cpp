@@ -1,10 +1,8 @@
-// What ops say about bad arguments, and what they report as their cost.
-#include <gtest/gtest.h>
-
+// What ops say about bad arguments.
+#include "ops/op_test.h"
 #include "support/errors.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/base/error.h"
-#include "treadle/core/program.h"
 #include "treadle/ops/attention/paged_attention.h"
 #include "treadle/ops/cache/rope_write_cache.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -13,7 +11,6 @@
 #include "treadle/ops/index/embedding.h"
 #include "treadle/ops/index/put.h"
 #include "treadle/ops/index/take.h"
-#include "treadle/ops/inference/sample.h"
 #include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/linalg/matmul.h"
 #include "treadle/ops/linalg/projection.h"
@@ -21,40 +18,10 @@
 #include "treadle/ops/shape/constant.h"
 #include "treadle/ops/shape/copy.h"
 
-namespace treadle {
+namespace treadle::testing {
 namespace {
 
-class OpTest : public ::testing::Test {
- protected:
-  Tensor zeros(Shape shape, DType dtype = DType::f32) { return Tensor::zeros({std::move(shape), dtype}, *backend); }
-  Tensor integers(const std::vector<int32_t>& values) { return Tensor::from(values, {std::ssize(values)}, *backend); }
-
-  Tensor weight(Shape shape, DType dtype, WeightUse use = WeightUse::matrix) {
-    return backend->load_weight(Tensor::on_host({std::move(shape), dtype}), {.use = use});
-  }
-
-  /// Four pages of two KV heads, eight wide.
-  KvPages cache() {
-    const TensorSpec spec{{4, 2, page_tokens, 8}, DType::f16};
-    return {backend->allocate_cache(spec, Layout::keys), backend->allocate_cache(spec, Layout::values)};
-  }
-
-  PagedSequences one_token(int32_t position, int32_t page) {
-    return {.positions = integers({position}), .starts = integers({0, 1}), .pages = integers({page}).reshape({1, 1})};
-  }
-
-  /// Of the only step that `body` records.
-  Cost cost(const std::function<std::vector<Tensor>()>& body) {
-    const Program program = Program::capture(*backend, body, {.fuse = false});
-    EXPECT_EQ(program.steps().size(), 1);
-    return cost_of(program.steps().at(0).node);
-  }
-
-  std::shared_ptr<Backend> backend = cpu::make_backend({.threads = 2});
-};
-
 using OpChecks = OpTest;
-using OpCosts = OpTest;
 
 TEST_F(OpChecks, NameAnUndefinedInput) {
   EXPECT_ERROR(linear(zeros({1, 4}), {}), "linear: weight is undefined");
@@ -173,49 +140,5 @@ TEST_F(OpTest, AProjectionSurvivesItsNode) {
   EXPECT_FALSE(read.matrices[1].bias.defined());
 }
 
-TEST_F(OpCosts, ProductsCountTheirWeights) {
-  const Tensor x = zeros({3, 64});
-  const Tensor matrix = weight({10, 64}, DType::q8_0);
-  const Cost one = cost([&] { return std::vector{linear(x, matrix)}; });
-  EXPECT_EQ(one.operations, 2 * 3 * 64 * 10);
-  EXPECT_EQ(one.bytes, 3 * 64 * 4 + 10 * 2 * 34 + 3 * 10 * 4);
-  const Cost gated =
-      cost([&] { return project({.x = x, .matrices = {{matrix}, {matrix}}, .activation = Activation::silu}); });
-  EXPECT_EQ(gated.operations, 2 * one.operations);
-  EXPECT_EQ(gated.bytes, one.bytes + 10 * 2 * 34);
-}
-
-TEST_F(OpCosts, LookupsCountOnlyTheRowsRead) {
-  const Tensor ids = integers({5, 7});
-  const Tensor table = weight({100, 32}, DType::q4_0);
-  const Tensor plain = zeros({100, 32});
-  EXPECT_EQ(cost([&] { return std::vector{embedding(table, ids)}; }).bytes, 2 * (4 + 18 + 128));
-  EXPECT_EQ(cost([&] { return std::vector{take(plain, ids)}; }).bytes, 2 * (4 + 128 + 128));
-}
-
-TEST_F(OpCosts, SamplingCountsEveryLogit) {
-  const Tensor logits = zeros({2, 100});
-  const SamplingControls controls = {zeros({2}), integers({0, 0}), zeros({2}), zeros({2}), zeros({2})};
-  const Cost sampled = cost([&] { return std::vector{sample(logits, controls)}; });
-  EXPECT_EQ(sampled.operations, 2 * 100);
-  EXPECT_EQ(sampled.bytes, 2 * (100 + 5 + 1) * 4);
-}
-
-TEST_F(OpCosts, TheCacheCountsOnlyTheSlotsTouched) {
-  constexpr int slot_bytes = 2 * 2 * 8 * 2;  // a key and a value for two heads, in f16
-  const KvPages pools = cache();
-  const Tensor x = zeros({3, 2, 8});
-  const PagedSequences sequences{integers({9, 10, 2}), integers({0, 2, 3}), integers({1, 2}).reshape({2, 1})};
-  const Cost written = cost([&] {
-    write_cache(x, x, sequences.positions, pools);
-    return std::vector<Tensor>();
-  });
-  EXPECT_EQ(written.bytes, 2 * x.bytes() + 3 * 4 + 3 * slot_bytes);
-
-  const Cost attended = cost([&] { return std::vector{paged_attention(x, pools, sequences, {.window = 4})}; });
-  EXPECT_EQ(attended.operations, (4 + 4 + 3) * 2 * (8 + 8) * 2);
-  EXPECT_EQ(attended.bytes, 2 * x.bytes() + 8 * 4 + (5 + 3) * slot_bytes);
-}
-
 }  // namespace
-}  // namespace treadle
+}  // namespace treadle::testing

@@ -9,6 +9,7 @@
 
 #include "ops/gradient_check.h"
 #include "ops/placing.h"
+#include "ops/tables.h"
 #include "support/webgpu.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/backends/cuda/cuda_backend.h"
@@ -61,7 +62,7 @@ std::string compare_slice(const Array& actual, const Array& expected, size_t beg
                    tolerance);
 }
 
-std::string compare(const Array& actual, const Array& expected, double tolerance) {
+std::string compare_one(const Array& actual, const Array& expected, double tolerance) {
   if (actual.shape != expected.shape || actual.dtype != expected.dtype ||
       actual.values.size() != expected.values.size()) {
     return formatted("it is {} {}, not {} {}", name(actual.dtype), to_string(actual.shape), name(expected.dtype),
@@ -72,17 +73,6 @@ std::string compare(const Array& actual, const Array& expected, double tolerance
   for (size_t begin = 0; begin < count; begin += slice) {
     if (std::string fault = compare_slice(actual, expected, begin, begin + slice, tolerance); !fault.empty())
       return fault;
-  }
-  return "";
-}
-
-std::string compare(const Arrays& actual, const Arrays& expected, double tolerance) {
-  if (actual.empty() || actual.size() != expected.size()) {
-    return formatted("there are {} outputs, and the reference has {}", actual.size(), expected.size());
-  }
-  for (size_t i = 0; i < actual.size(); ++i) {
-    const std::string fault = compare(actual[i], expected[i], tolerance);
-    if (!fault.empty()) return formatted("output {}: {}", i, fault);
   }
   return "";
 }
@@ -274,7 +264,7 @@ class WebGpuTableTest : public ::testing::Test {
   void TestBody() override {
     NEEDS_WEBGPU();
     for (const Row& row : tables()[index_].rows()) {
-      if (row.cpu_only || std::ranges::any_of(row.inputs, is_refused_by_webgpu)) continue;
+      if (!suits_webgpu(row)) continue;
       check_on_gpu(row, row.reference(row.inputs), *shared_webgpu(baseline_));
     }
   }
@@ -286,11 +276,9 @@ class WebGpuTableTest : public ::testing::Test {
 
 TEST(Harness, EveryRegisteredOpHasARow) {
   std::set<std::string> tested;
-  for (Table& table : tables()) {
-    for (const Row& row : table.rows()) {
-      tested.insert(row.op);
-      if (is_differentiable(row)) tested.insert(row.gradient_ops.begin(), row.gradient_ops.end());
-    }
+  for (const Row* row : all_rows()) {
+    tested.insert(row->op);
+    if (is_differentiable(*row)) tested.insert(row->gradient_ops.begin(), row->gradient_ops.end());
   }
   for (const Op* op : registered_ops()) EXPECT_EQ(tested.erase(std::string(op->name)), 1) << op->name << " has no row.";
   for (const std::string& op : tested) ADD_FAILURE() << "A row names " << op << ", which is not registered.";
@@ -299,17 +287,13 @@ TEST(Harness, EveryRegisteredOpHasARow) {
 TEST(Harness, EveryOpOfFloatsHasAGradientCheckOrAReason) {
   std::set<std::string> covered;
   for (const auto& [op, reason] : reasons_for_no_gradient()) covered.insert(op);
-  for (Table& table : tables()) {
-    for (const Row& row : table.rows()) {
-      if (is_differentiable(row)) covered.insert(row.op);
-    }
+  for (const Row* row : all_rows()) {
+    if (is_differentiable(*row)) covered.insert(row->op);
   }
-  for (Table& table : tables()) {
-    for (const Row& row : table.rows()) {
-      if (covered.contains(row.op) || !any_floats(row.inputs) || !any_floats(row.reference(row.inputs))) continue;
-      ADD_FAILURE() << row.op << " has no row whose gradient is checked, and no NO_GRADIENT line.";
-      covered.insert(row.op);
-    }
+  for (const Row* row : all_rows()) {
+    if (covered.contains(row->op) || !any_floats(row->inputs) || !any_floats(row->reference(row->inputs))) continue;
+    ADD_FAILURE() << row->op << " has no row whose gradient is checked, and no NO_GRADIENT line.";
+    covered.insert(row->op);
   }
 }
 
@@ -333,15 +317,36 @@ TEST(Harness, NoticesWrongGradients) {
 
 TEST(Harness, NoticesWrongResults) {
   const Array expected = array_of({2, 2}, {1e6, 1e6, 1, NAN});
-  EXPECT_EQ(compare(expected.with(2, 1.0001), expected, 1e-3), "");
-  EXPECT_NE(compare(expected.with(2, 1.01), expected, 1e-3), "") << "A large slice must not hide a small one.";
-  EXPECT_NE(compare(expected.with(2, 1.0001), expected, 0), "");
-  EXPECT_NE(compare(expected.with(0, NAN), expected, 1e-3), "");
-  EXPECT_NE(compare(expected.with(3, 0), expected, 1e-3), "");
-  EXPECT_NE(compare(array_of({4}, expected.values), expected, 1e-3), "");
+  EXPECT_EQ(compare_one(expected.with(2, 1.0001), expected, 1e-3), "");
+  EXPECT_NE(compare_one(expected.with(2, 1.01), expected, 1e-3), "") << "A large slice must not hide a small one.";
+  EXPECT_NE(compare_one(expected.with(2, 1.0001), expected, 0), "");
+  EXPECT_NE(compare_one(expected.with(0, NAN), expected, 1e-3), "");
+  EXPECT_NE(compare_one(expected.with(3, 0), expected, 1e-3), "");
+  EXPECT_NE(compare_one(array_of({4}, expected.values), expected, 1e-3), "");
 }
 
 }  // namespace
+
+std::string compare(const Arrays& actual, const Arrays& expected, double tolerance) {
+  if (actual.empty() || actual.size() != expected.size()) {
+    return formatted("there are {} outputs, and the reference has {}", actual.size(), expected.size());
+  }
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const std::string fault = compare_one(actual[i], expected[i], tolerance);
+    if (!fault.empty()) return formatted("output {}: {}", i, fault);
+  }
+  return "";
+}
+
+std::vector<const Row*> all_rows() {
+  std::vector<const Row*> rows;
+  for (Table& table : tables()) {
+    for (const Row& row : table.rows()) rows.push_back(&row);
+  }
+  return rows;
+}
+
+bool suits_webgpu(const Row& row) { return !row.cpu_only && std::ranges::none_of(row.inputs, is_refused_by_webgpu); }
 
 bool register_no_gradient(const char* reason, std::initializer_list<const char*> ops) {
   for (const char* op : ops) reasons_for_no_gradient()[op] = reason;

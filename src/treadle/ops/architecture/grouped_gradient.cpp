@@ -1,5 +1,6 @@
 #include "treadle/ops/architecture/grouped_gradient.h"
 
+#include "treadle/base/format.h"
 #include "treadle/ops/checks.h"
 #include "treadle/ops/cost.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -16,7 +17,9 @@ namespace {
 int64_t check_choices(const Node& node) {
   const Tensor gradient = input(node, 0, "gradient").is(DType::f32).has_rank(2);
   input(node, 1, "choices").is(DType::i32).has_shape({gradient.size(0)});
-  return node.get<int64_t>() * gradient.size(1);
+  const auto count = node.get<int64_t>();
+  if (count < 1) fail(ErrorKind::invalid_argument, "{}: the count is {} but must be 1 or more.", node.op->name, count);
+  return count * gradient.size(1);
 }
 
 std::vector<TensorSpec> infer_input(const Node& node) {
