@@ -3,11 +3,13 @@
 # shellcheck disable=SC2154  # the lists of packages and the cache are from setup.sh
 set -euo pipefail
 
+clang_packages=(clang-19 libclang-rt-19-dev llvm-19)
+
 # build_variant FOLDER FLAGS [TARGET...]: a build of its own, without CUDA.
 build_variant() {
   local folder=$1 flags=$2
   shift 2
-  install_packages "${build_packages[@]}" "${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19
+  install_packages "${build_packages[@]}" "${test_packages[@]}" "${clang_packages[@]}"
   if [[ ! -f $folder/build.ninja ]]; then
     cmake -S . -B "$folder" -G Ninja -DTREADLE_CUDA=OFF -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER=clang++-19 \
       -DCMAKE_PROJECT_treadle_INCLUDE="$PWD/cmake/precompile.cmake" -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only $flags" \
@@ -36,16 +38,18 @@ progress_folder() {
   realpath "$1/progress"
 }
 
-# run_suite FOLDER: the tests that have not yet passed on these sources, but for those that pack or install the build.
+# run_suite FOLDER [WRAPPER]: the tests that have not yet passed on these sources, but for those that pack or install
+# the build. WRAPPER gets the folder, the test's name and its command.
 run_suite() {
-  local folder=$1 progress
+  local folder=$1 wrapper=${2:-} progress
   progress=$(progress_folder "$folder")
-  export folder progress
+  export folder wrapper progress
   # shellcheck disable=SC2016  # the inner shell expands them
   ctest --test-dir "$folder" -N -E '^(package_|python_wheel)' | sed -n '/(Disabled)/d; s/^ *Test *#[0-9]*: //p' |
     xargs -I{} -P "$(nproc)" bash -c '
     [[ -e $progress/$0 ]] && exit
-    if ctest --test-dir "$folder" -R "^$0$" --output-on-failure --no-tests=error >"$progress/$0.log" 2>&1; then
+    if ${wrapper:+"$wrapper" "$folder" "$0"} ctest --test-dir "$folder" -R "^$0$" --output-on-failure --no-tests=error \
+      >"$progress/$0.log" 2>&1; then
       touch "$progress/$0" && echo "$0 passed"
     else
       echo "$0 FAILED: see $progress/$0.log" >&2 && false

@@ -7,26 +7,31 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 source scripts/setup.sh
 # shellcheck source=scripts/variant.sh
 source scripts/variant.sh
+# shellcheck source=scripts/sanitizers.sh
+source scripts/sanitizers.sh
 
-build="build-fuzz"
-build_variant "$build" "-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all" fuzzer
+build="build-address"
+build_address fuzzer
 progress=$(progress_folder "$build")
 fuzzer=$build/tests/fuzz/fuzzer
-export ASAN_SYMBOLIZER_PATH=/usr/bin/llvm-symbolizer-19 UBSAN_OPTIONS=print_stacktrace=1
+sanitizer_options halt_on_error=1
+# Most targets write each input to a file.
+TMPDIR=$(mktemp -d -p /dev/shm)
+trap 'rm -rf "$TMPDIR"' EXIT
 
 search() {
   local target=$1 corpus=$build/corpus/$1 log=$build/corpus/$1.log
-  [[ ! -e $progress/$target ]] || return 0
+  [[ ! -e $progress/fuzz-$target ]] || return 0
   mkdir -p "$corpus"
-  if "$fuzzer" "--target=$target" "--seeds=$corpus" -max_total_time=180 -rss_limit_mb=2048 -timeout=25 \
-    "-artifact_prefix=$corpus-" "$corpus" >"$log" 2>&1; then
-    echo "$target: $(tail -n 1 "$log")" | tee "$progress/$target"
+  if timeout 600 "$fuzzer" "--target=$target" "--seeds=$corpus" -max_total_time=180 -rss_limit_mb=2048 -timeout=25 \
+    -entropic_scale_per_exec_time=1 "-artifact_prefix=$corpus-" "$corpus" >"$log" 2>&1; then
+    echo "$target: $(tail -n 1 "$log")" | tee "$progress/fuzz-$target"
   else
     echo "$target: a finding, in $log. Repeat it with: $fuzzer --target=$target FILE" >&2
     return 1
   fi
 }
 export -f search
-export build progress fuzzer
+export build progress fuzzer TMPDIR HF_HUB_OFFLINE=1
 
 if (($# > 0)); then printf '%s\n' "$@"; else "$fuzzer"; fi | xargs -P "$(nproc)" -I{} bash -c 'search {}'

@@ -1,17 +1,37 @@
-// API requests, from their JSON to the engine's requests. No socket is opened.
+// API requests, from their bytes to the engine's requests. No socket is opened.
 #include <list>
 
 #include "fuzz/dialects.h"
 #include "fuzz/targets.h"
 #include "treadle/chat/prompter.h"
 #include "treadle/server/dialects/dialects.h"
+#include "treadle/server/guard.h"
+#include "treadle/server/http/request_reader.h"
 
 namespace treadle::fuzz {
 namespace {
 
-/// The input has the member "body", and "route" and "template", which count among those below.
+/// In two parts, as it might arrive.
+void read_http(std::string_view input) {
+  static const server::Guard guard({.api_keys = {"key"}, .origins = {"https://example.com"}}, true);
+  static const server::HttpLimits limits = {.header_bytes = 1024, .body_bytes = 256};
+  server::RequestReader reader(limits);
+  std::string arrived;
+  bool has_head = false;
+  for (const std::string_view part : {input.substr(0, input.size() / 2), input.substr(input.size() / 2)}) {
+    arrived += part;
+    has_head = has_head || reader.read_head(arrived);
+    if (has_head && reader.read_body(arrived)) break;
+  }
+  guard.check_source(reader.request());
+  guard.check_key(reader.request());
+  guard.cors_headers(reader.request());
+}
+
+/// Unless it is HTTP, the input has the member "body", and "route" and "template", which count among those below.
 void prepare_request(std::string_view input) {
   using namespace server;
+  if (!input.starts_with("{")) return read_http(input);
   constexpr std::array routes = {read_openai_chat,       read_openai_completion, read_openai_response,
                                  read_anthropic_message, read_ollama_chat,       read_ollama_generate};
   static const auto prompters = [] {
@@ -20,13 +40,10 @@ void prepare_request(std::string_view input) {
     return all;
   }();
   const Json request = Json::parse(input, "request");
-  const auto pick = [&](const char* key, size_t count) {
-    return static_cast<size_t>(request.at(key).integer()) % count;
-  };
   Fields fields(request.at("body"));
-  const Task task = routes[pick("route", routes.size())](fields).task;
+  const Task task = pick(routes, request.at("route"))(fields).task;
   std::vector<ReplyParser> parsers;
-  std::next(prompters.begin(), static_cast<int>(pick("template", prompters.size())))->prepare(task, parsers);
+  pick(prompters, request.at("template")).prepare(task, parsers);
 }
 
 Inputs request_seeds() {
@@ -54,7 +71,11 @@ Inputs request_seeds() {
       R"({"messages": [{"role": "user", "content": "u"}], "think": false, "options": {"num_predict": -1}, )" + tools +
           "}",
       R"({"prompt": "u", "system": "s", "raw": false, "format": "json", "options": {"top_k": 3, "stop": ["x"]}})"};
-  Inputs seeds;
+  Inputs seeds = {
+      "POST /v1/messages?a=b HTTP/1.1\r\nHost: localhost:80\r\nx-api-key: key\r\nContent-Length: 2\r\n\r\n{}",
+      "POST / HTTP/1.1\r\nAuthorization: Bearer key\r\nOrigin: https://example.com\r\nTransfer-Encoding: "
+      "chunked\r\n\r\n"
+      "2\r\n{}\r\n0\r\n\r\n"};
   for (size_t route = 0; route < std::size(bodies); ++route) {
     for (size_t dialect = 0; dialect < reply_dialects().size(); ++dialect) {
       const Json body = Json::parse(bodies[route], "seed");
@@ -66,6 +87,8 @@ Inputs request_seeds() {
 
 }  // namespace
 
-std::vector<Target> request_targets() { return {{"request", prepare_request, request_seeds}}; }
+std::vector<Target> request_targets() {
+  return {{"request", prepare_request, request_seeds, {"chat", "server/dialects", "text/grammar/schema"}}};
+}
 
 }  // namespace treadle::fuzz

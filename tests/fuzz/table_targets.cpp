@@ -28,8 +28,6 @@ Inputs csv_seeds() {
   return seeds;
 }
 
-std::string little_endian(uint64_t value, size_t bytes) { return {reinterpret_cast<const char*>(&value), bytes}; }
-
 /// Stores the pieces of `input` between zero bytes as the members above, so that changes reach the XML.
 std::string zip_of(std::string_view input) {
   std::string files;
@@ -65,8 +63,8 @@ void read_workbook(std::string_view input) {
 }  // namespace
 
 std::vector<Target> table_targets() {
-  return {{"csv", [](std::string_view input) { read_and_infer(input, ""); }, csv_seeds},
-          {"workbook", read_workbook, workbook_seeds}};
+  return {{"csv", [](std::string_view input) { read_and_infer(input, ""); }, csv_seeds, {"io/table", "ml/table"}},
+          {"workbook", read_workbook, workbook_seeds, {"io/table"}}};
 }
 
 }  // namespace treadle::fuzz

@@ -11,7 +11,7 @@ namespace treadle::fuzz {
 
 std::vector<Target> all_targets() {
   std::vector<Target> all;
-  for (const auto& group : {weight_targets(), table_targets(), text_targets(), request_targets()}) {
+  for (const auto& group : {weight_targets(), config_targets(), table_targets(), text_targets(), request_targets()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

@@ -1,8 +1,9 @@
-// Tokenizers, templates, schemas and replies.
+// Tokenizers, templates, schemas, replies and training data.
 #include "fuzz/dialects.h"
 #include "fuzz/targets.h"
 #include "support/files.h"
 #include "treadle/text/reply_format.h"
+#include "treadle/train/data/prepare.h"
 
 namespace treadle::fuzz {
 namespace {
@@ -109,6 +110,29 @@ Inputs reply_seeds() {
       R"(<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{})"};
 }
 
+void read_dataset(std::string_view input) {
+  static const std::vector<TextConfig> texts = [] {
+    std::vector<TextConfig> all = reply_dialects();
+    for (TextConfig& text : all) text.stop_tokens = {text.tokenizer->size() - 1};
+    return all;
+  }();
+  const auto path = scratch_file("data", input);
+  const testing::TemporaryFolder cache;
+  train::prepare_corpus(path, texts[input.size() % texts.size()], cache.path(), {.context = 512, .window = 16});
+}
+
+Inputs dataset_seeds() {
+  return {"Plain text.\n\nIn two paragraphs.",
+          "\xEF\xBB\xBF{\"text\": \"a\"}\r\n{\"prompt\": \"b\", \"completion\": \"c\"}\r\n",
+          R"([{"instruction": "a", "input": "b", "output": "c"}, {"text": "]\"}"}])",
+          "{\n \"text\": \"a\"\n}\n{\n \"text\": \"b\"\n}\n",
+          R"({"conversations": [{"from": "human", "value": "u"}, {"from": "gpt", "value": "a"}]})",
+          R"({"messages": [{"role": "user", "content": "u"}, {"role": "assistant", "content": "a", "weight": 1}]})",
+          R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "u"}]}, {"role": "assistant", )"
+          R"("tool_calls": [{"id": "abcdefghi", "function": {"name": "f", "arguments": "{}"}}]}], )"
+          R"("tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]})"};
+}
+
 }  // namespace
 
 const std::vector<TextConfig>& reply_dialects() {
@@ -124,10 +148,11 @@ const std::vector<TextConfig>& reply_dialects() {
 }
 
 std::vector<Target> text_targets() {
-  return {{"tokenizer", read_tokenizer, tokenizer_seeds},
-          {"jinja", render_template, template_seeds},
-          {"schema", follow_schema, schema_seeds},
-          {"reply", parse_reply, reply_seeds}};
+  return {{"tokenizer", read_tokenizer, tokenizer_seeds, {"text/tokenizer"}},
+          {"jinja", render_template, template_seeds, {"text/jinja"}},
+          {"schema", follow_schema, schema_seeds, {"text/grammar"}},
+          {"reply", parse_reply, reply_seeds, {"text/reply"}},
+          {"dataset", read_dataset, dataset_seeds, {"train/data"}}};
 }
 
 }  // namespace treadle::fuzz

@@ -2,91 +2,124 @@
 #include <cstring>
 
 #include "fuzz/targets.h"
+#include "support/files.h"
 #include "treadle/base/file.h"
-#include "treadle/engine/engine.h"
+#include "treadle/base/format.h"
 #include "treadle/io/apr.h"
 #include "treadle/io/apr_layout.h"
 #include "treadle/io/gguf.h"
 #include "treadle/io/npy.h"
 #include "treadle/io/safetensors.h"
-#include "treadle/ml/table/table_model.h"
-#include "treadle/models/load.h"
+#include "treadle/ml/registry.h"
+#include "treadle/ml/table/fit.h"
 
 namespace treadle::fuzz {
 namespace {
 
-/// The sanitizer cannot see the end of a mapped file, so this checks what it would.
-void check_extents(const TensorFile& file, std::string_view input) {
+void touch_ends(const TensorFile& file, std::string_view input) {
   for (const TensorEntry& entry : file.tensors()) {
     if (entry.bytes < 0 || entry.bytes > std::ssize(input)) throw std::logic_error("a tensor is larger than its file");
+    if (!entry.data.defined() || entry.data.bytes() == 0) continue;
+    const volatile std::byte* bytes = entry.data.host_data();
+    [[maybe_unused]] const std::byte ends[] = {bytes[0], bytes[entry.data.bytes() - 1]};
   }
 }
 
-void load_and_generate(const std::filesystem::path& model) {
-  static const auto cpu = open_device({.device = "cpu", .threads = 1}).backend;
-  Engine engine(load_model(model.string(), {.backend = cpu, .context = 16}));
-  Stream stream = engine.generate(std::vector<TokenId>{1, 2, 3}, {.max_tokens = 2, .temperature = 0});
-  while (engine.step()) stream.poll();
+std::string safetensors_header(const std::string& file) {
+  uint64_t size = 0;
+  std::memcpy(&size, file.data(), 8);
+  return file.substr(8, size);
 }
 
 void read_gguf(std::string_view input) {
   const auto path = scratch_file("model.gguf", input);
   const GgufFile file(path);
-  check_extents(file, input);
-  if (file.metadata().find("general.architecture") != nullptr) load_and_generate(path);
+  touch_ends(file, input);
+  if (file.metadata().find("general.architecture") != nullptr) use_model(path);
 }
 
-Inputs gguf_seeds() {
-  Inputs seeds = fixture_files("io", ".gguf");
-  for (std::string& model : fixture_files("families", ".gguf")) seeds.push_back(std::move(model));
-  return seeds;
-}
-
+/// An input that is JSON stands for the header of whole.safetensors.
 void read_safetensors(std::string_view input) {
-  check_extents(SafetensorsFile(scratch_file("one.safetensors", input)), input);
+  static const std::string whole = read_file(testing::fixture("io/whole.safetensors"));
+  std::string bytes(input);
+  if (input.starts_with("{\"")) {
+    bytes = little_endian(input.size(), 8) + bytes + whole.substr(8 + safetensors_header(whole).size());
+  }
+  touch_ends(SafetensorsFile(scratch_file("one.safetensors", bytes)), bytes);
+}
+
+Inputs safetensors_seeds() {
+  Inputs seeds = fixture_files("io", ".safetensors");
+  seeds.push_back(safetensors_header(read_file(testing::fixture("io/whole.safetensors"))));
+  return seeds;
 }
 
 /// Most changes would get no further than a checksum.
 std::string with_apr_checksums(std::string file) {
   if (file.size() < io::apr::header_bytes + 4) return file;
-  const uint32_t of_header = io::apr::header_checksum(file);
-  std::memcpy(&file[io::apr::header_checksum_at], &of_header, 4);
-  const uint32_t of_all = io::apr::checksum(std::string_view(file).substr(0, file.size() - 4));
-  std::memcpy(&file[file.size() - 4], &of_all, 4);
-  return file;
+  file.replace(io::apr::header_checksum_at, 4, little_endian(io::apr::header_checksum(file), 4));
+  file.resize(file.size() - 4);
+  return file + little_endian(io::apr::checksum(file), 4);
+}
+
+/// A language model, and a small model of each estimator.
+const std::vector<std::filesystem::path>& apr_models() {
+  static const auto paths = [] {
+    std::vector<std::filesystem::path> all = {testing::fixture("stored/chat_v1.apr")};
+    std::string rows = "size,colour,day,label,amount\n";
+    for (int i = 0; i < 30; ++i) {
+      rows += formatted("{},{},2024-01-{},{},{}.5\n", i * i % 17, "rgb"[i % 3], 10 + i % 7, "ab"[i % 2], i % 11);
+    }
+    for (const ml::Traits& traits : ml::registered_estimators()) {
+      if (traits.task == ml::Task::transform && traits.name != "pca") continue;  // the others are steps of these
+      ml::FitOptions options = {.algorithm = traits.name, .threads = 1};
+      if (is_supervised(traits.task)) options.columns.target = traits.task == ml::Task::classify ? "label" : "amount";
+      if (traits.name == "forest") options.settings = {{"n_estimators", "3"}};
+      if (traits.name == "boosting") options.settings = {{"max_iter", "3"}, {"min_samples_leaf", "3"}};
+      Table table = read_table(scratch_file("rows.csv", rows), {.threads = 1});
+      all.push_back(scratch_file(formatted("{}.apr", all.size()), ""));
+      ml::fit_table(table, options).model.save(all.back());
+    }
+    return all;
+  }();
+  return paths;
+}
+
+/// An input that is JSON is the metadata for the tensors of the model that its member "fixture" counts.
+std::filesystem::path apr_file_of(std::string_view input) {
+  if (!input.starts_with("{\"")) return scratch_file("model.apr", with_apr_checksums(std::string(input)));
+  const Json metadata = Json::parse(input, "metadata");
+  const AprFile source(pick(apr_models(), metadata.at("fixture")));
+  std::map<std::string, Tensor> tensors;
+  for (const TensorEntry& entry : source.tensors()) tensors[entry.name] = source.values(entry);
+  auto path = scratch_file("model.apr", "");
+  write_apr(path, metadata, tensors);
+  return path;
 }
 
 void read_apr(std::string_view input) {
-  const auto path = scratch_file("model.apr", with_apr_checksums(std::string(input)));
+  const auto path = apr_file_of(input);
   const AprFile file(path);
-  check_extents(file, input);
   for (const TensorEntry& entry : file.tensors()) file.values(entry);
-  if (!ml::is_table_model(path)) return;
+  if (!ml::is_table_model(path)) return use_model(path);
   const auto model = ml::TableModel::load(path, 1);
   std::vector<std::string> names;
-  for (const ml::Column& column : model.inputs()) names.push_back(column.name);
-  const std::string rows = csv_line(names) + csv_line(std::vector<std::string>(names.size(), "NA"));
+  std::vector<std::string> cells;
+  for (const ml::Column& column : model.inputs()) {
+    names.push_back(column.name);
+    cells.emplace_back(column.kind == ml::ColumnKind::date ? "2024-01-12" : "1");
+  }
+  const std::string rows = csv_line(names) + csv_line(cells) + csv_line(std::vector<std::string>(names.size(), "NA"));
   Table table = read_table(scratch_file("rows.csv", rows), {.header_line = 1, .threads = 1});
-  model.predict(table);
+  model.predict(table, {.probabilities = model.estimator().traits().has_probabilities}).to_json({});
 }
 
-/// The member "fixture" counts the family whose weights go with the configuration.
-void read_config(std::string_view input) {
-  static const auto configs = fixture_paths("families", "/config.json");
-  const auto family = static_cast<size_t>(Json::parse(input, "config").at("fixture").integer());
-  const auto folder = scratch_file("folder/config.json", input).parent_path();
-  std::filesystem::remove(folder / "model.safetensors");
-  std::filesystem::create_symlink(configs[family % configs.size()].parent_path() / "model.safetensors",
-                                  folder / "model.safetensors");
-  load_and_generate(folder);
-}
-
-Inputs config_seeds() {
-  Inputs seeds;
-  for (const auto& path : fixture_paths("families", "/config.json")) {
-    Json config = Json::read(path);
-    config.set("fixture", seeds.size());
-    seeds.push_back(config.dump());
+Inputs apr_seeds() {
+  Inputs seeds = fixture_files("io", ".apr");
+  for (size_t place = 0; place < apr_models().size(); ++place) {
+    Json metadata = AprFile(apr_models()[place]).metadata();
+    metadata.set("fixture", place);
+    seeds.insert(seeds.end(), {read_file(apr_models()[place]), metadata.dump()});
   }
   return seeds;
 }
@@ -95,12 +128,13 @@ Inputs config_seeds() {
 
 std::vector<Target> weight_targets() {
   return {
-      {"gguf", read_gguf, gguf_seeds},
-      {"safetensors", read_safetensors, [] { return fixture_files("io", ".safetensors"); }},
-      {"apr", read_apr, [] { return fixture_files("", ".apr"); }},
-      {"npy", [](std::string_view input) { read_npy(scratch_file("array.npy", input)); },
-       [] { return fixture_files("", ".npy"); }},
-      {"config", read_config, config_seeds},
+      {"gguf", read_gguf, [] { return fixture_files("", ".gguf"); }, {"io/gguf", "models/gguf", "models/families"}},
+      {"safetensors", read_safetensors, safetensors_seeds, {"io/safetensors"}},
+      {"apr", read_apr, apr_seeds, {"io/apr", "models/apr", "ml"}},
+      {"npy",
+       [](std::string_view input) { read_npy(scratch_file("array.npy", input)); },
+       [] { return fixture_files("numerics", ".npy"); },
+       {"io/npy"}},
   };
 }
 

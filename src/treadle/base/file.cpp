@@ -13,6 +13,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/huge_pages.h"
+#include "treadle/base/poison.h"
 
 namespace treadle {
 namespace {
@@ -100,9 +101,11 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   void* memory = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (memory == MAP_FAILED) fail_call("map", path);
   bytes_ = {static_cast<const std::byte*>(memory), static_cast<size_t>(status.st_size)};
+  poison_after(bytes_.data() + bytes_.size(), true);
 }
 
 MappedFile::~MappedFile() {
+  poison_after(bytes_.data() + bytes_.size(), false);
   if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 

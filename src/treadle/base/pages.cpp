@@ -11,6 +11,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/huge_pages.h"
+#include "treadle/base/poison.h"
 
 namespace treadle {
 
@@ -21,9 +22,13 @@ Pages::Pages(size_t size) : size_(size) {
     fail(ErrorKind::limit, "Cannot reserve {} of memory: {}.", readable_bytes(size), std::strerror(errno));
   }
   data_ = static_cast<std::byte*>(mapping_) + -reinterpret_cast<uintptr_t>(mapping_) % huge_size;
+  poison_after(data_ + size_, true);
 }
 
-Pages::~Pages() { ::munmap(mapping_, size_ + huge_size); }
+Pages::~Pages() {
+  poison_after(data_ + size_, false);
+  ::munmap(mapping_, size_ + huge_size);
+}
 
 void Pages::prefer_huge(size_t offset) {
   if (offset > 0) ::madvise(data_, std::min(offset, size_), MADV_NOHUGEPAGE);
