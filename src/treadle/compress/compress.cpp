@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/compress/calibrator.h"
 #include "treadle/compress/scratch_path.h"
@@ -28,7 +29,13 @@ constexpr int64_t sensitivity_tokens = 4096;
 
 void check_request(const fs::path& output, const CompressOptions& options) {
   const std::optional<quant::Mix>& format = options.convert.format;
-  if (output.extension() != ".gguf" && !(is_apr(output) && options.target_size == 0)) {
+  if (is_apr(output) && options.target_size > 0) {
+    fail(ErrorKind::unsupported,
+         "--target-size chooses among GGUF's block formats, most of which .apr lacks. Name a .gguf file in place of "
+         "{}, or use --quantize.",
+         output.string());
+  }
+  if (output.extension() != ".gguf" && !is_apr(output)) {
     fail(ErrorKind::unsupported,
          "Calibration is for a .gguf or .apr file, and a target size for a .gguf file, but the output is {}.",
          output.string());
@@ -63,7 +70,7 @@ void require_finite_weights(const GgufFile& file, ThreadPool& pool) {
 class Compression {
  public:
   Compression(const fs::path& output, const CompressOptions& options)
-      : folder_(output.has_parent_path() ? output.parent_path() : "."), is_apr_(is_apr(output)), options_(options) {}
+      : folder_(folder_of(output)), is_apr_(is_apr(output)), options_(options) {}
 
   /// Passes progress on, and remembers it for `keep_alive`.
   Reporter reporter() {
@@ -144,9 +151,6 @@ class Compression {
     backend_ = open_device({.device = "cpu", .threads = pool.workers()}).backend;
     WeightSurvey survey(source.checkpoint, *backend_, std::nullopt);
     const std::unique_ptr<Model> outline = build_model(source.checkpoint.config, survey);
-    if (!outline->generates()) {
-      fail(ErrorKind::unsupported, "{} is an encoder, but calibration is for models that generate text.", source.name);
-    }
     packs_ = read_samples(options_, source, outline->trained_length(), folder_, pool.workers());
     if (fs::path(source.checkpoint.source).extension() == ".gguf" && options_.convert.adapter.empty()) {
       require_finite_weights(file_.emplace(source.checkpoint.source), pool);

@@ -18,7 +18,8 @@ struct CompressOptions {
   uint64_t target_size = 0;
 };
 
-/// `convert_model`, which is all that it does with neither calibration nor a target. Those two need a .gguf output.
+/// `convert_model`, which is all that it does with neither calibration nor a target. Calibration needs a .gguf or
+/// .apr output, and a target a .gguf one.
 ConvertResult compress_model(const std::string& name, const std::filesystem::path& output,
                              const CompressOptions& options = {});
 

@@ -6,7 +6,6 @@
 #include "treadle/models/apr_model.h"
 #include "treadle/models/gguf_names.h"
 #include "treadle/models/host_copy.h"
-#include "treadle/models/saving/source_tensor.h"
 #include "treadle/text/tokenizer/gguf_family.h"
 #include "treadle/text/tokenizer/write_gguf.h"
 

@@ -41,6 +41,8 @@ struct Architecture {
   PublishedForm published;
   std::string model_class;            // in transformers; without it, no GGUF file becomes a folder
   GgufExport (*to_gguf)() = nullptr;  // without it, no folder becomes a GGUF file
+  /// Makes the fields that were read from GGUF those of transformers' config.json. Unset, it does so as for Llama.
+  void (*to_folder)(const ModelConfig&, Json& fields) = nullptr;
 };
 
 /// Adds a family for `load_model`. Its names must be new.

@@ -4,6 +4,7 @@
 #include "treadle/base/format.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/architecture.h"
+#include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/expert_tensors.h"
 #include "treadle/models/packed/packed_tensors.h"
 #include "treadle/models/side_files.h"
@@ -54,8 +55,7 @@ Checkpoint hugging_face_checkpoint(const SideFiles& files, const std::function<T
   checkpoint.multimodal = whole.has("text_config");
   for (StoredTensor& stored : gather_packed_tensors(file, checkpoint.config, architecture.quantization)) {
     const std::string name = without_prefixes(stored.entry.name);
-    checkpoint.add(name, stored.entry);
-    checkpoint.tensors.at(name) = std::move(stored);
+    put_tensor(checkpoint, name, std::move(stored));
   }
   if (architecture.adapt_safetensors) architecture.adapt_safetensors(checkpoint);
   stack_experts(checkpoint);

@@ -39,12 +39,12 @@ StoredTensor half_of(StoredTensor stored, int64_t half) {
   return stored;
 }
 
-void put(Checkpoint& checkpoint, const std::string& name, StoredTensor stored) {
+}  // namespace
+
+void put_tensor(Checkpoint& checkpoint, const std::string& name, StoredTensor stored) {
   checkpoint.add(name, stored.entry);
   checkpoint.tensors.at(name) = std::move(stored);
 }
-
-}  // namespace
 
 bool has_tensor_ending(const Checkpoint& checkpoint, std::string_view ending) {
   return std::ranges::any_of(checkpoint.tensors, [ending](const auto& named) { return named.first.ends_with(ending); });
@@ -52,14 +52,14 @@ bool has_tensor_ending(const Checkpoint& checkpoint, std::string_view ending) {
 
 void rename_tensors(Checkpoint& checkpoint, std::string_view part, std::string_view replacement) {
   for (auto& [old, stored] : extract(checkpoint, part)) {
-    put(checkpoint, replaced(old, part, replacement), std::move(stored));
+    put_tensor(checkpoint, replaced(old, part, replacement), std::move(stored));
   }
 }
 
 void split_tensors(Checkpoint& checkpoint, std::string_view part, std::string_view upper, std::string_view lower) {
   for (const auto& [name, stored] : extract(checkpoint, part)) {
-    put(checkpoint, replaced(name, part, upper), half_of(stored, 0));
-    put(checkpoint, replaced(name, part, lower), half_of(stored, 1));
+    put_tensor(checkpoint, replaced(name, part, upper), half_of(stored, 0));
+    put_tensor(checkpoint, replaced(name, part, lower), half_of(stored, 1));
   }
 }
 

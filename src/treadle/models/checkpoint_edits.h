@@ -7,6 +7,9 @@
 
 namespace treadle {
 
+/// `Checkpoint::add` for a tensor that is more than its entry.
+void put_tensor(Checkpoint& checkpoint, const std::string& name, StoredTensor stored);
+
 bool has_tensor_ending(const Checkpoint& checkpoint, std::string_view ending);
 
 /// Replaces `part` in each name that holds it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/io/file_names.h"
@@ -82,8 +83,6 @@ ConvertResult count(const SourceTensors& tensors) {
   }
   return result;
 }
-
-fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
 
 FolderPlan plan_floats(const Source& source, const ConvertOptions& options, bool only_floats) {
   return plan_folder(

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "treadle/base/format.h"
+#include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/packed/packed_matrix.h"
 
@@ -128,10 +129,7 @@ class Stacker {
   }
 
  private:
-  void add(const std::string& name, StoredTensor stored) {
-    checkpoint_.add(name, stored.entry);
-    checkpoint_.tensors.at(name) = std::move(stored);
-  }
+  void add(const std::string& name, StoredTensor stored) { put_tensor(checkpoint_, name, std::move(stored)); }
 
   void take(const std::string& name, StoredTensor stored) {
     const size_t found = name.find(marker);

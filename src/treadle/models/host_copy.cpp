@@ -62,6 +62,21 @@ Tensor deinterleave_rows(const Tensor& stored, int64_t head_width) {
   return copy;
 }
 
+Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order) {
+  Tensor copy = Tensor::on_host({tensor.shape(), tensor.dtype()});
+  const int64_t row_bytes = tensor.bytes() / std::ssize(order);
+  for (int64_t row = 0; row < std::ssize(order); ++row) {
+    std::memcpy(copy.host_data() + row * row_bytes, tensor.host_data() + order[row] * row_bytes, row_bytes);
+  }
+  return copy;
+}
+
+Tensor host_floats(const Shape& shape, const std::vector<float>& values) {
+  Tensor tensor = Tensor::on_host({shape, DType::f32});
+  tensor.write(values);
+  return tensor;
+}
+
 Tensor as_floats(const Tensor& stored) {
   Tensor copy = Tensor::on_host({stored.shape(), DType::f32});
   quant::decode(stored.dtype(), stored.host_data(), floats_in(copy));

@@ -1,5 +1,6 @@
 #include "treadle/models/load.h"
 
+#include "treadle/base/folders.h"
 #include "treadle/io/gguf.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/adapters/adapted_weights.h"

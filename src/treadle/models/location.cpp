@@ -1,15 +1,11 @@
 #include "treadle/models/location.h"
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 
 namespace treadle {
 
 namespace fs = std::filesystem;
-
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
 
 Location locate(const std::string& name, HubFiles files, const Reporter& reporter) {
   fs::path path = name;
@@ -23,9 +19,11 @@ Location locate(const std::string& name, HubFiles files, const Reporter& reporte
   }
   if (fs::is_directory(path)) return {.path = path, .folder = path};
   if (path.extension() == ".safetensors" || path.string().ends_with(".safetensors.index.json")) {
-    return {.path = path, .folder = path.has_parent_path() ? path.parent_path() : "."};
+    return {.path = path, .folder = folder_of(path)};
   }
   return {.path = path};
 }
+
+bool is_configuration(const std::string& name) { return name.ends_with(".json") && !name.ends_with(".index.json"); }
 
 }  // namespace treadle

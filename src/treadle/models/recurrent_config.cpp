@@ -7,6 +7,7 @@
 #include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 #include "treadle/quant/codec.h"
 
@@ -40,9 +41,7 @@ Tensor log_of_negated(const Tensor& stored) {
       fail(ErrorKind::invalid_data, "it holds {}, but a state's rate of change must not be above 0.", value);
     value = std::log(-value);
   }
-  Tensor copy = Tensor::on_host({stored.shape(), DType::f32});
-  copy.write(values);
-  return copy;
+  return host_floats(stored.shape(), values);
 }
 
 Tensor negated_exponential(const Tensor& stored) {
@@ -182,6 +181,16 @@ void state_recurrent_layers(const std::vector<bool>& recurrent, Json& fields) {
   Json::Array heads;
   for (const bool is_recurrent : recurrent) heads.push_back(is_recurrent ? Json(0) : fields.at("num_key_value_heads"));
   fields.set("num_key_value_heads", std::move(heads));
+}
+
+void state_scan_width(const ModelConfig& config, const ScanKeys& keys, Json& fields) {
+  const int64_t inner = config.size(inner_key);
+  erase_fields(fields, {inner_key});
+  fields.set(keys.value_width, inner / config.size(keys.heads));
+  if (keys.expansion.empty()) return;
+  const int64_t hidden = config.size("hidden_size");
+  if (inner % hidden != 0) config.refuse(inner_key, "A folder needs it as a multiple of the hidden size.");
+  fields.set(keys.expansion, inner / hidden);
 }
 
 }  // namespace treadle

@@ -52,4 +52,7 @@ void state_mamba2(const ModelConfig& config, const ScanKeys& keys, Json& fields)
 /// GGUF marks a recurrent layer by giving it no KV heads.
 void state_recurrent_layers(const std::vector<bool>& recurrent, Json& fields);
 
+/// For a family's `to_folder`: a head's width and the expansion, in place of the total width that GGUF states.
+void state_scan_width(const ModelConfig& config, const ScanKeys& keys, Json& fields);
+
 }  // namespace treadle

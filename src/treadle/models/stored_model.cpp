@@ -33,10 +33,7 @@ StoredModel::StoredModel(const Location& location, HubFiles parts, const Reporte
   }
 }
 
-TensorFile StoredModel::tensors() const {
-  if (gguf_) return ListedTensors(gguf_->path(), gguf_->tensors());
-  return inner_tensors_ ? *inner_tensors_ : SafetensorsFile(path_);
-}
+TensorFile StoredModel::tensors() const { return inner_tensors_ ? *inner_tensors_ : SafetensorsFile(path_); }
 
 GgufMetadata StoredModel::gguf_metadata() const {
   return inner_metadata_ ? *inner_metadata_ : GgufMetadata::of_file(gguf_->path());

@@ -20,7 +20,7 @@ class StoredModel {
   const GgufFile* gguf() const { return gguf_ ? &*gguf_ : nullptr; }
   const SideFiles* side_files() const { return side_files_ ? &*side_files_ : nullptr; }
 
-  /// Under the names that they are stored with.
+  /// Under the names that they are stored with. For Hugging Face's layout.
   TensorFile tensors() const;
   /// With the type of each value. For GGUF's layout.
   GgufMetadata gguf_metadata() const;

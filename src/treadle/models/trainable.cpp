@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/models/adapters/new_adapter.h"
 #include "treadle/models/architecture.h"
@@ -22,8 +23,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view head_name = "lm_head.weight";
 
-bool is_configuration(const std::string& name) { return name.ends_with(".json") && !name.ends_with(".index.json"); }
-
 void check_choice(const std::string& name, const TrainableOptions& options, bool adapts) {
   if (options.load.adapters.size() + (options.lora_rank != 0 ? 1 : 0) > 1) {
     fail(ErrorKind::invalid_argument, "Training takes one adapter: a new one with --lora, or one to go on with.");
@@ -41,7 +40,7 @@ void check_choice(const std::string& name, const TrainableOptions& options, bool
 }
 
 fs::path text_folder_for(const fs::path& config_file, const TrainableOptions& options) {
-  if (options.tokenizer.empty()) return config_file.has_parent_path() ? config_file.parent_path() : ".";
+  if (options.tokenizer.empty()) return folder_of(config_file);
   const Location location = locate(options.tokenizer, HubFiles::text, options.load.reporter);
   if (!location.folder) {
     fail(ErrorKind::invalid_argument, "{} is no Hugging Face folder, whose tokenizer could be saved with the model.",

@@ -1,9 +1,9 @@
 #include "treadle/train/byte_tokenizer.h"
 
 #include "treadle/base/file.h"
+#include "treadle/base/folders.h"
 #include "treadle/base/json.h"
 #include "treadle/text/tokenizer/byte_spelling.h"
-#include "treadle/train/folders.h"
 
 namespace treadle::train {
 

@@ -4,9 +4,8 @@
 #include <vector>
 
 #include "treadle/base/file.h"
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
-#include "treadle/models/location.h"
-#include "treadle/train/folders.h"
 
 namespace treadle::train {
 namespace {

@@ -7,11 +7,6 @@
 #include "treadle/io/safetensors.h"
 #include "treadle/models/apr_model.h"
 #include "treadle/models/location.h"
-#include "treadle/optim/adagrad.h"
-#include "treadle/optim/adamw.h"
-#include "treadle/optim/lamb.h"
-#include "treadle/optim/muon.h"
-#include "treadle/optim/sgd.h"
 
 namespace treadle::train {
 namespace {
@@ -24,7 +19,7 @@ struct Defaults {
 };
 
 Defaults defaults_for(const TrainOptions& options, const TrainableModel& model) {
-  if (starts_from_random(options)) return {6e-4, 0.1, 0.01, 1};
+  if (is_configuration(options.model)) return {6e-4, 0.1, 0.01, 1};
   return {model.is_adapter() ? 3e-4 : 2e-5, 0, 0.001, 3};
 }
 
@@ -45,7 +40,7 @@ void add_tensors(Digest& digest, const TensorFile& file) {
 /// Of the contents, so that a model may move.
 uint64_t model_digest(const TrainOptions& options) {
   Digest digest;
-  if (starts_from_random(options)) return digest.add(Json::read(options.model).dump()).value();
+  if (is_configuration(options.model)) return digest.add(Json::read(options.model).dump()).value();
   const Location location = locate(options.model, HubFiles::all, {});
   if (location.folder) {
     add_tensors(digest.add(Json::read(location.config()).dump()), SafetensorsFile(location.path));
@@ -74,10 +69,6 @@ uint64_t adapters_digest(const std::vector<std::string>& paths) {
 }
 
 }  // namespace
-
-bool starts_from_random(const TrainOptions& options) {
-  return options.model.ends_with(".json") && !options.model.ends_with(".index.json");
-}
 
 Plan::Plan(const TrainOptions& options, const TrainableModel& model, const Corpus& corpus, int ranks)
     : split(split_corpus(corpus, options.held_out)), step_rows(options.batch_tokens * ranks) {
@@ -122,41 +113,6 @@ Plan::Plan(const TrainOptions& options, const TrainableModel& model, const Corpu
                           {"--weight-decay", weight_decay},
                           {"--clip", options.clip},
                           {"--balance-weight", balance_weight}};
-}
-
-std::unique_ptr<optim::Optimizer> make_optimizer(const std::string& name, const TrainableModel& model,
-                                                 double weight_decay) {
-  std::vector<optim::Parameter> parameters;
-  uint64_t bytes = 0;
-  for (const ModelParameter& parameter : model.parameters()) {
-    bytes += parameter.tensor.bytes() * (name == "adamw" || name == "lamb" ? 3 : 2);
-    parameters.push_back({.name = parameter.name, .value = parameter.tensor, .decays = parameter.tensor.rank() > 1});
-  }
-  if (const uint64_t free = model.loaded().backend->free_memory(); bytes > free) {
-    fail(ErrorKind::limit,
-         "The gradients and the state of {} take {}, but {} are free. Train fewer values, with --lora.", name,
-         readable_bytes(bytes), readable_bytes(free));
-  }
-  if (name == "adamw") {
-    return std::make_unique<optim::AdamW>(parameters, optim::AdamWOptions{.weight_decay = weight_decay});
-  }
-  if (name == "sgd") {
-    return std::make_unique<optim::Sgd>(parameters, optim::SgdOptions{.momentum = 0.9, .weight_decay = weight_decay});
-  }
-  if (name == "adagrad") {
-    return std::make_unique<optim::AdaGrad>(parameters, optim::AdaGradOptions{.weight_decay = weight_decay});
-  }
-  if (name == "lamb")
-    return std::make_unique<optim::Lamb>(parameters, optim::LambOptions{.weight_decay = weight_decay});
-  if (name == "muon") {
-    // Muon is for the plain matrices of the blocks, whose names hold a layer's number.
-    const auto uses_adamw = [](const optim::Parameter& parameter) {
-      return parameter.value.rank() != 2 || parameter.name.find_first_of("0123456789") == std::string::npos;
-    };
-    return std::make_unique<optim::Muon>(parameters,
-                                         optim::MuonOptions{.weight_decay = weight_decay, .uses_adamw = uses_adamw});
-  }
-  fail(ErrorKind::invalid_argument, "There is no optimizer \"{}\". Use adamw, sgd, adagrad, lamb or muon.", name);
 }
 
 }  // namespace treadle::train

@@ -3,15 +3,11 @@
 
 #include <memory>
 
-#include "treadle/optim/optimizer.h"
 #include "treadle/optim/schedule.h"
 #include "treadle/train/data/packing.h"
 #include "treadle/train/options.h"
 
 namespace treadle::train {
-
-/// Whether the model is a bare configuration.
-bool starts_from_random(const TrainOptions& options);
 
 struct Plan {
   Plan(const TrainOptions& options, const TrainableModel& model, const Corpus& corpus, int ranks);
@@ -27,8 +23,5 @@ struct Plan {
   double weight_decay = 0;
   double balance_weight = 0;
 };
-
-std::unique_ptr<optim::Optimizer> make_optimizer(const std::string& name, const TrainableModel& model,
-                                                 double weight_decay);
 
 }  // namespace treadle::train

@@ -1,16 +1,17 @@
 #include "treadle/train/preparation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 
 #include "treadle/backends/cuda/cuda_backend.h"
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/models/checkpoint.h"
 #include "treadle/models/location.h"
 #include "treadle/train/byte_tokenizer.h"
 #include "treadle/train/output_folder.h"
-#include "treadle/train/plan.h"
 
 namespace treadle::train {
 namespace {
@@ -23,6 +24,17 @@ void check_options(const TrainOptions& options) {
   if (std::min({options.batch_tokens, options.pass_tokens, options.steps.value_or(1), options.epochs.value_or(1),
                 options.save_every.value_or(1), options.evaluate_every.value_or(1)}) < 1) {
     fail(ErrorKind::invalid_argument, "A run's counts of tokens, steps and epochs must be at least 1.");
+  }
+  const std::pair<std::string_view, double> amounts[] = {
+      {"--held-out", options.held_out.value_or(0)},
+      {"--learning-rate", options.learning_rate.value_or(0)},
+      {"--warmup", static_cast<double>(options.warmup_steps.value_or(0))},
+      {"--weight-decay", options.weight_decay.value_or(0)},
+      {"--clip", options.clip},
+      {"--balance-weight", options.balance_weight.value_or(0)}};
+  for (const auto& [flag, amount] : amounts) {
+    if (std::isfinite(amount) && amount >= 0) continue;
+    fail(ErrorKind::invalid_argument, "{} is {}, but must be finite and at least 0.", flag, amount);
   }
   if (!is_there(options.data)) fail(ErrorKind::not_found, "The data {} is not found.", options.data.string());
 }
@@ -82,7 +94,7 @@ DType precision_on(const Backend& backend, const TrainOptions& options) {
 TrainableModel load_trainable(const TrainOptions& options) {
   TrainableOptions trainable = options.trainable;
   const std::filesystem::path beside = std::filesystem::path(options.model).parent_path() / "tokenizer.json";
-  if (starts_from_random(options) && trainable.tokenizer.empty() && !is_there(beside)) {
+  if (is_configuration(options.model) && trainable.tokenizer.empty() && !is_there(beside)) {
     trainable.tokenizer = tokenizer_of_bytes(options);
   }
   return {options.model, trainable};
@@ -92,7 +104,7 @@ Corpus load_corpus(const TrainOptions& options, const LoadedModel& model, int ra
   if (!model.model->generates()) fail(ErrorKind::unsupported, "{} is an encoder, which predicts no text.", model.name);
   if (!model.text->tokenizer) fail(ErrorKind::not_found, "{} has no tokenizer, so it cannot read text.", model.name);
   if (const int64_t tokens = model.text->tokenizer->size();
-      starts_from_random(options) && tokens > model.model->vocabulary()) {
+      is_configuration(options.model) && tokens > model.model->vocabulary()) {
     fail(ErrorKind::invalid_argument, "The tokenizer has {} tokens, but {} has a vocab_size of {}. Raise that.", tokens,
          model.name, model.model->vocabulary());
   }

@@ -8,9 +8,11 @@
 #include "treadle/base/format.h"
 #include "treadle/base/trace.h"
 #include "treadle/core/autograd.h"
+#include "treadle/models/location.h"
 #include "treadle/optim/gradients.h"
 #include "treadle/train/checkpoint.h"
 #include "treadle/train/device_group.h"
+#include "treadle/train/optimizers.h"
 #include "treadle/train/output_folder.h"
 #include "treadle/train/passes.h"
 #include "treadle/train/plan.h"
@@ -106,7 +108,7 @@ class Trainer::Run {
                               with_commas(total_rows(corpus_, split.held_out))));
     int64_t values = 0;
     for (const ModelParameter& parameter : model_.parameters()) values += parameter.tensor.count();
-    const char* kind = starts_from_random(options_) ? "all weights from random values" : "all weights";
+    const char* kind = is_configuration(options_.model) ? "all weights from random values" : "all weights";
     reporter().note(formatted("Training {} ({} values) for {} step{} of up to {} tokens, on {}{}{}.",
                               model_.is_adapter() ? "a LoRA" : kind, with_commas(values), with_commas(plan_.steps),
                               plan_.steps == 1 ? "" : "s", with_commas(plan_.step_rows),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/io/safetensors_writer.h"
@@ -10,7 +11,6 @@
 #include "treadle/models/adapters/settings.h"
 #include "treadle/models/checkpoint.h"
 #include "treadle/models/host_copy.h"
-#include "treadle/models/location.h"
 #include "treadle/models/saving/staged_folder.h"
 
 namespace treadle {

@@ -6,6 +6,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/models/architecture.h"
+#include "treadle/models/host_copy.h"
 #include "treadle/models/weight_list.h"
 #include "treadle/nn/random_weights.h"
 
@@ -21,9 +22,7 @@ bool is_target(const ModelConfig& config, const std::string& module) {
 }
 
 Tensor drawn(const WeightRequest& request, const RandomOptions& options) {
-  Tensor matrix = Tensor::on_host({request.shape});
-  matrix.write(draw_weight(request, options));
-  return matrix;
+  return host_floats(request.shape, draw_weight(request, options));
 }
 
 /// A whole number where it is one, as PEFT writes it.

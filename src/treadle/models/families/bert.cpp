@@ -7,6 +7,7 @@
 #include "treadle/core/program.h"
 #include "treadle/models/families/built_in.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 #include "treadle/nn/embedding.h"
 #include "treadle/ops/elementwise/binary.h"
@@ -229,6 +230,13 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   positions->change([first](const Tensor& table) { return table.slice(0, first, table.size(0)); });
 }
 
+/// A RoBERTa stays a BERT, since GGUF has lost the positions that it skips.
+void to_folder(const ModelConfig& /*config*/, Json& fields) {
+  erase_fields(fields,
+               {"head_labels", "label_names", "pooling_type", "normalizes", "lowercases", "prompt", "usual_length",
+                "sigmoid_scores", "is_causal", "attention_bias", "mlp_bias", "tie_word_embeddings"});
+}
+
 Architecture encoder(std::string name, int64_t vocabulary, int64_t padding) {
   return {.name = std::move(name),
           .defaults = {{"vocab_size", vocabulary},
@@ -246,7 +254,8 @@ Architecture encoder(std::string name, int64_t vocabulary, int64_t padding) {
           .learned_positions = true,
           .encoder = true,
           .published = {.prefix = "", .tensors = publish, .linear = publish_linear},
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "treadle/models/families/llama.h"
 #include "treadle/models/latent_config.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -200,6 +201,23 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   }
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  erase_fields(fields,
+               {"head_dim", "num_local_experts", "gating", "mla_key_width", "mla_value_width", "yarn_multiplier"});
+  fields.set("num_key_value_heads", config.size("num_attention_heads"));
+  fields.set("num_nextn_predict_layers", 0);
+  if (config.has("num_local_experts")) fields.set("n_routed_experts", config.size("num_local_experts"));
+  if (config.number("q_lora_rank", 0) == 0) fields.set("q_lora_rank", nullptr);
+  for (const char* key : {"first_k_dense_replace", "n_shared_experts"}) state_if_absent(config, fields, key, 0);
+  state_if_absent(config, fields, "routed_scaling_factor", 1.0);
+  state_if_absent(config, fields, "norm_topk_prob", false);
+  if (config.number("n_group", 0) <= 1) {
+    for (const char* key : {"n_group", "topk_group"}) fields.set(key, 1);
+    if (config.text("model_type") == "deepseek_v2") fields.set("topk_method", "greedy");
+  }
+  state_rope(config, read_rope(config, config.size("qk_rope_head_dim")), fields);
+}
+
 }  // namespace
 
 Architecture deepseek_v2() {
@@ -214,7 +232,8 @@ Architecture deepseek_v2() {
           .gguf = gguf_form(),
           .published = {.tensors = join_latent_tensors},
           .model_class = "DeepseekV2ForCausalLM",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+          .to_folder = to_folder};
 }
 
 Architecture deepseek_v3() {
@@ -238,7 +257,8 @@ Architecture deepseek_v3() {
           .adapt_safetensors = arrange_latent_tensors,
           .published = {.tensors = join_latent_tensors},
           .model_class = "DeepseekV3ForCausalLM",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace treadle::families

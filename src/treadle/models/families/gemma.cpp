@@ -9,6 +9,7 @@
 #include "treadle/models/families/llama.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -103,6 +104,13 @@ Json gguf_fields(const ModelConfig& config) {
   return fields;
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  if (const Json* pattern = config.fields().find("sliding_window_pattern"); pattern != nullptr && pattern->is_array()) {
+    config.refuse("sliding_window_pattern", "A folder needs it as a period.");
+  }
+  state_attention(config, fields);
+}
+
 }  // namespace
 
 Json::Object gemma_defaults(const Json::Object& changes) {
@@ -168,7 +176,8 @@ Architecture gemma2() {
           .gguf = gemma_gguf({.name = "gemma2", .adapt = adapt_gguf<2>}),
           .published = {.tensors = publish},
           .model_class = "Gemma2ForCausalLM",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields<2>}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields<2>}; },
+          .to_folder = to_folder};
 }
 
 Architecture gemma3() {
@@ -179,7 +188,8 @@ Architecture gemma3() {
           .gguf = gemma_gguf({.name = "gemma3", .adapt = adapt_gguf<3>}),
           .published = {.tensors = publish},
           .model_class = "Gemma3ForCausalLM",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields<3>}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields<3>}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace treadle::families

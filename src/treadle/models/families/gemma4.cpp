@@ -214,7 +214,8 @@ Architecture gemma4() {
           .gguf = gemma4_gguf(),
           .published = {.tensors = publish},
           .model_class = "Gemma4ForCausalLM",
-          .to_gguf = gemma4_export};
+          .to_gguf = gemma4_export,
+          .to_folder = gemma4_to_folder};
 }
 
 Architecture gemma4_unified() {

@@ -23,6 +23,6 @@ void drop_shared_projections(Checkpoint& checkpoint);
 GgufForm gemma4_gguf();
 GgufExport gemma4_export();
 /// The sizes and RoPE of a configuration from GGUF, as the published config.json files state them.
-void state_gemma4_layers(const ModelConfig& config, Json& fields);
+void gemma4_to_folder(const ModelConfig& config, Json& fields);
 
 }  // namespace treadle::families

@@ -6,6 +6,7 @@
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/gemma4_config.h"
 #include "treadle/models/host_copy.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -144,7 +145,10 @@ Json proportional_rope(const ModelConfig& config, const RopeOptions& rope) {
 
 }  // namespace
 
-void state_gemma4_layers(const ModelConfig& config, Json& fields) {
+void gemma4_to_folder(const ModelConfig& config, Json& fields) {
+  erase_fields(fields, {"per_layer_config", "sliding_window_pattern", "global_v_head_dim", "global_rotary_dim",
+                        "local_rotary_dim", "rope_local_base_freq", "rope_theta", "num_local_experts",
+                        "query_pre_attn_scalar", "hidden_act"});
   const std::vector<Gemma4Layer> layers = read_gemma4_layers(config);
   const Gemma4Layer& local = local_layer(layers);
   const Gemma4Layer& full = layers.back();

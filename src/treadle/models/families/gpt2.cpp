@@ -141,7 +141,8 @@ Architecture gpt2() {
           .learned_positions = true,
           .published = {.prefix = "transformer.", .tensors = publish, .transposed = true},
           .model_class = "GPT2LMHeadModel",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; },
+          .to_folder = [](const ModelConfig&, Json&) {}};  // its fields are transformers' as they stand
 }
 
 }  // namespace treadle::families

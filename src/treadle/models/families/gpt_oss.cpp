@@ -4,6 +4,7 @@
 #include "treadle/models/families/gpt_oss_tensors.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -63,6 +64,14 @@ Json gguf_fields(const ModelConfig& config) {
   return fields;
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  state_attention(config, fields);
+  erase_fields(fields, {"num_experts", "moe_intermediate_size"});
+  fields.set("swiglu_limit", config.positive("swiglu_limit"));  // transformers refuses an integer
+  // Without these, transformers takes the published model's YaRN.
+  if (fields.find("rope_scaling") == nullptr) fields.set("rope_scaling", Json::Object{{"rope_type", "default"}});
+}
+
 }  // namespace
 
 Architecture gpt_oss() {
@@ -95,7 +104,8 @@ Architecture gpt_oss() {
           .quantization = "mxfp4",
           .published = {.tensors = fuse_gpt_oss_experts},
           .model_class = "GptOssForCausalLM",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace treadle::families

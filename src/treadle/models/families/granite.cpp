@@ -2,6 +2,8 @@
 // experts. In Granite 4 most layers are Mamba-2's, the others mostly have no RoPE, and a shared MLP joins the experts.
 #include <algorithm>
 
+#include <cmath>
+
 #include "treadle/models/checkpoint_edits.h"
 #include "treadle/models/decoder_builder.h"
 #include "treadle/models/expert_config.h"
@@ -9,6 +11,7 @@
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -193,19 +196,41 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   if (is_hybrid(config)) arrange_recurrent_layers(tensors, config.size(scan_keys().key_heads));
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  ModelConfig turning = config;
+  if (!config.section("rope_parameters").has("rope_theta")) turning.set("rope_theta", 10000);
+  state_attention(turning, fields);
+  erase_fields(fields, {"uses_rope", "num_experts"});
+  const double usual_scale = 1 / std::sqrt(static_cast<double>(read_heads(config).head_width));
+  state_if_absent(config, fields, "attention_multiplier", usual_scale);
+  // Only Granite 4 has an MLP of that name, even where GGUF calls the model an older Granite.
+  const bool has_shared = config.number("shared_intermediate_size", 0) != 0;
+  if (!has_shared && config.text("model_type") != "granitemoehybrid") {
+    return erase_fields(fields, {"layer_types", "position_embedding_type", "mamba_proj_bias", "mamba_conv_bias"});
+  }
+  fields.set("model_type", "granitemoehybrid");
+  for (const char* key : {"num_local_experts", "num_experts_per_tok"}) state_if_absent(config, fields, key, 0);
+  if (!has_shared) {
+    if (config.number("num_local_experts", 0) != 0) config.reject("shared_intermediate_size", "a folder needs it");
+    fields.set("shared_intermediate_size", config.size("intermediate_size"));
+  }
+  if (config.number("ssm_inner_size", 0) != 0) return state_scan_width(config, scan_keys(), fields);
+  fields.set("mamba_n_heads", 1);  // transformers checks it, though no layer has a scan
+}
+
 Architecture relative(const std::string& name, const std::string& model_class, const Json::Object& defaults) {
-  Architecture architecture = {
-      .name = name,
-      .defaults = llama_defaults(defaults),
-      .build = build,
-      .adapt_safetensors = adapt_safetensors,
-      .gguf = {.name = name,
-               .keys = {{"logit_scale", "logits_scaling"},
-                        {"expert_shared_feed_forward_length", "shared_intermediate_size"}},
-               .adapt = adapt_gguf},
-      .published = {.tensors = publish, .linear = publish_linear},
-      .model_class = model_class,
-      .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+  Architecture architecture = {.name = name,
+                               .defaults = llama_defaults(defaults),
+                               .build = build,
+                               .adapt_safetensors = adapt_safetensors,
+                               .gguf = {.name = name,
+                                        .keys = {{"logit_scale", "logits_scaling"},
+                                                 {"expert_shared_feed_forward_length", "shared_intermediate_size"}},
+                                        .adapt = adapt_gguf},
+                               .published = {.tensors = publish, .linear = publish_linear},
+                               .model_class = model_class,
+                               .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+                               .to_folder = to_folder};
   architecture.defaults.emplace_back("attention_multiplier", 1);
   return architecture;
 }

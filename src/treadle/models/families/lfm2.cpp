@@ -8,6 +8,7 @@
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -145,6 +146,11 @@ void arrange_for_gguf(const ModelConfig& /*config*/, SourceTensors& tensors) {
   arrange_recurrent_layers(tensors);
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  state_attention(config, fields);
+  if (config.text("model_type") == "lfm2_moe") state_if_absent(config, fields, "routed_scaling_factor", 1.0);
+}
+
 Architecture relative(const std::string& name, const std::string& gguf_name, const std::string& model_class,
                       Json::Object defaults) {
   defaults.insert(defaults.end(), {{"vocab_size", 65536},
@@ -161,7 +167,8 @@ Architecture relative(const std::string& name, const std::string& gguf_name, con
           .gguf = gguf_form(gguf_name),
           .published = {.tensors = publish},
           .model_class = model_class,
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "treadle/models/families/built_in.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -74,6 +75,12 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   arrange_recurrent_layers(tensors, config.size(scan_keys().key_heads));
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  erase_fields(fields, {"layer_types", "max_position_embeddings", "intermediate_size", "num_attention_heads",
+                        "rms_norm_eps", "attention_bias", "mlp_bias"});
+  state_scan_width(config, scan_keys(), fields);
+}
+
 }  // namespace
 
 Architecture mamba2() {
@@ -95,7 +102,8 @@ Architecture mamba2() {
           .gguf = gguf_form(),
           .published = {.prefix = "backbone."},
           .model_class = "Mamba2ForCausalLM",
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace treadle::families

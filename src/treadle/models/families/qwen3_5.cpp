@@ -10,6 +10,7 @@
 #include "treadle/models/host_copy.h"
 #include "treadle/models/layer_config.h"
 #include "treadle/models/recurrent_config.h"
+#include "treadle/models/saving/folder_config.h"
 #include "treadle/models/saving/gguf_export.h"
 
 namespace treadle::families {
@@ -215,6 +216,26 @@ void arrange_for_gguf(const ModelConfig& config, SourceTensors& tensors) {
   arrange_recurrent_layers(tensors);
 }
 
+void to_folder(const ModelConfig& config, Json& fields) {
+  state_attention(config, fields);
+  erase_fields(fields, {"tiled_value_heads", "draft_layers", "full_attention_interval"});
+  if (!config.has("intermediate_size")) erase_fields(fields, {"intermediate_size"});
+  state_scan_width(config, scan_keys(), fields);
+  Json rope =
+      fields.find("rope_scaling") != nullptr ? fields.at("rope_scaling") : Json::Object{{"rope_type", "default"}};
+  rope.set("rope_theta", fields.at("rope_theta"));
+  if (fields.find("partial_rotary_factor") == nullptr) fields.set("partial_rotary_factor", 1.0);
+  rope.set("partial_rotary_factor", fields.at("partial_rotary_factor"));
+  if (const ModelConfig stored = config.section("rope_parameters"); stored.has("mrope_section")) {
+    Json::Array sections = stored.list("mrope_section");
+    sections.resize(3, 0);
+    rope.set("mrope_section", std::move(sections));
+    rope.set("mrope_interleaved", true);
+  }
+  erase_fields(fields, {"rope_scaling", "rope_theta"});
+  fields.set("rope_parameters", std::move(rope));
+}
+
 Architecture relative(const std::string& name, const std::string& gguf_name, const std::string& model_class,
                       const Json::Object& own_defaults) {
   Json::Object defaults = {{"vocab_size", 248320},
@@ -236,7 +257,8 @@ Architecture relative(const std::string& name, const std::string& gguf_name, con
           .gguf = gguf_form(gguf_name),
           .published = {.tensors = publish, .linear = publish_linear},
           .model_class = model_class,
-          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; }};
+          .to_gguf = [] { return GgufExport{.fields = gguf_fields, .tensors = arrange_for_gguf}; },
+          .to_folder = to_folder};
 }
 
 }  // namespace

@@ -30,11 +30,7 @@ struct Unchanged {
 
 SourceTensor as_source(const std::string& name, const PlannedTensor& planned) {
   if (const auto* same = planned.values.target<Unchanged>()) return {name, planned.shape, planned.dtype, same->read};
-  return {name, planned.shape, planned.dtype, [planned] {
-            Tensor tensor = Tensor::on_host({planned.shape, DType::f32});
-            tensor.write(planned.values());
-            return tensor;
-          }};
+  return {name, planned.shape, planned.dtype, [planned] { return host_floats(planned.shape, planned.values()); }};
 }
 
 DType stored_format(const Checkpoint& checkpoint, const WeightRequest& request) {

@@ -4,9 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/models/architecture.h"
-#include "treadle/models/location.h"
+#include "treadle/models/host_copy.h"
 #include "treadle/models/saving/staged_folder.h"
 
 namespace treadle {
@@ -104,9 +105,7 @@ void FolderWriter::write(const fs::path& folder, const ModelConfig& model, Tenso
   std::vector<OutgoingTensor> tensors;
   for (const auto& [name, planned] : published_tensors(model, std::move(plan))) {
     tensors.push_back({.name = name, .spec = {planned.shape, DType::f32}, .fetch = [own = planned] {
-                         Tensor tensor = Tensor::on_host({own.shape, DType::f32});
-                         tensor.write(own.values());
-                         return tensor;
+                         return host_floats(own.shape, own.values());
                        }});
   }
   write(folder, tensors);

@@ -15,12 +15,6 @@
 namespace treadle {
 namespace {
 
-Tensor host_floats(const Shape& shape, const std::vector<float>& values) {
-  Tensor tensor = Tensor::on_host({shape, DType::f32});
-  tensor.write(values);
-  return tensor;
-}
-
 GgufExport find_export(const Checkpoint& checkpoint) {
   const Architecture& family = find_architecture(checkpoint.config);
   if (family.to_gguf != nullptr) return family.to_gguf();

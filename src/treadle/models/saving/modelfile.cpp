@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "treadle/base/file.h"
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
-#include "treadle/models/location.h"
 
 namespace treadle {
 namespace {

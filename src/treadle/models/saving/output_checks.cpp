@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/models/saving/staged_folder.h"
 

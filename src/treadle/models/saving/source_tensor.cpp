@@ -1,6 +1,5 @@
 #include "treadle/models/saving/source_tensor.h"
 
-#include <cstring>
 #include <utility>
 
 #include "treadle/models/host_copy.h"
@@ -35,15 +34,6 @@ void rename_tensors(SourceTensors& tensors, std::string_view part, std::string_v
       tensor.name.replace(found, part.size(), replacement);
     }
   }
-}
-
-Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order) {
-  Tensor copy = Tensor::on_host({tensor.shape(), tensor.dtype()});
-  const int64_t row_bytes = tensor.bytes() / std::ssize(order);
-  for (int64_t row = 0; row < std::ssize(order); ++row) {
-    std::memcpy(copy.host_data() + row * row_bytes, tensor.host_data() + order[row] * row_bytes, row_bytes);
-  }
-  return copy;
 }
 
 }  // namespace treadle

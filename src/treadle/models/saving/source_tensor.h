@@ -32,7 +32,4 @@ bool is_matrix(const SourceTensor& tensor);
 /// Replaces `part` in each name that holds it.
 void rename_tensors(SourceTensors& tensors, std::string_view part, std::string_view replacement);
 
-/// A copy whose row i is row `order[i]` of a contiguous host tensor.
-Tensor gather_rows(const Tensor& tensor, const std::vector<int64_t>& order);
-
 }  // namespace treadle

@@ -2,19 +2,9 @@
 
 #include <utility>
 
-#include "treadle/base/format.h"
+#include "treadle/base/folders.h"
 
 namespace treadle {
-
-namespace {
-
-void make_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail(ErrorKind::io, "Cannot make the folder {}: {}.", folder.string(), error.message());
-}
-
-}  // namespace
 
 StagedFolder::StagedFolder(std::filesystem::path folder) : folder_(std::move(folder)) { make_folder(folder_); }
 

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "treadle/base/file_lock.h"
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/base/thread_pool.h"
 #include "treadle/base/utf8.h"
 #include "treadle/train/data/data_file.h"
-#include "treadle/train/folders.h"
 
 namespace treadle::train {
 namespace {
@@ -232,11 +232,11 @@ Corpus prepare_corpus(const std::filesystem::path& data, const TextConfig& text,
                       const DataOptions& options) {
   DataFile file(data);
   const std::filesystem::path path = cache / formatted("tokens-{:016x}.bin", cache_key(file, text, options));
-  if (std::error_code absent; !std::filesystem::exists(path, absent)) {
+  if (!is_there(path)) {
     make_folder(cache);
     const FileLock lock(cache / "tokens.lock", FileLock::Mode::exclusive);  // one rank works, and the others wait
     remove_leftovers(path);
-    if (!std::filesystem::exists(path, absent)) Preparation(file, text, path, options).run();
+    if (!is_there(path)) Preparation(file, text, path, options).run();
   }
   return Corpus(path);
 }
