@@ -9,6 +9,7 @@
 #include "treadle/base/format.h"
 #include "treadle/base/utf8.h"
 #include "treadle/engine/engine.h"
+#include "treadle/engine/model_text.h"
 
 namespace treadle::cli {
 namespace {
@@ -38,6 +39,7 @@ class Chat : public Command {
   void run() override {
     schema_.read();
     const LoadedModel model = model_.load();
+    require_generator(model);
     Engine engine(model, {.step_tokens = step_tokens(*model.backend),
                           .max_sequences = 1,
                           .draft = draft_.options(model_, model),

@@ -2,7 +2,7 @@
 #include "console.h"
 #include "model_flags.h"
 #include "treadle/base/format.h"
-#include "treadle/models/encoder.h"
+#include "treadle/engine/engine.h"
 
 namespace treadle::cli {
 namespace {
@@ -29,9 +29,9 @@ class Embed : public Command {
   void run() override {
     const std::vector<std::string> texts = lines_of(read_input_text("the texts, one to a line"));
     if (texts.empty()) fail(ErrorKind::invalid_argument, "There is no text. Give one for each line of standard input.");
-    Encoder encoder(model_.name, model_.options());
+    Engine engine(load_model(model_.name, model_.options()));
     const double start_ms = now_ms();
-    const Embeddings embeddings = encoder.embed(texts, options_);
+    const Encoded embeddings = engine.embed(texts, options_);
     const double duration_ms = now_ms() - start_ms;
 
     Json::Array rows;
@@ -48,7 +48,7 @@ class Embed : public Command {
     print_json(Json::Object{{"embeddings", std::move(rows)},
                             {"tokens", embeddings.tokens},
                             {"duration_ms", duration_ms},
-                            {"device", encoder.backend()->description()}});
+                            {"device", engine.model().backend->description()}});
   }
 
  private:

@@ -128,11 +128,11 @@ class Serve : public Command {
       }
       LoadOptions own = load;
       if (names_.size() > 1) own.context = 0;  // --context is then meant for the models that generate
-      Encoder encoder(name, own);
-      load.backend = encoder.backend();
-      note(formatted("{}: {} texts of up to {} tokens.", name, encoder.labels().empty() ? "embeds" : "ranks",
-                     with_commas(encoder.context())));
-      server.add(name, std::move(encoder), aliases_of(name));
+      const LoadedModel encoder = load_model(name, own);
+      load.backend = encoder.backend;
+      server.add(Engine(encoder, engine_), aliases_of(name));
+      note(formatted("{}: {} texts of up to {} tokens.", name,
+                     encoder.text->encoder->labels.empty() ? "embeds" : "ranks", with_commas(encoder.context)));
     }
 
     if (generators.empty()) return;

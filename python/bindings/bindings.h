@@ -14,7 +14,6 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 void bind_convert(nb::module_& module);
-void bind_encoder(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_tensor(nb::module_& module);

@@ -18,7 +18,6 @@ NB_MODULE(_core, module) {
   bind_estimators(module);
   bind_tokenizer(module);
   bind_engine(module);
-  bind_encoder(module);
   bind_train(module);
   bind_convert(module);
 }

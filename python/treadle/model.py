@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack, over
 
 from treadle import _core
 from treadle._report import Name, OnNote, Report, print_note
-from treadle.errors import InvalidArgumentError, UnsupportedError
+from treadle.errors import InvalidArgumentError
 from treadle.options import ChatOptions, GenerateOptions, ModelOptions
 from treadle.results import Result, Stream
 from treadle.tokenizer import Tokenizer
@@ -52,8 +52,7 @@ class Model:
     """
 
     def __init__(self, name_or_path: Name, *, on_note: OnNote = print_note, **options: Unpack[ModelOptions]) -> None:
-        given, report = dict(model=name_or_path, **options), Report(on_note)
-        self._loaded = (_core.Encoder if _core.is_encoder(given, report) else _core.Engine)(given, report)
+        self._engine = _core.Engine(dict(model=name_or_path, **options), Report(on_note))
         self._name = str(name_or_path)
 
     def __repr__(self) -> str:
@@ -62,27 +61,27 @@ class Model:
     @property
     def context(self) -> int:
         """The most tokens in one sequence."""
-        return self._loaded.context
+        return self._engine.context
 
     @property
     def device(self) -> str:
         """Where it computes. It begins with the backend's name."""
-        return self._loaded.device
+        return self._engine.device
 
     @property
     def tokenizer(self) -> Tokenizer:
         """Its tokenizer and chat template."""
-        return Tokenizer._around(self._loaded.tokenizer)
+        return Tokenizer._around(self._engine.tokenizer)
 
     @property
     def adapters(self) -> list[str]:
         """The names among which a request's `adapter` chooses: those of the folders."""
-        return self._engine().adapters
+        return self._engine.adapters
 
     @property
     def labels(self) -> list[str]:
         """What the columns of `classify` stand for."""
-        return self._encoder().labels
+        return self._engine.labels
 
     @overload
     def generate(
@@ -118,31 +117,21 @@ class Model:
 
     def embed(self, texts: str | Iterable[str], *, truncate: bool = False) -> NDArray[np.float32]:
         """A row for each text, or a vector for one. A text longer than the context is an error unless `truncate`."""
-        rows = self._encoder().embed([texts] if isinstance(texts, str) else _listed(texts, "texts"), truncate)
+        rows = self._engine.embed([texts] if isinstance(texts, str) else _listed(texts, "texts"), truncate)
         return rows.reshape(-1) if isinstance(texts, str) else rows
 
     def classify(self, texts: Iterable[str], *, truncate: bool = False) -> NDArray[np.float32]:
         """For each text, a row with the logit of each of `labels`."""
-        return self._encoder().classify(_listed(texts, "texts"), truncate)
+        return self._engine.classify(_listed(texts, "texts"), truncate)
 
     def rerank(self, query: str, documents: Iterable[str], *, truncate: bool = False) -> list[float]:
         """A score for each document, in their order. Higher is more relevant."""
-        return self._encoder().rerank(query, _listed(documents, "documents"), truncate)
-
-    def _engine(self) -> _core.Engine:
-        if not isinstance(self._loaded, _core.Engine):
-            raise UnsupportedError(f"{self._name} is an encoder. It embeds or scores texts, but generates none.")
-        return self._loaded
-
-    def _encoder(self) -> _core.Encoder:
-        if not isinstance(self._loaded, _core.Encoder):
-            raise UnsupportedError(f"{self._name} generates text, and is no encoder. Load one, such as a BERT.")
-        return self._loaded
+        return self._engine.rerank(query, _listed(documents, "documents"), truncate)
 
     def _start(self, request: dict[str, Any]) -> Stream:
         if describe := getattr(request.get("schema"), "model_json_schema", None):
             request["schema"] = describe()
-        return Stream(self._engine().start(request))
+        return Stream(self._engine.start(request))
 
     def _start_chat(self, messages: Messages, options: ChatOptions) -> Stream:
         turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else _listed(messages, "messages")

@@ -56,7 +56,6 @@
 #include "treadle/models/architecture.h"
 #include "treadle/models/convert.h"
 #include "treadle/models/decoder_builder.h"
-#include "treadle/models/encoder.h"
 #include "treadle/models/expert_config.h"
 #include "treadle/models/families/llama.h"
 #include "treadle/models/layer_config.h"

@@ -7,7 +7,6 @@
 #include "support/encoders.h"
 #include "support/errors.h"
 #include "treadle/models/convert.h"
-#include "treadle/models/encoder.h"
 
 namespace treadle::testing {
 namespace {
@@ -18,10 +17,13 @@ constexpr double tolerance = 1e-4;
 
 std::string path_of(const std::string& name) { return fixture("encoders/" + name); }
 
-Encoder load(const std::string& path, LoadOptions options = {}) {
+Engine load(const std::string& path, LoadOptions options = {}) {
   options.device.device = "cpu";
-  return Encoder(path, options);
+  return Engine(load_model(path, options));
 }
+
+const TextConfig& text_of(const Engine& engine) { return *engine.model().text; }
+std::vector<std::string> labels_of(const Engine& engine) { return text_of(engine).encoder->labels; }
 
 /// A copy of a fixture that a test may edit.
 struct Copy {
@@ -35,14 +37,14 @@ struct Copy {
     return *this;
   }
 
-  Encoder load() const { return testing::load(folder.path()); }
+  Engine load() const { return testing::load(folder.path()); }
 
   TemporaryFolder folder;
 };
 
-Rows outputs(Encoder encoder) {
-  if (encoder.labels().empty()) return encoder.embed(encoder_sentences()).vectors;
-  if (encoder.labels().size() > 1) return encoder.classify(encoder_sentences());
+Rows outputs(Engine encoder) {
+  if (labels_of(encoder).empty()) return encoder.embed(encoder_sentences()).vectors;
+  if (labels_of(encoder).size() > 1) return encoder.classify(encoder_sentences()).vectors;
   return {rank_sentences(encoder).scores};
 }
 
@@ -99,7 +101,7 @@ TEST(EncoderTokenizers, ADamagedTableIsAnError) {
 
 class EachEncoder : public ::testing::TestWithParam<std::string> {
  protected:
-  double error(Encoder encoder) const { return worst_row_error(outputs(std::move(encoder)), GetParam()); }
+  double error(Engine encoder) const { return worst_row_error(outputs(std::move(encoder)), GetParam()); }
 };
 
 INSTANTIATE_TEST_SUITE_P(, EachEncoder, ::testing::Values("bert", "bert_ranker", "xlm", "xlm_labeller"),
@@ -129,7 +131,7 @@ TEST_P(EachEncoder, AgreesAfterEachConversion) {
   const char* kept = std::getenv("TREADLE_SAVED");
   const fs::path back = (kept != nullptr ? kept : folder.path()) / GetParam();
   const Json* tokens = encoder_fixture().at("tokens").find(GetParam());
-  const std::vector<std::string> labels = load(path_of(GetParam())).labels();
+  const std::vector<std::string> labels = labels_of(load(path_of(GetParam())));
   fs::path source = path_of(GetParam());
   for (const fs::path& output :
        {folder.path() / "a.apr", folder.path() / "f32", folder.path() / "a.gguf", folder.path() / "b.apr", back}) {
@@ -137,8 +139,8 @@ TEST_P(EachEncoder, AgreesAfterEachConversion) {
     convert_model(source, output,
                   {.format = output.filename() == "f32" ? std::optional(DType::f32) : std::nullopt, .replace = true});
     EXPECT_LT(error(load(output)), tolerance);
-    EXPECT_EQ(load(output).labels(), labels);
-    if (tokens != nullptr) expect_tokens(load(output).tokenizer(), tokens->array()[0]);
+    EXPECT_EQ(labels_of(load(output)), labels);
+    if (tokens != nullptr) expect_tokens(*text_of(load(output)).tokenizer, tokens->array()[0]);
     source = output;
   }
 }
@@ -153,7 +155,7 @@ TEST(EncoderConversion, KeepsTheSettingsThatGgufHasNoKeysForOrRefuses) {
   convert_model(folder.path() / "a.gguf", folder.path() / "back");
   for (const char* name : {"a.gguf", "back"}) {
     EXPECT_EQ(outputs(load(folder.path() / name)), outputs(copy.load())) << name;
-    EXPECT_EQ(load(folder.path() / name).context(), 150);
+    EXPECT_EQ(load(folder.path() / name).model().context, 150);
   }
   copy.edit("1_Pooling/config.json", R"({"pooling_mode": "max"})");
   EXPECT_ERROR(convert_model(copy.folder.path(), folder.path() / "a.gguf"), "pooling", "folder");
@@ -176,20 +178,20 @@ TEST_P(EachEncoder, AgreesOnCuda) {
 }
 
 TEST(Encoder, ATextGivesTheSameBitsAloneAndAmongOthers) {
-  Encoder encoder = load(path_of("bert"), {.device = {.threads = 2}});
-  Encoder alone = load(path_of("bert"), {.device = {.threads = 1}});
+  Engine encoder = load(path_of("bert"), {.device = {.threads = 2}});
+  Engine alone = load(path_of("bert"), {.device = {.threads = 1}});
   std::vector<std::string> texts(200, "a");  // more than one step has pages for
   for (int round = 0; round < 4; ++round)
     texts.insert(texts.end(), encoder_sentences().begin(), encoder_sentences().end());
-  const Embeddings all = encoder.embed(texts);
+  const Encoded all = encoder.embed(texts);
   for (size_t i = 199; i < texts.size(); ++i) EXPECT_EQ(all.vectors[i], alone.embed({&texts[i], 1}).vectors[0]) << i;
-  const std::vector<std::vector<TokenId>> ids = {encoder.tokenizer().encode(texts.back())};
+  const std::vector<std::vector<TokenId>> ids = {text_of(encoder).tokenizer->encode(texts.back())};
   EXPECT_EQ(encoder.embed(ids).vectors[0], all.vectors.back());
   EXPECT_EQ(encoder.embed(ids).tokens, std::ssize(ids[0]));
 }
 
 TEST(Encoder, AReplayedProgramKeepsNothingOfTheTextBefore) {
-  Encoder used = load(path_of("bert_ranker"));
+  Engine used = load(path_of("bert_ranker"));
   const std::vector<std::string> short_document = {"a"};
   const std::vector<std::string> long_document = {"a a a"};
   const Ranking first = used.rerank("a a a", short_document);
@@ -207,7 +209,7 @@ TEST(Encoder, PoolsInEveryWayFromBothSpellings) {
       "pooling_mode_mean_tokens": true, "pooling_mode_mean_sqrt_len_tokens": true,
       "pooling_mode_weightedmean_tokens": true, "pooling_mode_lasttoken": true})");
   EXPECT_LT(worst_row_error(outputs(copy.load()), "all_poolings"), tolerance);
-  EXPECT_EQ(copy.load().dimensions(), 6 * 32);
+  EXPECT_EQ(text_of(copy.load()).encoder->dimensions(), 6 * 32);
   copy.edit("pool/config.json", R"({"pooling_mode": ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean",
       "lasttoken"], "pooling_mode_cls_token": false})");
   EXPECT_LT(worst_row_error(outputs(copy.load()), "all_poolings"), tolerance);
@@ -222,21 +224,21 @@ TEST(Encoder, ObeysTheDefaultPromptAndLowerCase) {
 }
 
 TEST(Encoder, ALongTextIsAnErrorUnlessItMayBeCut) {
-  Encoder encoder = Copy("bert").edit("sentence_bert_config.json", R"({"max_seq_length": 6})").load();
+  Engine encoder = Copy("bert").edit("sentence_bert_config.json", R"({"max_seq_length": 6})").load();
   const std::vector<std::string> texts = {"a a a a", "a a a a a"};
   EXPECT_ERROR(encoder.embed(texts), "Text 2 has 7 tokens", "is 6");
-  const Embeddings cut = encoder.embed(texts, {.truncate = true});
+  const Encoded cut = encoder.embed(texts, {.truncate = true});
   EXPECT_EQ(cut.vectors[0], cut.vectors[1]);
-  EXPECT_EQ(load(path_of("xlm")).context(), 198);
+  EXPECT_EQ(load(path_of("xlm")).model().context, 198);
 }
 
 TEST(Encoder, RanksTheBestFirstAndNamesItsLabels) {
-  Encoder ranker = load(path_of("bert_ranker"));
+  Engine ranker = load(path_of("bert_ranker"));
   const Ranking ranking = rank_sentences(ranker);
   EXPECT_TRUE(std::ranges::is_sorted(ranking.order, std::greater(), [&](size_t i) { return ranking.scores.at(i); }));
   EXPECT_EQ(ranking.order.size(), 3U);
   for (const char* name : {"xlm_labeller", "xlm_labeller.gguf"})
-    EXPECT_EQ(load(path_of(name)).labels(), (std::vector<std::string>{"sad", "calm", "glad"}));
+    EXPECT_EQ(labels_of(load(path_of(name))), (std::vector<std::string>{"sad", "calm", "glad"}));
 }
 
 TEST(Encoder, RefusesWhatItCannotDo) {
@@ -245,7 +247,7 @@ TEST(Encoder, RefusesWhatItCannotDo) {
   EXPECT_ERROR(load(path_of("bert_ranker")).embed(encoder_sentences()), "does not embed");
   EXPECT_ERROR(load(path_of("bert")).embed(std::vector<std::vector<TokenId>>{{1, 9999}}), "token id 9999");
   EXPECT_ERROR(load(path_of("bert")).embed(std::vector<std::string>{"\xFF"}), "UTF-8");
-  EXPECT_ERROR(load(fixture("models/chat")), "is no encoder");
+  EXPECT_ERROR(load(fixture("models/chat")).embed(encoder_sentences()), "is no encoder");
   EXPECT_TRUE(is_encoder(path_of("xlm.gguf")));
   for (const std::string key : {"is_decoder", "position_embedding_type"})
     EXPECT_ERROR(Copy("bert").edit("config.json", "{\"" + key + "\": true}").load(), key);

@@ -5,7 +5,6 @@
 
 #include "support/forward.h"
 #include "treadle/backends/cpu/cpu_backend.h"
-#include "treadle/engine/encoder_runner.h"
 #include "treadle/engine/engine.h"
 #include "treadle/io/safetensors.h"
 
@@ -31,10 +30,12 @@ std::vector<std::string> rows_in(const char* folder) {
 
 bool is_encoder_row(const std::string& name) { return fs::exists(fixture("encoders") / name); }
 
-std::vector<std::vector<float>> encoded(const LoadedModel& model, const std::vector<Tokens>& prompts) {
-  std::vector<Segments> texts;
-  for (const Tokens& prompt : prompts) texts.push_back({.ids = prompt, .types = std::vector<int32_t>(prompt.size())});
-  return EncoderRunner(model).run(texts);
+std::vector<std::vector<float>> encoded(const LoadedModel& model, const std::vector<Tokens>& prompts,
+                                        const EngineOptions& options) {
+  EncodingRequest request = {.output =
+                                 model.text->encoder->labels.empty() ? EncoderOutput::states : EncoderOutput::logits};
+  for (const Tokens& prompt : prompts) request.texts.push_back({.ids = prompt});
+  return Engine(model, options).encode(std::move(request)).wait().vectors;
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ double FamilyCase::error(const LoadedModel& model, const EngineOptions& options)
 
 std::vector<std::vector<float>> prompt_logits(const LoadedModel& model, const std::vector<Tokens>& prompts,
                                               const EngineOptions& options) {
-  if (!model.model->generates()) return encoded(model, prompts);
+  if (!model.model->generates()) return encoded(model, prompts, options);
   EngineOptions roomy = options;
   for (const Tokens& prompt : prompts) roomy.cache_tokens += std::ssize(prompt) + page_tokens;
   Engine engine(model, roomy);

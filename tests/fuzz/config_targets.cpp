@@ -2,7 +2,8 @@
 #include "fuzz/targets.h"
 #include "support/files.h"
 #include "treadle/engine/engine.h"
-#include "treadle/models/encoder.h"
+#include "treadle/models/load.h"
+#include "treadle/text/text_config.h"
 
 namespace treadle::fuzz {
 namespace {
@@ -58,14 +59,12 @@ Inputs folder_seeds() {
 void use_model(const fs::path& model, const std::vector<std::string>& adapters) {
   static const auto cpu = open_device({.device = "cpu", .threads = 1}).backend;
   if (!exists(model)) throw Error(ErrorKind::io, "A missing file would be taken for a name on the hub.");
-  const LoadOptions options = {.backend = cpu, .context = 16, .adapters = adapters};
-  if (is_encoder(model)) {
-    Encoder encoder(model, options);
+  Engine engine(load_model(model, {.backend = cpu, .context = 16, .adapters = adapters}));
+  if (const std::optional<EncoderConfig>& encoder = engine.model().text->encoder) {
     const std::string texts[] = {"a b"};
-    encoder.labels().empty() ? encoder.embed(texts).vectors : encoder.classify(texts);
+    encoder->labels.empty() ? engine.embed(texts) : engine.classify(texts);
     return;
   }
-  Engine engine(load_model(model, options));
   Stream stream = engine.generate(std::vector<TokenId>{1, 2, 3}, {.max_tokens = 2, .temperature = 0});
   while (engine.step()) stream.poll();
 }

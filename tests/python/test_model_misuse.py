@@ -89,9 +89,9 @@ def test_a_stream_outlives_its_model():
 def test_a_dropped_stream_is_cancelled(model):
     streams = [model.chat(QUESTION, stream=True, ignore_eos=True) for _ in range(3)]
     next(streams[0])
-    assert model._engine().unfinished() == 3
+    assert model._engine.unfinished() == 3
     del streams[:2]
-    assert model._engine().unfinished() == 1
+    assert model._engine.unfinished() == 1
 
 
 def test_threads_share_a_model_and_even_a_stream(model):
@@ -135,7 +135,7 @@ def test_ctrl_c_ends_generating_and_embedding_and_the_models_go_on(endless):
     program = """
     model, bert = treadle.Model(sys.argv[1], threads=1), treadle.Model(sys.argv[2], threads=1)
     interrupted(lambda: model.chat_batch(["a", "b"], ignore_eos=True))
-    print(model._engine().unfinished(), *model.chat(sys.argv[3], temperature=0, max_tokens=3).tokens)
+    print(model._engine.unfinished(), *model.chat(sys.argv[3], temperature=0, max_tokens=3).tokens)
     before = bert.embed("a").tolist()
     interrupted(lambda: [bert.embed(["a b c " * 9] * 20_000) for _ in range(1000)])
     print(bert.embed("a").tolist() == before)

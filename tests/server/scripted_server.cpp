@@ -8,8 +8,10 @@
 #include <iostream>
 
 #include "treadle/base/file.h"
+#include "treadle/models/load.h"
 #include "treadle/server/server.h"
 #include "treadle/text/constraint.h"
+#include "treadle/text/text_config.h"
 
 namespace treadle {
 namespace {

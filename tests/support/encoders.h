@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "support/files.h"
-#include "treadle/models/encoder.h"
+#include "treadle/engine/engine.h"
+#include "treadle/models/load.h"
 
 namespace treadle::testing {
 
@@ -27,7 +28,7 @@ inline const std::vector<std::string>& encoder_sentences() {
 }
 
 /// The first sentence asks, and the next three answer.
-inline Ranking rank_sentences(Encoder& encoder) {
+inline Ranking rank_sentences(Engine& encoder) {
   return encoder.rerank(encoder_sentences()[0], std::span(encoder_sentences()).subspan(1, 3));
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/engine/model_text.h"
 #include "treadle/engine/result_json.h"
 
 namespace treadle::chat {
@@ -87,6 +88,7 @@ Assistant::Assistant(Engine engine) : engine_(std::move(engine)) {
 }
 
 Answer Assistant::start(const Task& task) {
+  require_generator(engine_.model());
   if (task.choices != 1 || task.prompts.size() != (task.conversation ? 0 : 1)) {
     fail(ErrorKind::invalid_argument, "An answer is to one conversation or one prompt. Start one for each.");
   }

@@ -5,18 +5,12 @@
 
 #include "treadle/base/format.h"
 #include "treadle/engine/engine_core.h"
+#include "treadle/engine/model_text.h"
 #include "treadle/engine/traced.h"
 #include "treadle/text/chat_variables.h"
 
 namespace treadle {
 namespace {
-
-const Tokenizer& tokenizer_of(const LoadedModel& model) {
-  if (!model.text->tokenizer) {
-    fail(ErrorKind::unsupported, "{} has no tokenizer, so it takes token ids but no text.", model.name);
-  }
-  return *model.text->tokenizer;
-}
 
 template <class Encode>
 std::vector<TokenId> tokenize(Trace* trace, Encode encode) {
@@ -38,6 +32,7 @@ Engine::Engine(LoadedModel model, EngineOptions options)
     : core_(std::make_shared<EngineCore>(std::move(model), std::move(options))) {}
 
 Stream Engine::chat(const std::vector<Message>& messages, GenerateOptions options) {
+  require_generator(model());
   const Tokenizer& tokenizer = tokenizer_of(model());
   const std::optional<ChatTemplate>& chat_template = model().text->chat_template;
   if (!chat_template) {
@@ -63,6 +58,24 @@ Stream Engine::generate(std::vector<TokenId> prompt, GenerateOptions options) {
 void Engine::check(const Request& request) const { const Generation checked(request, model()); }
 
 Stream Engine::submit(Request request) { return {core_, core_->submit(std::move(request))}; }
+
+Encoded Engine::embed(std::span<const std::string> texts, const EncoderOptions& options) {
+  return encode(embedding_request(model(), texts, options)).wait();
+}
+
+Encoded Engine::embed(std::span<const std::vector<TokenId>> texts, const EncoderOptions& options) {
+  return encode(embedding_request(model(), texts, options)).wait();
+}
+
+Encoded Engine::classify(std::span<const std::string> texts, const EncoderOptions& options) {
+  return encode(classification_request(model(), texts, options)).wait();
+}
+
+Ranking Engine::rerank(std::string_view query, std::span<const std::string> documents, const EncoderOptions& options) {
+  return ranking_of(model(), encode(ranking_request(model(), query, documents, options)).wait());
+}
+
+Encoding Engine::encode(EncodingRequest request) { return {core_, core_->submit(std::move(request))}; }
 
 bool Engine::step() { return core_->step(); }
 

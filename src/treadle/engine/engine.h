@@ -1,9 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "treadle/engine/encoding.h"
 #include "treadle/engine/options.h"
 #include "treadle/engine/request.h"
 #include "treadle/engine/stats.h"
@@ -13,7 +16,8 @@
 
 namespace treadle {
 
-/// Generates tokens for any number of requests at once. An engine and its streams belong to one thread at a time.
+/// Runs a model for any number of requests at once: it generates tokens or, with an encoder, embeds or scores texts. An
+/// engine and its requests belong to one thread at a time.
 ///
 ///   for (const auto& piece : engine.chat({{"user", "Why?"}}, {.max_tokens = 200})) std::cout << piece.text;
 ///
@@ -41,8 +45,17 @@ class Engine {
   void check(const Request& request) const;
   /// Checks a request and queues it, as the three above do. Nothing is computed before a step.
   [[nodiscard]] Stream submit(Request request);
-  /// Runs one batch of decodes and prompt chunks, or returns false where no request is left. A failure ends the
-  /// requests that it concerns, and their streams throw it.
+
+  /// These are for an encoder. Each makes its request with the function of encoding.h, and waits for the result.
+  Encoded embed(std::span<const std::string> texts, const EncoderOptions& options = {});
+  Encoded embed(std::span<const std::vector<TokenId>> texts, const EncoderOptions& options = {});
+  Encoded classify(std::span<const std::string> texts, const EncoderOptions& options = {});
+  Ranking rerank(std::string_view query, std::span<const std::string> documents, const EncoderOptions& options = {});
+  /// Checks a request and queues it. Nothing is computed before a step.
+  [[nodiscard]] Encoding encode(EncodingRequest request);
+
+  /// Runs one batch of decodes and prompt chunks, or of whole texts, or returns false where no request is left. A
+  /// failure ends the requests that it concerns, and reading them throws it.
   bool step();
 
   EngineStats stats() const;

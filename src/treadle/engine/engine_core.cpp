@@ -14,10 +14,10 @@ PoolStats stats_of(const PagePool& pool) {
   return {.capacity = pool.capacity(), .used = pool.used(), .cached = pool.cached()};
 }
 
-/// A tool that times or reads a step needs it to be over before the next begins.
+/// A tool that times or reads a step needs it to be over before the next begins, and so does an encoder's output.
 bool may_run_ahead(const LoadedModel& model, const EngineOptions& options) {
   return options.run_ahead.value_or(model.backend->asynchronous()) && options.trace == nullptr &&
-         !options.observer.on_step;
+         !options.observer.on_step && model.model->generates();
 }
 
 }  // namespace
@@ -40,15 +40,42 @@ EngineCore::EngineCore(LoadedModel model, EngineOptions options)
 
 std::shared_ptr<Generation> EngineCore::submit(Request request) {
   auto generation = std::make_shared<Generation>(std::move(request), model_);
-  scheduler_.add(generation->sequence());
-  unfinished_.emplace(&generation->sequence(), generation);
+  add(generation);
   return generation;
+}
+
+std::shared_ptr<TextBatch> EngineCore::submit(EncodingRequest request) {
+  return batches_.emplace_back(std::make_shared<TextBatch>(std::move(request), model_));
+}
+
+void EngineCore::add(std::shared_ptr<Job> job) {
+  Sequence& sequence = job->sequence();
+  scheduler_.add(sequence);
+  unfinished_.emplace(&sequence, std::move(job));
+}
+
+void EngineCore::cancel(TextBatch& batch) {
+  batch.abandon();
+  for (const std::shared_ptr<Job>& job : batch.jobs()) cancel(*job);
+  std::erase_if(batches_, [&](const auto& kept) { return kept.get() == &batch; });
+}
+
+/// Puts the next texts of each encoding request in line. Where one text has failed, the others leave it.
+void EngineCore::refill() {
+  for (const std::shared_ptr<TextBatch>& batch : std::vector(batches_)) {
+    if (batch->finished()) {
+      cancel(*batch);
+      continue;
+    }
+    for (std::shared_ptr<Job>& job : batch->refill(scheduler_.capacity().step_tokens)) add(std::move(job));
+  }
 }
 
 EngineStats EngineCore::stats() const {
   EngineStats stats = totals_;
   stats.running = scheduler_.running();
   stats.waiting = scheduler_.waiting();
+  for (const auto& batch : batches_) stats.waiting += batch->finished() ? 0 : batch->held_back();
   stats.pages = stats_of(scheduler_.pools().pages);
   stats.window_pages = stats_of(scheduler_.pools().window_pages);
   stats.state_slots = stats_of(scheduler_.pools().states);
@@ -59,6 +86,7 @@ EngineStats EngineCore::stats() const {
 
 bool EngineCore::step() {
   if (stepping_) fail(ErrorKind::invalid_argument, "A callback cannot step the engine that called it.");
+  refill();
   if (unfinished_.empty()) {
     queued_.reset();
     return false;
@@ -72,7 +100,7 @@ bool EngineCore::step() {
     for (std::optional<Step>* step : {&queued_, &next_}) {
       if (!*step) continue;
       for (const Member& member : (*step)->members) {
-        finish(*member.generation, FinishReason::failed, std::current_exception());
+        finish(*member.job, FinishReason::failed, std::current_exception());
       }
       step->reset();
     }
@@ -101,8 +129,11 @@ void EngineCore::advance() {
 bool EngineCore::may_follow(const Step& step) {
   std::vector<Generation*> decoding;
   for (const Member& member : step.members) {
-    if (member.chunk.drafted > 0 || member.generation->reads_logits(member.chunk)) return false;
-    if (member.chooses() && !member.generation->finished()) decoding.push_back(member.generation.get());
+    // The next step would overwrite logits that the host reads.
+    if (member.chunk.drafted > 0 || member.first_reported_row) return false;
+    if (!member.chooses() || member.job->finished()) continue;
+    if (member.generation->wants_logprobs()) return false;
+    decoding.push_back(member.generation);
   }
   return !speculation_.would_draft(decoding, step.only_decodes);
 }
@@ -116,12 +147,14 @@ void EngineCore::launch(std::optional<Step>& step) {
   step->start_ms = start_ms;
   step->only_decodes = true;
   for (const Chunk& chunk : plan.chunks) {
-    const std::shared_ptr<Generation>& generation = unfinished_.at(chunk.sequence);
-    step->members.push_back(
-        {.generation = generation, .chunk = chunk, .is_last = chunk.end == chunk.sequence->length()});
-    if (generation->begin(chunk)) {
-      totals_.prompt_tokens += std::ssize(generation->result().prompt_tokens);
-      totals_.cached_tokens += generation->result().cached_tokens;
+    const std::shared_ptr<Job>& job = unfinished_.at(chunk.sequence);
+    step->members.push_back({.job = job,
+                             .generation = job->generation(),
+                             .chunk = chunk,
+                             .is_last = chunk.end == chunk.sequence->length()});
+    if (job->begin(chunk)) {
+      totals_.prompt_tokens += chunk.sequence->length();
+      totals_.cached_tokens += chunk.begin;
     }
     if (chunk.begin < chunk.sequence->prompt_end) step->only_decodes = false;
   }
@@ -132,7 +165,7 @@ void EngineCore::launch(std::optional<Step>& step) {
 void EngineCore::add_drafts(Step& step, Plan& plan) {
   std::vector<Generation*> decoding;
   for (const Member& member : step.members) {
-    if (member.chooses()) decoding.push_back(member.generation.get());
+    if (member.chooses()) decoding.push_back(member.generation);
   }
   const double start_ms = now_ms();
   const std::vector<DraftOrder> orders = speculation_.draft(decoding, step.only_decodes);
@@ -160,32 +193,30 @@ std::vector<int32_t> EngineCore::assign_rows(Step& step) {
   std::vector<int32_t> rows;
   int32_t end = 0;
   for (Member& member : step.members) {
-    const Generation& generation = *member.generation;
     end += static_cast<int32_t>(member.chunk.size());
     // A chunk is cached only once finite logits have followed from it, so it is sampled too and the token dropped.
-    const bool checks = member.chunk.sequence->keeps_cached && !generation.reports_logits(member.chunk);
+    const bool checks = member.chunk.sequence->keeps_cached && member.job->reported_rows(member.chunk) == 0;
     if (!member.chooses() && !checks) continue;
     member.first_sampled_row = static_cast<int32_t>(rows.size());
     for (auto row = static_cast<int32_t>(end - 1 - member.chunk.drafted); row < end; ++row) {
       rows.push_back(row);
-      step.work.rows.push_back({.sampler = &generation.sampler()});
+      step.work.rows.push_back({.sampler = &member.generation->sampler()});
     }
   }
   int32_t row = 0;
   for (Member& member : step.members) {
-    const bool reports = member.generation->reports_logits(member.chunk);
-    if (reports) member.first_reported_row = static_cast<int32_t>(rows.size());
-    for (int64_t position = member.chunk.begin; position < member.chunk.end; ++position, ++row) {
-      if (reports) rows.push_back(row);
-    }
+    const int64_t reported = member.job->reported_rows(member.chunk);
+    if (reported > 0) member.first_reported_row = static_cast<int32_t>(rows.size());
+    for (int32_t index = 0; index < reported; ++index) rows.push_back(row + index);
+    row += static_cast<int32_t>(member.chunk.size());
   }
   return rows;
 }
 
 void EngineCore::sample(Step& step) {
   for (const Member& member : step.members) {
+    if (!member.chooses() || member.job->finished()) continue;
     Generation& generation = *member.generation;
-    if (!member.chooses() || generation.finished()) continue;
     const int32_t first = *member.first_sampled_row;
     try {
       generation.describe_rows(std::span(step.work.rows).subspan(first, member.chunk.drafted + 1));
@@ -214,31 +245,32 @@ void EngineCore::collect(Step& step) {
                                .duration_ms = step_ms,
                                .is_typical = step.run.is_warm()});
   }
+  RowReader output(step.run.logits());
   for (const Member& member : step.members) {
-    if (member.generation->finished()) continue;
-    member.generation->advance(member.chunk, step_ms);
+    if (member.job->finished()) continue;
+    if (member.generation != nullptr) member.generation->advance(member.chunk, step_ms);
     try {
-      deliver(member, step, tokens);
+      deliver(member, step, tokens, output);
     } catch (...) {
-      finish(*member.generation, FinishReason::failed, std::current_exception());
+      finish(*member.job, FinishReason::failed, std::current_exception());
     }
   }
 }
 
-void EngineCore::deliver(const Member& member, const Step& step, std::span<const TokenId> tokens) {
-  Generation& generation = *member.generation;
+void EngineCore::deliver(const Member& member, const Step& step, std::span<const TokenId> tokens, RowReader& output) {
+  Job& job = *member.job;
   const Chunk& chunk = member.chunk;
   if (const auto first = member.first_reported_row) {
-    generation.report_logits(chunk, step.run.logits().slice(0, *first, *first + chunk.size()));
-    if (generation.finished()) return;
+    job.report(chunk, output, *first);
+    if (job.finished()) return;
   }
   if (member.chooses()) {
-    if (const auto reason = accept_tokens(member, step, tokens)) finish(generation, *reason);
+    if (const auto reason = accept_tokens(member, step, tokens)) finish(job, *reason);
     return;
   }
   if (member.first_sampled_row) require_finite(tokens[*member.first_sampled_row], chunk.end - 1);
   scheduler_.settle(*chunk.sequence, chunk.end);
-  if (member.is_last) finish(generation, FinishReason::length);
+  if (member.is_last) finish(job, FinishReason::length);
 }
 
 /// Takes the sampled tokens for as long as the draft agrees with them.
@@ -268,12 +300,12 @@ std::optional<FinishReason> EngineCore::accept_tokens(const Member& member, cons
   return reason;
 }
 
-void EngineCore::finish(Generation& generation, FinishReason reason, std::exception_ptr error) {
-  if (generation.finished()) return;
-  generation.finish(reason, std::move(error));
-  speculation_.remove(generation);
-  scheduler_.remove(generation.sequence(), reason != FinishReason::failed);
-  unfinished_.erase(&generation.sequence());
+void EngineCore::finish(Job& job, FinishReason reason, std::exception_ptr error) {
+  if (job.finished()) return;
+  job.finish(reason, std::move(error));
+  if (Generation* generation = job.generation()) speculation_.remove(*generation);
+  scheduler_.remove(job.sequence(), reason != FinishReason::failed);
+  unfinished_.erase(&job.sequence());
 }
 
 }  // namespace treadle

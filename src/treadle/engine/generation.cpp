@@ -7,6 +7,7 @@
 #include "treadle/base/format.h"
 #include "treadle/base/trace.h"
 #include "treadle/engine/logprobs.h"
+#include "treadle/engine/model_text.h"
 #include "treadle/ops/inference/sample.h"
 
 namespace treadle {
@@ -23,6 +24,7 @@ void check_ids(const std::vector<TokenId>& prompt, int64_t vocabulary) {
 
 /// Checks the prompt, and returns how many tokens may follow it.
 int64_t room_for_output(const Request& request, const LoadedModel& model) {
+  require_generator(model);
   check_ids(request.prompt, model.model->vocabulary());
   const int64_t wanted = request.options.max_tokens.value_or(model.context);
   if (wanted < 0) fail(ErrorKind::invalid_argument, "max_tokens must be 0 or more, but is {}.", wanted);
@@ -102,14 +104,14 @@ Generation::Generation(Request request, const LoadedModel& model)
   }
   result_ = {.prompt_tokens = request.prompt, .seed = sampler_.settings().seed};
   // The last token of the output is sampled but never computed.
-  sequence_ = {.tokens = std::move(request.prompt),
-               .limit = std::ssize(result_.prompt_tokens) + std::max<int64_t>(max_tokens_ - 1, 0),
-               .most_cached = options_.reuse_cache && !scores_prompt() ? model.context : 0,
-               .keeps_cached = options_.reuse_cache && options_.keep_cached,
-               .is_prefix = max_tokens_ == 0,
-               .reports_logits = scores_prompt(),
-               .priority = options_.priority,
-               .adapter = find_adapter(options_.adapter, model)};
+  sequence() = {.tokens = std::move(request.prompt),
+                .limit = std::ssize(result_.prompt_tokens) + std::max<int64_t>(max_tokens_ - 1, 0),
+                .most_cached = options_.reuse_cache && !scores_prompt() ? model.context : 0,
+                .keeps_cached = options_.reuse_cache && options_.keep_cached,
+                .is_prefix = max_tokens_ == 0,
+                .reports_logits = scores_prompt(),
+                .priority = options_.priority,
+                .adapter = find_adapter(options_.adapter, model)};
 }
 
 bool Generation::begin(const Chunk& chunk) {
@@ -120,7 +122,7 @@ bool Generation::begin(const Chunk& chunk) {
 }
 
 void Generation::describe_rows(std::span<SamplingWork::Row> rows) {
-  const std::span<const TokenId> draft = sequence_.draft;
+  const std::span<const TokenId> draft = sequence().draft;
   for (size_t row = 0; row < rows.size(); ++row) rows[row].drafted = draft.first(row);
   if (!constraint_) return;
 
@@ -142,23 +144,20 @@ void Generation::advance(const Chunk& chunk, double step_ms) {
   result_.preemptions = chunk.sequence->preemptions;
 }
 
-void Generation::report_logits(const Chunk& chunk, const Tensor& logits) {
+void Generation::report(const Chunk& chunk, RowReader& logits, int64_t first_row) {
   constexpr int64_t most_rows = 32;  // bounds the host's copy
-  const int64_t vocabulary = logits.size(1);
+  const int64_t vocabulary = logits.width();
   const int64_t end = std::min(chunk.end, std::ssize(result_.prompt_tokens));
-  std::vector<float> values;
   while (reported_ < end && !finished()) {
     const int64_t rows = std::min(most_rows, end - reported_);
-    const int64_t first = reported_ - chunk.begin;
-    values.resize(rows * vocabulary);
-    logits.slice(0, first, first + rows).read_bytes(std::as_writable_bytes(std::span(values)));
+    const std::span<const float> values = logits.read(first_row + reported_ - chunk.begin, rows);
     const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
     if (bad != values.end()) fail_non_finite(reported_ + (bad - values.begin()) / vocabulary);
     score({.first_position = reported_, .rows = rows, .vocabulary = vocabulary, .values = values});
     reported_ += rows;
   }
   // After a preemption, what has been reported need not be computed again.
-  if (options_.reuse_cache) sequence_.most_cached = scores_prompt() ? reported_ : sequence_.limit;
+  if (options_.reuse_cache) sequence().most_cached = scores_prompt() ? reported_ : sequence().limit;
 }
 
 void Generation::score(const LogitRows& rows) {
@@ -181,13 +180,13 @@ bool Generation::constrain(TokenId token) {
 }
 
 std::optional<FinishReason> Generation::accept(TokenId token, const Tensor& logits, int64_t row) {
-  require_finite(token, std::ssize(sequence_.tokens) - 1);
+  require_finite(token, std::ssize(sequence().tokens) - 1);
   const bool is_closed = constrain(token);
   Piece piece = {.token = token};
   if (options_.logprobs) {
     piece.logprobs = logprobs_of(logits.slice(0, row, row + 1).read<float>(), token, *options_.logprobs, vocabulary_);
   }
-  sequence_.tokens.push_back(token);
+  sequence().tokens.push_back(token);
   result_.tokens.push_back(token);
   sampler_.accept(token);
 

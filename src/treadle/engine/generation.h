@@ -7,9 +7,8 @@
 #include <optional>
 
 #include "treadle/engine/execution/sampling_work.h"
-#include "treadle/engine/request.h"
+#include "treadle/engine/job.h"
 #include "treadle/engine/sampler.h"
-#include "treadle/engine/scheduling/sequence.h"
 #include "treadle/nn/model.h"
 #include "treadle/text/constraint.h"
 #include "treadle/text/text_stream.h"
@@ -20,37 +19,37 @@ namespace treadle {
 int64_t sampled_vocabulary(const LoadedModel& model);
 
 /// One request from submission to its end: its tokens, its text, and when it must stop.
-class Generation {
+class Generation final : public Job {
  public:
   /// Refuses a request that the model cannot serve.
   Generation(Request request, const LoadedModel& model);
 
-  /// Notes that a chunk is about to be computed, and returns whether it is the first.
-  bool begin(const Chunk& chunk);
+  bool begin(const Chunk& chunk) override;
+  int64_t reported_rows(const Chunk& chunk) const override {
+    return scores_prompt() && chunk.end > reported_ ? chunk.size() : 0;
+  }
+  void report(const Chunk& chunk, RowReader& logits, int64_t first_row) override;
+  void finish(FinishReason reason, std::exception_ptr error) override;
+  bool finished() const override { return result_.finish_reason.has_value(); }
+  Generation* generation() override { return this; }
+
   /// Fills in the rows that choose the next token and one after each token of the draft. It changes nothing that a
   /// rejected draft would have to undo.
   void describe_rows(std::span<SamplingWork::Row> rows);
   /// Notes that a chunk was computed, in a step of that duration.
   void advance(const Chunk& chunk, double step_ms);
-  /// Takes the logits of a chunk of the prompt, f32 [its tokens, vocabulary].
-  void report_logits(const Chunk& chunk, const Tensor& logits);
   /// Adds the token that was sampled from that row of the logits, and says whether that ends the request.
   std::optional<FinishReason> accept(TokenId token, const Tensor& logits, int64_t row);
   void count_draft(const DraftCounts& counts);
-  void finish(FinishReason reason, std::exception_ptr error);
 
   /// The oldest piece that has not been taken. After the last, the error of a failed request is thrown.
   std::optional<Piece> take_piece();
 
   bool generates() const { return max_tokens_ > 0; }
-  bool reports_logits(const Chunk& chunk) const { return scores_prompt() && chunk.end > reported_; }
-  /// Whether it reads logits on the host, which the next step would overwrite.
-  bool reads_logits(const Chunk& chunk) const { return options_.logprobs || reports_logits(chunk); }
+  bool wants_logprobs() const { return options_.logprobs.has_value(); }
   /// Whether its tokens must be those that plain decoding would draw.
   bool is_reproducible() const { return options_.seed || sampler_.settings().temperature == 0; }
-  bool finished() const { return result_.finish_reason.has_value(); }
 
-  Sequence& sequence() { return sequence_; }
   const Sampler& sampler() const { return sampler_; }
   const Result& result() const { return result_; }
 
@@ -73,7 +72,6 @@ class Generation {
   std::unique_ptr<ConstraintState> constraint_;
   int64_t mask_words_ = 0;
   std::vector<uint32_t> masks_;
-  Sequence sequence_;
   int64_t reported_ = 0;                // positions of the prompt
   std::optional<double> submitted_ms_;  // until it begins
   Result result_;

@@ -47,7 +47,8 @@ struct DraftOptions {
 
 struct EngineOptions {
   /// The most tokens in one step, over all sequences. A longer prompt is computed in chunks. Unset, it is 512; CUDA
-  /// takes 2,048 while no request is decoding, if it has the memory.
+  /// takes 2,048 while no request is decoding, if it has the memory. An encoder's texts are never cut, and on a GPU its
+  /// steps have 8,192.
   std::optional<int64_t> step_tokens;
   /// The tokens that the KV cache holds for all requests together, and never fewer than the model's context.
   /// When they run out, the last request in line gives up its pages and resumes later.

@@ -1,7 +1,7 @@
 #include "treadle/measure/conversion.h"
 
 #include "treadle/base/format.h"
-#include "treadle/models/encoder.h"
+#include "treadle/models/load.h"
 
 namespace treadle {
 

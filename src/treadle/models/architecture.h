@@ -37,7 +37,7 @@ struct Architecture {
   GgufForm gguf;
   bool learned_positions = false;  // a table of them, which no context can pass
   std::string quantization;        // the `quant_method` whose tensors `adapt_safetensors` reads, if any
-  bool encoder = false;            // its models are for `Encoder`
+  bool encoder = false;            // its models do not generate
   PublishedForm published;
   std::string model_class;            // in transformers; without it, no GGUF file becomes a folder
   GgufExport (*to_gguf)() = nullptr;  // without it, no folder becomes a GGUF file

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <utility>
 
 #include "treadle/base/format.h"
@@ -113,28 +112,13 @@ std::vector<std::string> read_labels(const ModelConfig& config) {
   return labels;
 }
 
-/// One value of an embedding, from every `stride`th of the states.
-double pool(Pooling mode, std::span<const float> states, size_t stride) {
-  const size_t tokens = (states.size() + stride - 1) / stride;
-  if (mode == Pooling::first || mode == Pooling::last)
-    return states[mode == Pooling::first ? 0 : (tokens - 1) * stride];
-  double result = mode == Pooling::max ? states[0] : 0;
-  for (size_t token = 0; token < tokens; ++token) {
-    const double value = states[token * stride];
-    const double weight = mode == Pooling::weighted_mean ? static_cast<double>(token + 1) : 1;
-    result = mode == Pooling::max ? std::max(result, value) : result + weight * value;
-  }
-  const auto count = static_cast<double>(tokens);
-  if (mode == Pooling::weighted_mean) return result / (count * (count + 1) / 2);
-  if (mode == Pooling::mean_sqrt_length) return result / std::sqrt(count);
-  return mode == Pooling::mean ? result / count : result;
-}
-
 }  // namespace
 
 EncoderSettings read_encoder_settings(const StoredModel& stored, const Reporter& reporter) {
   const ModelConfig config = stored.checkpoint().config;
-  EncoderSettings settings = {.hidden = config.size("hidden_size"), .labels = read_labels(config)};
+  EncoderSettings settings = {{.hidden = config.size("hidden_size"),
+                               .token_types = config.size("type_vocab_size"),
+                               .labels = read_labels(config)}};
   read_score_function(config, "sbert_ce_default_activation_function", settings);
   read_score_function(config.section("sentence_transformers"), "activation_fn", settings);
   if (stored.side_files() != nullptr) {
@@ -144,22 +128,6 @@ EncoderSettings read_encoder_settings(const StoredModel& stored, const Reporter&
     if (settings.labels.empty()) read_gguf_pooling(config, settings, reporter);
   }
   return settings;
-}
-
-std::vector<float> pooled(std::span<const float> states, const EncoderSettings& settings) {
-  std::vector<float> values;
-  double squares = 0;
-  for (const Pooling mode : settings.pooling) {
-    for (int64_t column = 0; column < settings.hidden; ++column) {
-      const double value = pool(mode, states.subspan(column), settings.hidden);
-      squares += value * value;
-      values.push_back(static_cast<float>(value));
-    }
-  }
-  if (settings.normalizes) {
-    for (float& value : values) value = static_cast<float>(value / std::max(std::sqrt(squares), 1e-12));
-  }
-  return values;
 }
 
 }  // namespace treadle

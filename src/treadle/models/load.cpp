@@ -1,10 +1,14 @@
 #include "treadle/models/load.h"
 
+#include <algorithm>
 #include "treadle/base/folders.h"
+
 #include "treadle/io/gguf.h"
 #include "treadle/io/safetensors.h"
 #include "treadle/models/adapters/adapted_weights.h"
 #include "treadle/models/apr_model.h"
+#include "treadle/models/architecture.h"
+#include "treadle/models/encoder_settings.h"
 #include "treadle/models/opened_model.h"
 #include "treadle/models/packed/packed_tensors.h"
 #include "treadle/models/stored_model.h"
@@ -43,10 +47,27 @@ std::vector<TensorEntry> listed_tensors(const Location& location, const Json& co
 
 LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   const DeviceChoice device = choose_device(options);
-  OpenedModel opened = OpenedModel::open(name, locate(name, HubFiles::all, options.reporter), options.reporter);
-  const Placement placement = opened.place(device, options);
+  const Location location = locate(name, HubFiles::all, options.reporter);
+  OpenedModel opened = OpenedModel::open(name, location, options.reporter);
+  Placement placement = opened.place(device, options);
+  if (find_architecture(opened.checkpoint.config).encoder) {
+    const EncoderSettings settings = read_encoder_settings({location, HubFiles::all, {}}, options.reporter);
+    opened.text.encoder = settings;
+    if (options.context == 0 && settings.context > 0) placement.context = std::min(placement.context, settings.context);
+  }
   AdaptedWeights weights(opened.checkpoint, *placement.backend, options.quantize, opened.adapters);
   return opened.load(placement, weights, options.reporter);
+}
+
+bool is_encoder(const std::string& name, const Reporter& reporter) {
+  const Location location = locate(name, HubFiles::text, reporter);
+  if (location.folder) return find_architecture(read_model_config(location.config())).encoder;
+  if (is_apr(location.path)) {
+    const AprFile file(location.path, AprFile::Verify::header);
+    const Json* own = file.metadata().find(apr_own_key);
+    return own != nullptr && own->find("encoder") != nullptr;
+  }
+  return find_architecture(gguf_checkpoint(GgufFile(location.path)).config).encoder;
 }
 
 TextConfig load_text_config(const std::string& name, const Reporter& reporter) {

@@ -33,6 +33,9 @@ struct LoadOptions {
 /// `name` is a .gguf file, a Hugging Face folder or a .safetensors file in one, or a hub name.
 LoadedModel load_model(const std::string& name, const LoadOptions& options = {});
 
+/// Whether the model embeds or scores texts, and generates none. It loads no weights.
+bool is_encoder(const std::string& name, const Reporter& reporter = {});
+
 /// The tokenizer, template and stop tokens alone. It reads and downloads no weights that it can avoid.
 TextConfig load_text_config(const std::string& name, const Reporter& reporter = {});
 

@@ -64,7 +64,7 @@ ServedModel::ServedModel(Engine engine, std::vector<std::string> aliases)
       fail(ErrorKind::invalid_argument, "Two models or adapters are named {}. Rename the adapter's folder.", adapter);
     }
   }
-  prompter_.emplace(text, name_);
+  if (!text.encoder) prompter_.emplace(text, name_);
   publish_stats();
 }
 
@@ -72,11 +72,8 @@ ServedModel::ServedModel(std::string name, std::shared_ptr<const ml::TableModel>
                          std::vector<std::string> aliases)
     : name_(std::move(name)), aliases_(std::move(aliases)), table_model_(std::move(model)) {}
 
-ServedModel::ServedModel(std::string name, Encoder encoder, std::vector<std::string> aliases)
-    : name_(std::move(name)), aliases_(std::move(aliases)), encoder_(std::move(encoder)) {}
-
 std::span<const std::string> ServedModel::adapters() const {
-  if (!engine_) return {};
+  if (skill() != Skill::generating) return {};  // an encoder always uses its one
   return engine_->model().adapters;
 }
 
@@ -92,19 +89,17 @@ std::string ServedModel::adapter_for(const std::optional<std::string>& name) con
 
 Skill ServedModel::skill() const {
   if (table_model_) return Skill::predicting;
-  if (engine_) return Skill::generating;
-  return encoder_->labels().empty() ? Skill::embedding : Skill::ranking;
+  const std::optional<EncoderConfig>& encoder = engine_->model().text->encoder;
+  if (!encoder) return Skill::generating;
+  return encoder->labels.empty() ? Skill::embedding : Skill::ranking;
 }
 
 const Tokenizer& ServedModel::tokenizer() const {
   if (table_model_) throw HttpError(400, formatted("{} is a model of tables. It has no tokens.", name_));
-  return engine_ ? *engine_->model().text->tokenizer : encoder_->tokenizer();
+  return *engine_->model().text->tokenizer;
 }
 
-int64_t ServedModel::context() const {
-  if (table_model_) return 0;
-  return engine_ ? engine_->model().context : encoder_->context();
-}
+int64_t ServedModel::context() const { return engine_ ? engine_->model().context : 0; }
 
 EngineStats ServedModel::stats() const {
   const std::lock_guard lock(mutex_);

@@ -10,7 +10,6 @@
 
 #include "treadle/chat/prompter.h"
 #include "treadle/engine/engine.h"
-#include "treadle/models/encoder.h"
 
 namespace treadle::ml {
 class TableModel;
@@ -21,11 +20,10 @@ namespace treadle::server {
 /// What a route needs of a model.
 enum class Skill { any, generating, embedding, ranking, predicting };
 
-/// One model of a server. Its engine or encoder computes only on the compute thread.
+/// One model of a server. Its engine computes only on the compute thread.
 class ServedModel {
  public:
   ServedModel(Engine engine, std::vector<std::string> aliases);
-  ServedModel(std::string name, Encoder encoder, std::vector<std::string> aliases);
   ServedModel(std::string name, std::shared_ptr<const ml::TableModel> model, std::vector<std::string> aliases);
 
   const std::string& name() const { return name_; }
@@ -40,14 +38,14 @@ class ServedModel {
   const Tokenizer& tokenizer() const;
   int64_t context() const;
 
-  /// These three are for a model that generates.
+  /// These three are for any but a model of tables.
   Engine& engine() { return *engine_; }
-  const chat::Prompter& prompter() const { return *prompter_; }
   /// As of the last `publish_stats`, for any thread.
   EngineStats stats() const;
   void publish_stats();
 
-  Encoder& encoder() { return *encoder_; }
+  /// For a model that generates.
+  const chat::Prompter& prompter() const { return *prompter_; }
   /// For any thread.
   const ml::TableModel& table_model() const { return *table_model_; }
 
@@ -59,7 +57,6 @@ class ServedModel {
   std::vector<std::string> aliases_;
   std::optional<Engine> engine_;
   std::optional<chat::Prompter> prompter_;
-  std::optional<Encoder> encoder_;
   std::shared_ptr<const ml::TableModel> table_model_;
 
   mutable std::mutex mutex_;

@@ -82,7 +82,7 @@ std::string Metrics::text(Catalog& catalog, int64_t connections) const {
 
   std::map<std::string, EngineStats> engines;
   for (const ServedModel& model : catalog.models()) {
-    if (model.skill() == Skill::generating) engines[model_label(model.name())] = model.stats();
+    if (model.skill() != Skill::predicting) engines[model_label(model.name())] = model.stats();
   }
   for (const Series& series : engine_series) {
     lines += heading(series.name, series.name.ends_with("_total") ? "counter" : "gauge", series.help);

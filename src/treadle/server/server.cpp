@@ -26,10 +26,6 @@ void Server::add(Engine engine, std::vector<std::string> aliases) {
   parts_->catalog.add(std::move(engine), std::move(aliases));
 }
 
-void Server::add(std::string name, Encoder encoder, std::vector<std::string> aliases) {
-  parts_->catalog.add(std::move(name), std::move(encoder), std::move(aliases));
-}
-
 void Server::add(std::string name, ml::TableModel model, std::vector<std::string> aliases) {
   parts_->catalog.add(std::move(name), std::make_shared<const ml::TableModel>(std::move(model)), std::move(aliases));
 }

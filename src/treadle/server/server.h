@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "treadle/engine/engine.h"
-#include "treadle/models/encoder.h"
 #include "treadle/server/guard.h"
 
 namespace treadle::ml {
@@ -42,7 +41,6 @@ class Server {
 
   /// Before `run`. All models compute on one thread, so they may share a backend.
   void add(Engine engine, std::vector<std::string> aliases = {});
-  void add(std::string name, Encoder encoder, std::vector<std::string> aliases = {});
   void add(std::string name, ml::TableModel model, std::vector<std::string> aliases = {});
 
   /// As in "http://127.0.0.1:8080".

@@ -53,7 +53,7 @@ void ComputeThread::serve(const std::stop_token& stop) {
 bool ComputeThread::step_engines() {
   bool busy = false;
   for (ServedModel& model : catalog_.models()) {
-    if (model.skill() != Skill::generating) continue;
+    if (model.skill() == Skill::predicting) continue;
     model.publish_stats();  // a step may be long, and jobs have just come and gone
     busy |= model.engine().step();
     model.publish_stats();  // before any client hears of this step

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "treadle/base/format.h"
+#include "treadle/text/text_config.h"
 
 namespace treadle {
 namespace {
@@ -16,6 +17,9 @@ constexpr int64_t usual_step_tokens = 512;
 // set aside.
 constexpr int64_t long_step_tokens = 2048;
 constexpr uint64_t long_step_bytes = uint64_t{2} << 30;
+
+// For an encoder a processor wants a step's values to stay in its caches, and a GPU wants few steps.
+constexpr int64_t gpu_encoder_step_tokens = 8192;
 
 /// The bytes of one page or slot over all layers.
 struct Footprint {
@@ -42,8 +46,8 @@ void check(const LoadedModel& model, const EngineOptions& options) {
   if (!model.model || !model.text || !model.backend || model.context < 1) {
     fail(ErrorKind::invalid_argument, "An engine needs a model with its text configuration, backend and context.");
   }
-  if (!model.model->generates()) {
-    fail(ErrorKind::unsupported, "{} is an encoder, which generates no text. Use it for embeddings.", model.name);
+  if (model.model->generates() == model.text->encoder.has_value()) {
+    fail(ErrorKind::invalid_argument, "{} must have an EncoderConfig if and only if it is an encoder.", model.name);
   }
   if (options.step_tokens && *options.step_tokens < 1) {
     fail(ErrorKind::invalid_argument, "step_tokens must be 1 or more, but is {}.", *options.step_tokens);
@@ -62,6 +66,27 @@ void check(const LoadedModel& model, const EngineOptions& options) {
     fail(ErrorKind::limit, "A KV cache holds at most {} tokens, not {}.", with_commas(most_tokens),
          with_commas(tokens));
   }
+}
+
+bool pads_steps(const LoadedModel& model, const EngineOptions& options) {
+  const bool is_watched = options.trace != nullptr || options.observer.on_step || options.observer.keep_layer_outputs;
+  return options.pad_steps.value_or(model.backend->name() == "cuda" && !is_watched);
+}
+
+/// An encoder keeps no cache. Its pages only lay out one layer's keys for attention, within one step.
+Capacity encoder_capacity(const LoadedModel& model, const EngineOptions& options) {
+  if (options.cache_tokens > 0 || options.cache_bytes > 0 || options.draft.model) {
+    fail(ErrorKind::invalid_argument, "{} is an encoder, which takes no cache size and no draft model.", model.name);
+  }
+  if (model.adapters.size() > 1) fail(ErrorKind::unsupported, "{} is an encoder, which takes one adapter.", model.name);
+  const int64_t usual = model.backend->name() == "cpu" ? usual_step_tokens : gpu_encoder_step_tokens;
+  const int64_t tokens = std::min(options.step_tokens.value_or(usual), most_tokens / 8);
+  const int64_t pages = std::max(4 * pages_for(tokens), pages_for(model.context));  // each text begins a page
+  return {.pages = pages,
+          .sequences = options.max_sequences > 0 ? std::min(options.max_sequences, pages) : pages,
+          .step_tokens = tokens,
+          .whole_sequences = true,
+          .pads_steps = pads_steps(model, options)};
 }
 
 class Planner {
@@ -158,14 +183,12 @@ class Planner {
   /// Beside what the running sequences need, windows and states get room for those that the prefix cache keeps.
   Capacity sized(int64_t pages, const Demand& demand) const {
     const int64_t sequences = demand.sequences;
-    const bool is_watched =
-        options_.trace != nullptr || options_.observer.on_step || options_.observer.keep_layer_outputs;
     Capacity capacity = {.pages = pages,
                          .window = footprint_.window,
                          .sequences = sequences,
                          .step_tokens = demand.step_tokens,
                          .short_step_tokens = short_step_tokens_,
-                         .pads_steps = options_.pad_steps.value_or(is_on_cuda() && !is_watched),
+                         .pads_steps = pads_steps(model_, options_),
                          .grows_ahead = is_on_cuda() && options_.cache_bytes > 0};
     const int64_t draft = options_.draft.enabled ? options_.draft.most_tokens : 0;
     if (capacity.window > 0) {
@@ -191,7 +214,7 @@ class Planner {
 
 Capacity plan_capacity(const LoadedModel& model, const EngineOptions& options) {
   check(model, options);
-  return Planner(model, options).plan();
+  return model.model->generates() ? Planner(model, options).plan() : encoder_capacity(model, options);
 }
 
 uint64_t capacity_bytes(const LoadedModel& model, const Capacity& capacity) { return Footprint(model).of(capacity); }

@@ -68,7 +68,7 @@ Plan Scheduler::plan() {
     Sequence& sequence = *running_[at];
     const bool decodes = !starts && sequence.remaining() == 1;
     Chunk chunk = empty_chunk(sequence);
-    chunk.end += decodes ? 1 : std::min(sequence.remaining(), budget);
+    chunk.end += decodes || capacity().whole_sequences ? sequence.remaining() : std::min(sequence.remaining(), budget);
     if (chunk.size() == 0) continue;
     if (!make_room(chunk)) {
       is_blocked = true;
@@ -89,7 +89,8 @@ bool Scheduler::make_room(const Chunk& chunk) {
 }
 
 bool Scheduler::try_to_start(Sequence& sequence, int64_t budget, Plan& plan) {
-  if (budget == 0) return false;
+  const bool must_fit = capacity().whole_sequences && !plan.chunks.empty();
+  if (budget < (must_fit ? sequence.length() : 1)) return false;
   for (;;) {
     if (running() < capacity().sequences) {
       PrefixCache::Match match = allocator_.find(sequence);

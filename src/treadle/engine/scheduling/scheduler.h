@@ -20,8 +20,8 @@ class Scheduler {
   void add(Sequence& sequence);
   void remove(Sequence& sequence, bool keep_cached);
 
-  /// A token of every sequence that is decoding, and prompt chunks in the rest of the step. One step may be planned
-  /// while the one before has not settled.
+  /// A token of every sequence that is decoding, and prompt chunks or whole sequences in the rest of the step. One step
+  /// may be planned while the one before has not settled.
   Plan plan();
   /// Adds the next tokens of a running sequence's draft to the plan, as far as the step and the free memory allow.
   void add_draft(Plan& plan, Sequence& sequence);

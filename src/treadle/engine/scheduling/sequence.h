@@ -22,8 +22,9 @@ struct Capacity {
   int64_t sequences = 0;
   int64_t step_tokens = 0;
   int64_t short_step_tokens = step_tokens;  // while a sequence decodes, or wants the logits of its prompt
-  bool pads_steps = false;                  // to the shapes of buckets.h
-  bool grows_ahead = false;  // pools take up to twice the memory that is used, because each growth holds up a step
+  bool whole_sequences = false;  // attention looks both ways: none is cut, and one longer than a step has its own
+  bool pads_steps = false;       // to the shapes of buckets.h
+  bool grows_ahead = false;      // pools take up to twice the memory that is used, because each growth holds up a step
 
   /// The first page that a token at this position sees through the window.
   int64_t first_window_page(int64_t position) const {

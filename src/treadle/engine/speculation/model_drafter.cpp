@@ -8,8 +8,8 @@
 #include "treadle/base/format.h"
 #include "treadle/engine/execution/capacity.h"
 #include "treadle/engine/execution/runner.h"
+#include "treadle/engine/model_text.h"
 #include "treadle/engine/scheduling/scheduler.h"
-#include "treadle/text/text_config.h"
 
 namespace treadle {
 namespace {
@@ -30,6 +30,7 @@ const LoadedModel& checked_draft(const LoadedModel& target, const LoadedModel& d
     fail(ErrorKind::invalid_argument, "The draft model {} must be loaded on the backend of {}.", draft.name,
          target.name);
   }
+  require_generator(draft);
   const std::optional<Tokenizer>& own = draft.text->tokenizer;
   const std::optional<Tokenizer>& wanted = target.text->tokenizer;
   if (own.has_value() != wanted.has_value()) {

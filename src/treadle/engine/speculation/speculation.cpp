@@ -10,7 +10,7 @@ namespace treadle {
 
 Speculation::Speculation(const LoadedModel& model, const Capacity& capacity, const DraftOptions& options)
     : options_(options) {
-  if (!options.enabled) return;
+  if (!options.enabled || !model.model->generates()) return;
   drafter_ = options.model ? make_model_drafter(model, capacity, options) : make_lookup_drafter();
   if (capacity.state_slots > 0) options_.most_tokens = std::min(options.most_tokens, capacity.draft_slots);
 }
