@@ -10,6 +10,7 @@
 #include "treadle/ops/elementwise/activation.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/index/embedding.h"
+#include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/reduce/norm.h"
 
@@ -80,6 +81,37 @@ TEST_F(CpuTest, FusionLeavesWhatAProjectionCannotExpress) {
   EXPECT_EQ(fused_ops(swapped), "projection activation");
   const Tensor row = wave({96});
   EXPECT_EQ(fused_ops([&] { return Tensors{linear(x, gate) + row}; }), "linear add");
+}
+
+TEST_F(CpuTest, WhatFeedsOnlyATakeRunsForTheTakenRows) {
+  for (const std::vector<int32_t>& wanted : {std::vector{4, 1, 4, 0}, {3}, {}}) {
+    const Tensor rows = Tensor::from(wanted, {std::ssize(wanted)}, *backend);
+    const auto block = [&] {
+      const Tensor h = rms_norm(x, gain, 1e-5f);
+      const Tensor gated = linear(h, gate);
+      const Tensor y = x + linear(activate(gated, Activation::silu, linear(h, up)), down);
+      return Tensors{take(y + rms_norm(y, gain, 1e-5f), rows)};
+    };
+    EXPECT_EQ(fused_ops(block), "take projection projection norm add");
+  }
+}
+
+TEST_F(CpuTest, ATakeStaysBehindWhatIsNeededWhole) {
+  const Tensor rows = Tensor::from(std::vector{4, 1}, {2}, *backend);
+  const auto keeps_first = [&] {
+    const Tensor y = linear(x, gate);
+    return Tensors{take(linear(y, down), rows), y};
+  };
+  EXPECT_EQ(fused_ops(keeps_first), "linear take linear");
+  const auto is_also_a_weight = [&] {
+    const Tensor y = x + x;
+    return Tensors{take(linear(y, y), rows)};
+  };
+  EXPECT_EQ(fused_ops(is_also_a_weight), "add take linear");
+  EXPECT_EQ(fused_ops([&] { return Tensors{take(x + gain, rows)}; }), "add take");
+  EXPECT_EQ(fused_ops([&] { return Tensors{take(linear(x, gate).reshape({10, 48}), rows)}; }), "linear take");
+  const Tensor all = Tensor::from(std::vector{4, 3, 2, 1, 0}, {5}, *backend);
+  EXPECT_EQ(fused_ops([&] { return Tensors{take(linear(x, gate), all)}; }), "linear take");
 }
 
 TEST_F(CpuTest, ASliceOfColumnsGivesATokenTheSameBitsAloneAndInABatch) {

@@ -11,6 +11,7 @@
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/core/host_buffer.h"
+#include "treadle/ops/fusion/early_take.h"
 #include "treadle/ops/fusion/gradient_sums.h"
 #include "treadle/ops/fusion/projections.h"
 
@@ -65,6 +66,7 @@ class CpuBackend final : public Backend {
 
   void fuse(std::vector<Step>& steps, std::span<const Tensor> kept) override {
     fuse_projections(steps, kept, *this);
+    take_rows_early(steps, kept, *this);
     fuse_gradient_sums(steps, kept, *this);
   }
 
