@@ -15,6 +15,7 @@
 
 namespace {
 
+constexpr size_t bytes = size_t{1} << 31;
 int thread_count = 1;
 
 template <class Work>
@@ -38,12 +39,7 @@ void keep(Vector& value) {
 
 // Each thread reads its share as `Streams` interleaved sequential streams.
 template <int Streams>
-double read_gb_per_s(bool huge_pages) {
-  const size_t bytes = size_t{1} << 31;
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) std::abort();
-  madvise(memory, bytes, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-  std::memset(memory, 1, bytes);
+double read_gb_per_s(const void* memory) {
   const size_t length = (bytes / 32 / thread_count / Streams - 74) & ~size_t{1};  // off the cache sets' stride
   const double seconds = best_seconds([&](int t) {
     const auto* share = static_cast<const __m256i*>(memory) + t * length * Streams;
@@ -54,7 +50,6 @@ double read_gb_per_s(bool huge_pages) {
     }
     keep(sum);
   });
-  munmap(memory, bytes);
   return 32.0 * length * Streams * thread_count / seconds / 1e9;
 }
 
@@ -63,7 +58,12 @@ double read_gb_per_s(bool huge_pages) {
 int main(int argc, char** argv) {
   thread_count = argc > 1 ? std::max(1, std::atoi(argv[1])) : int(std::thread::hardware_concurrency());
   for (const bool huge : {false, true}) {
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) std::abort();
+    madvise(memory, bytes, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    std::memset(memory, 1, bytes);
     std::printf("read GB/s, %s pages: 1 stream %.1f, 4 streams %.1f, 8 streams %.1f\n", huge ? "huge" : "4 KiB",
-                read_gb_per_s<1>(huge), read_gb_per_s<4>(huge), read_gb_per_s<8>(huge));
+                read_gb_per_s<1>(memory), read_gb_per_s<4>(memory), read_gb_per_s<8>(memory));
+    munmap(memory, bytes);
   }
 }
