@@ -3,6 +3,7 @@
 #include "model_flags.h"
 #include "treadle/base/format.h"
 #include "treadle/engine/engine.h"
+#include "treadle/engine/model_text.h"
 
 namespace treadle::cli {
 namespace {
@@ -29,7 +30,9 @@ class Embed : public Command {
   void run() override {
     const std::vector<std::string> texts = lines_of(read_input_text("the texts, one to a line"));
     if (texts.empty()) fail(ErrorKind::invalid_argument, "There is no text. Give one for each line of standard input.");
-    Engine engine(load_model(model_.name, model_.options()));
+    const LoadOptions load = model_.options();
+    if (!is_encoder(model_.name, load.reporter)) fail_as_generator(model_.name);  // before its weights are downloaded
+    Engine engine(load_model(model_.name, load));
     const double start_ms = now_ms();
     const Encoded embeddings = engine.embed(texts, options_);
     const double duration_ms = now_ms() - start_ms;

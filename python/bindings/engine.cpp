@@ -185,8 +185,9 @@ class EngineHandle {
     auto pending = take_turn(*shared_, [&] { return Pending(shared_, engine.encode(std::move(request))); });
     Encoded result;
     pending.step_until([&](Encoding& encoding) {
-      if (encoding.finished()) result = encoding.wait();
-      return encoding.finished();
+      if (!encoding.finished()) return false;
+      result = Encoding(std::move(encoding)).wait();  // or its copy of the rows would stay until the next turn
+      return true;
     });
     return result;
   }

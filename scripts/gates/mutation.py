@@ -45,7 +45,7 @@ FOLDERS = {
         "models_test families_test encoders_test treadle_cli",
         "models|families|encoders|cli_(adapters|apr|convert|packed)",
     ),
-    "src/treadle/engine": ("engine_test", "engine"),
+    "src/treadle/engine": ("engine_test encoders_test", "engine|encoders"),
     "src/treadle/chat": SERVER,
     "src/treadle/measure": ("measure_test", "measure"),
     "src/treadle/train": ("train_test treadle_cli", "train|cli_train"),

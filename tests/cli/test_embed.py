@@ -28,5 +28,13 @@ class Embed(TreadleTest):
 
     def test_refuses_the_wrong_kind_of_model_and_no_text(self):
         self.assert_refused(["embed", CHAT], "is no encoder", stdin=b"a")
-        self.assert_refused(["run", BERT, "--raw", "--prompt", "a"], "encoder")
+        for command, *flags in [
+            ["run", "--raw", "--prompt", "a"],
+            ["run", "--prompt", "a"],
+            ["chat"],
+            ["eval", "--token-ids", "1,2"],
+            ["trace", "--token-ids", "1,2"],
+            ["bench", "--prompt-tokens", 4, "--decode-tokens", 4],
+        ]:
+            self.assert_refused([command, BERT, *flags], "is an encoder, which generates no text")
         self.assert_refused(["embed", BERT], "no text")

@@ -84,7 +84,7 @@ Json Answer::result(const LoadedModel& model) {
 
 Assistant::Assistant(Engine engine) : engine_(std::move(engine)) {
   const LoadedModel& model = engine_.model();
-  if (model.text->tokenizer) prompter_.emplace(*model.text, model.name);
+  if (model.text->tokenizer && !model.text->encoder) prompter_.emplace(*model.text, model.name);
 }
 
 Answer Assistant::start(const Task& task) {

@@ -9,5 +9,7 @@ namespace treadle {
 const Tokenizer& tokenizer_of(const LoadedModel& model);
 const EncoderConfig& encoder_of(const LoadedModel& model);
 void require_generator(const LoadedModel& model);
+/// The error of `encoder_of`, for a model that need not be loaded.
+[[noreturn]] void fail_as_generator(const std::string& name);
 
 }  // namespace treadle

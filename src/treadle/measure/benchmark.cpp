@@ -6,6 +6,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/engine/engine.h"
+#include "treadle/engine/model_text.h"
 #include "treadle/ops/cache/write_cache.h"
 
 namespace treadle {
@@ -93,6 +94,7 @@ class Sequences {
 };
 
 void check_options(const LoadedModel& model, const BenchmarkOptions& options) {
+  require_generator(model);
   if (std::min({options.prompt_tokens, options.decode_tokens, options.depth}) < 0 ||
       std::min(options.sequences, options.repeat) < 1) {
     fail(ErrorKind::invalid_argument, "A benchmark needs lengths of 0 or more, and at least one sequence and repeat.");

@@ -1,5 +1,7 @@
 #include "treadle/server/call.h"
 
+#include <algorithm>
+
 #include "treadle/base/error.h"
 #include "treadle/base/trace.h"
 
@@ -24,6 +26,11 @@ HttpError http_error(const std::exception_ptr& thrown) {
   } catch (const std::exception& error) {
     return {500, error.what()};
   }
+}
+
+std::exception_ptr own_failure(const std::exception_ptr& thrown) {
+  const HttpError error = http_error(thrown);
+  return std::make_exception_ptr(HttpError(std::max(error.status(), 500), error.what()));
 }
 
 HttpResponse json_response(const Json& body) { return {.content_type = "application/json", .body = body.dump()}; }

@@ -12,6 +12,8 @@ namespace treadle::server {
 
 /// The status of whatever was thrown. Until a model computes, a failure is the request's fault.
 HttpError http_error(const std::exception_ptr& thrown);
+/// For what is thrown after a request has been checked, which is therefore not its fault.
+std::exception_ptr own_failure(const std::exception_ptr& thrown);
 HttpResponse json_response(const Json& body);
 HttpResponse error_response(Dialect dialect, const HttpError& error);
 

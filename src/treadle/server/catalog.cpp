@@ -59,6 +59,10 @@ ServedModel::ServedModel(Engine engine, std::vector<std::string> aliases)
     : name_(engine.model().name), aliases_(std::move(aliases)), engine_(std::move(engine)) {
   const TextConfig& text = *engine_->model().text;
   if (!text.tokenizer) fail(ErrorKind::unsupported, "{} has no tokenizer, so it cannot be served.", name_);
+  if (text.encoder && text.encoder->labels.size() > 1) {
+    fail(ErrorKind::unsupported, "{} classifies into {} labels, but a server only embeds, or ranks by one label.", name_,
+         text.encoder->labels.size());
+  }
   for (const std::string& adapter : adapters()) {
     if (same_name(adapter, name_) || find_name(aliases_, adapter) || find_name(adapters(), adapter) != &adapter) {
       fail(ErrorKind::invalid_argument, "Two models or adapters are named {}. Rename the adapter's folder.", adapter);

@@ -16,6 +16,7 @@ using Object = Json::Object;
 using Vector = std::vector<float>;
 
 constexpr size_t most_inputs = 2048;
+constexpr size_t most_query_bytes = 32 << 20;  // over all documents, since it is tokenized with each
 
 using Spell = std::function<Json(Encoded&)>;  // on the listener's thread
 
@@ -38,7 +39,7 @@ class EncodingJob : public Job {
         call->send(json_response(spell(rows)), formatted("{}: {} tokens in", model.name(), rows.tokens));
       });
     } catch (...) {
-      call_->post_failure(std::current_exception());
+      call_->post_failure(own_failure(std::current_exception()));
     }
     return false;
   }
@@ -53,8 +54,9 @@ class EncodingJob : public Job {
 };
 
 void check_count(size_t inputs) {
-  if (inputs > most_inputs)
+  if (inputs > most_inputs) {
     fail(ErrorKind::limit, "The request has {} inputs, but the limit is {}.", inputs, most_inputs);
+  }
 }
 
 void submit(const RouteInput& input, ServedModel& model, EncodingRequest request, Spell spell) {
@@ -149,6 +151,10 @@ void rerank(const RouteInput& input) {
   Fields& request = input.request;
   const std::string query = request.required_text("query");
   const auto documents = std::make_shared<const std::vector<std::string>>(read_documents(request));
+  if (query.size() * documents->size() > most_query_bytes) {
+    fail(ErrorKind::limit, "A query of {} bytes for each of {} documents is more than the limit of {} in all.",
+         with_commas(std::ssize(query)), with_commas(std::ssize(*documents)), readable_bytes(most_query_bytes));
+  }
   const size_t kept = std::min<size_t>(request.integer("top_n", 1).value_or(most_inputs), documents->size());
   const bool echoes = request.flag("return_documents").value_or(true);
   const EncoderOptions options = {.truncate = request.flag("truncate").value_or(false)};

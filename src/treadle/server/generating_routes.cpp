@@ -29,9 +29,7 @@ class GenerationJob : public Job {
       }
       return deliver();
     } catch (...) {
-      // The request was checked, so this is not its fault.
-      const HttpError error = http_error(std::current_exception());
-      setup_.call->post_failure(std::make_exception_ptr(HttpError(std::max(error.status(), 500), error.what())));
+      setup_.call->post_failure(own_failure(std::current_exception()));
       return false;
     }
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/base/utf8.h"
 #include "treadle/engine/model_text.h"
 #include "treadle/text/tokenizer/character_steps.h"
@@ -68,6 +69,7 @@ EncodingRequest request_of(const LoadedModel& model, EncoderOutput output, std::
   check_output(output, model);
   EncodingRequest request = {.output = output};
   for (const Input& input : inputs) {
+    check_interrupt();
     request.texts.push_back(convert(input));
     check_text(request.texts.back(), request.texts.size(), model);
   }
