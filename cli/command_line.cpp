@@ -6,6 +6,7 @@
 
 #include "command.h"
 #include "console.h"
+#include "output_file.h"
 #include "treadle/base/format.h"
 
 namespace treadle::cli {
@@ -42,12 +43,15 @@ Subcommand add_subcommand(CLI::App& program, const CommandEntry& entry) {
 }
 
 void set_flags(const Subcommand& subcommand) {
+  std::vector<Argument> given;
   for (const Flag& flag : subcommand.flags.all()) {
     for (const std::string& value : subcommand.parser->get_option(flag.name)->results()) {
       const bool bare = flag.kind == Flag::Kind::optional_value && value == "true";
       flag.set(bare ? "" : value);
+      given.push_back({&flag, value});
     }
   }
+  require_outputs_apart(given);
 }
 
 /// The arguments last first, as CLI11 wants them. It would take the argument after `--system=` for that flag's value,

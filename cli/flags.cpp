@@ -112,6 +112,11 @@ void Flags::path(const std::string& name, std::string& target, const std::string
   add({.name = name, .value_name = "FILE", .help = help, .set = set_unless_empty(target, name)});
 }
 
+void Flags::output(const std::string& name, std::string& target, const std::string& help) {
+  path(name, target, help);
+  flags_.back().is_output = true;
+}
+
 void Flags::size(const std::string& name, uint64_t& target, const std::string& help) {
   const auto set = [&target, name](const std::string& value) { target = parse_size(value, name); };
   add({.name = name, .value_name = "SIZE", .help = help, .set = set});

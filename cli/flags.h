@@ -52,6 +52,13 @@ struct Flag {
   std::string group;
   /// For shell completion, where `value_name` does not say it: words, or FILE, DIR, MODEL or DOWNLOADED.
   std::vector<std::string> suggestions;
+  bool is_output = false;  // it names a file to write
+};
+
+/// One use of a flag.
+struct Argument {
+  const Flag* flag = nullptr;
+  std::string value;
 };
 
 /// What a command accepts. Each target must outlive parsing, and keeps its value unless its flag is given.
@@ -67,6 +74,8 @@ class Flags {
   void toggle(const std::string& name, bool& target, const std::string& help);
   void text(const std::string& name, std::optional<std::string>& target, const std::string& help);
   void path(const std::string& name, std::string& target, const std::string& help);
+  /// A file to write, which no other argument may name.
+  void output(const std::string& name, std::string& target, const std::string& help);
   void size(const std::string& name, uint64_t& target, const std::string& help);
   /// A flag that may be repeated.
   void list(const std::string& name, const std::string& value_name, std::vector<std::string>& target,

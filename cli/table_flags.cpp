@@ -1,6 +1,5 @@
 #include "table_flags.h"
 
-#include "treadle/base/format.h"
 #include "treadle/base/thread_pool.h"
 
 namespace treadle::cli {
@@ -55,13 +54,6 @@ void TableFlags::declare(Flags& flags) {
 Table TableFlags::read(std::vector<std::string> wanted) {
   options.wanted = std::move(wanted);
   return read_table(path, options);
-}
-
-void TableFlags::require_apart(const std::string& output) const {
-  std::error_code absent;
-  if (std::filesystem::equivalent(path, output, absent)) {
-    throw UsageError(formatted("{} is the data. Give the output another name.", output));
-  }
 }
 
 }  // namespace treadle::cli

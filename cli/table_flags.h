@@ -19,8 +19,6 @@ struct TableFlags {
   void declare(Flags& flags);
   /// `wanted` are columns that tell the right sheet of a workbook.
   Table read(std::vector<std::string> wanted);
-  /// An output must not replace the data.
-  void require_apart(const std::string& output) const;
 };
 
 }  // namespace treadle::cli

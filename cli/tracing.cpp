@@ -60,7 +60,7 @@ void Tracing::declare(Flags& flags) {
                  steps_.emplace_back(step);
                }
              }});
-  flags.path("--trace-output", output_, "Write every traced event to a JSON file");
+  flags.output("--trace-output", output_, "Write every traced event to a JSON file");
 }
 
 void Tracing::check_output() const { require_writable(output_); }

@@ -59,7 +59,7 @@ class Eval : public Command {
     flags.path("--text", text_path_, "A text, cut into windows of --context tokens (default: at most 2048)");
     declare_token_ids(flags, token_ids_, "Exactly these ids, as one window; needs no tokenizer");
     declare_reference(flags, reference_);
-    flags.path("--save-logits", logits_path_, "Write a .npy file of f32 logits, a row for every position");
+    flags.output("--save-logits", logits_path_, "Write a .npy file of f32 logits, a row for every position");
     flags.integer("--score-from", options_.score_from, {}, "Score each window's predictions from position N on");
     flags.toggle("--fixed-windows", window_.fixed,
                  "Cut the text as llama.cpp does: BOS replaces a token; no short window");
@@ -87,11 +87,6 @@ class Eval : public Command {
   void check_usage() const {
     if (text_path_.empty() == token_ids_.empty()) throw UsageError("Give either --text or --token-ids.");
     if (window_.fixed && text_path_.empty()) throw UsageError("--fixed-windows needs --text.");
-    for (const std::string& input : {text_path_, model_.name, reference_.value_or("")}) {
-      std::error_code absent;
-      if (!std::filesystem::equivalent(input, logits_path_, absent)) continue;
-      throw UsageError(formatted("--save-logits would overwrite the input {}.", input));
-    }
   }
 
   std::vector<Window> cut_text(const LoadedModel& model, const std::string& text) {

@@ -58,8 +58,8 @@ class Fit : public Command {
     flags.toggle("--no-scale", no_scale_, "Give the algorithm the numbers as they are");
     flags.integer("--cv", options_.folds, {2, 1000}, "Score on this many folds (default: a fifth held out once)");
     flags.integer("--seed", options_.seed, {0, UINT32_MAX}, "Of the split and the algorithm (default: 0)");
-    flags.path("--output", output_, "Save the model, fitted on all rows, as an .apr file");
-    flags.path("--report", report_, "Draw the results in an HTML file");
+    flags.output("--output", output_, "Save the model, fitted on all rows, as an .apr file");
+    flags.output("--report", report_, "Draw the results in an HTML file");
     flags.json(json_);
     table_.declare(flags);
   }
@@ -97,11 +97,8 @@ class Fit : public Command {
       options_.settings.emplace_back(setting.substr(0, equals), setting.substr(equals + 1));
     }
     if (!output_.empty() && !output_.ends_with(".apr")) throw UsageError("--output must end in .apr.");
-    if (!output_.empty() && output_ == report_) throw UsageError("--output and --report name the same file.");
-    for (const std::string& path : {output_, report_}) {
-      table_.require_apart(path);
-      require_writable(path);
-    }
+    require_writable(output_);
+    require_writable(report_);
     if (!task_.empty()) options_.task = task_ == "classify" ? ml::Task::classify : ml::Task::regress;
     options_.keep_totals = table_.keep_totals;
     options_.scale = !no_scale_;

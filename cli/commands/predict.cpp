@@ -16,7 +16,7 @@ class Predict : public Command {
     flags.suggest({"FILE"});
     flags.toggle("--probabilities", probabilities_, "Add a column for each class");
     flags.toggle("--keep-columns", keep_columns_, "Add the columns of DATA");
-    flags.path("--output", output_, "Write the CSV there, in place of standard output");
+    flags.output("--output", output_, "Write the CSV there, in place of standard output");
     flags.json(json_);
     table_.declare(flags);
   }
@@ -25,7 +25,6 @@ class Predict : public Command {
     if (json_ && (keep_columns_ || !output_.empty()))
       throw UsageError("--keep-columns and --output are for CSV, not --json.");
     if (output_.ends_with(".apr") || output_.ends_with(".xlsx")) throw UsageError("--output names a CSV file.");
-    table_.require_apart(output_);
     require_writable(output_);
     const ml::TableModel model = ml::TableModel::load(model_, table_.options.threads);
     std::vector<std::string> wanted;

@@ -80,14 +80,15 @@ class ProfileCommand : public Command {
  public:
   void declare(Flags& flags) override {
     declare_benchmark_flags(flags, options_);
-    flags.path("--report", report_path_, "Write a self-contained HTML page with the roofline charts");
-    flags.path("--timeline", timeline_path_, "Write the steps' kernels as a Chrome trace, which Perfetto opens");
+    flags.output("--report", report_path_, "Write a self-contained HTML page with the roofline charts");
+    flags.output("--timeline", timeline_path_, "Write the steps' kernels as a Chrome trace, which Perfetto opens");
     flags.json(json_);
     model_.declare(flags);
   }
 
   void run() override {
-    check_outputs();
+    require_writable(report_path_);
+    require_writable(timeline_path_);
     const LoadedModel model = load_for_benchmark(model_, options_);
     if (can_show_status()) show_status("Measuring the device's limits");
     const DeviceLimits limits = model.backend->measure_limits();
@@ -105,19 +106,6 @@ class ProfileCommand : public Command {
   }
 
  private:
-  void check_outputs() const {
-    if (!report_path_.empty() && report_path_ == timeline_path_) {
-      throw UsageError("--report and --timeline name the same file.");
-    }
-    for (const std::string& path : {report_path_, timeline_path_}) {
-      std::error_code absent;
-      if (std::filesystem::equivalent(path, model_.name, absent)) {
-        throw UsageError(formatted("Writing {} would overwrite the model.", path));
-      }
-      require_writable(path);
-    }
-  }
-
   ModelFlags model_;
   BenchmarkOptions options_;
   std::string report_path_;

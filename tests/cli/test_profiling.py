@@ -134,9 +134,9 @@ class Profile(TreadleTest):
         for flag in ["--report", "--timeline"]:
             self.assert_refused(["profile", self.folder / "absent.gguf", flag, missing], f"Cannot write {missing}")
         same = self.folder / "same"
-        self.assert_refused(["profile", CHAT, "--report", same, "--timeline", same], "same file", status=2)
+        self.assert_refused(["profile", CHAT, "--report", same, "--timeline", same], "overwrite --timeline", status=2)
         weights = self.copy_of_chat() / "model.safetensors"
-        self.assert_refused(["profile", weights, "--report", weights], "overwrite the model", status=2)
+        self.assert_refused(["profile", weights, "--report", weights], "overwrite MODEL", status=2)
 
     def test_a_failure_keeps_an_earlier_report(self):
         report = self.folder / "report.html"

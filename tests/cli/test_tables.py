@@ -211,6 +211,6 @@ class TablesTest(TreadleTest):
         self.assert_refused(fit, "--target", status=2)
         self.assertEqual(model.read_bytes(), saved)
         data = self.write(SALES.read_bytes())
-        self.assert_refused(["predict", model, data, "--output", data], "is the data", status=2)
+        self.assert_refused(["predict", model, data, "--output", data], "overwrite DATA", status=2)
         self.assert_refused(["predict", self.write(saved[:-99] + b"x" + saved[-98:], "bad.apr"), data], "checksum")
         self.assert_refused(["run", model, "--prompt", "Hi"], "predict")

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import unittest
 
 from harness import BINARY, CHAT, GREEDY, PATIENCE_S, TreadleTest
 
@@ -66,6 +67,25 @@ class Usage(TreadleTest):
         self.assert_refused(["run", CHAT, "--prompt", b"caf\xe9"], "--prompt", "UTF-8")
         self.assert_refused([*RUN, "--trace-output", self.folder / "no/trace.json"], "trace.json")
 
+    def test_no_output_replaces_an_input_or_another_output(self):
+        kept, link = self.folder / "kept", self.folder / "link"
+        kept.write_text("{}")
+        link.symlink_to(kept)
+        for arguments, name in [
+            (["run", kept, "--prompt", "Hi"], "MODEL"),
+            ([*RUN, "--json-schema", kept], "--json-schema"),
+            ([*RUN, "--draft", kept], "--draft"),
+            (["chat", CHAT, "--adapter", kept], "--adapter"),
+            (["eval", CHAT, "--text", kept], "--text"),
+            (["trace", CHAT, "--reference", kept], "--reference"),
+        ]:
+            self.assert_refused([*arguments, "--trace-output", link], f"output would overwrite {name}", status=2)
+        self.assertEqual(kept.read_text(), "{}")
+        both = ["--save-logits", "new", "--trace-output", self.folder / "new"]
+        self.assert_refused(["eval", CHAT, "--token-ids", "1,2", *both], "both name new", status=2, cwd=self.folder)
+        self.treadle("run", CHAT, "--prompt", kept, "--max-tokens", 1, "--trace-output", link, "--trace-output", kept)
+        self.assertIn("lm_head", kept.read_text())
+
 
 class Endings(TreadleTest):
     def start_endless_run(self):
@@ -105,6 +125,7 @@ class Endings(TreadleTest):
         )
         self.assertEqual(list(self.folder.iterdir()), [])
 
+    @unittest.skipIf("TREADLE_SANITIZED" in os.environ, "a sanitizer needs more addresses than that to start")
     def test_memory_that_runs_out(self):
         self.assert_refused(
             ["eval", CHAT, "--text", "/dev/zero"],
