@@ -124,7 +124,7 @@ class HalfPipeline {
         slabs_(ptx::tile_shared<std::byte>(), band_tokens * slab_bytes, rings.slab_stages, barriers(rings)[2]),
         units_(unit_memory(rings, group_), group_tiles * rings.unit_bytes, rings.unit_stages, barriers(rings)[group_]) {
     if (lane() < most_stages) {
-      if (warp_ == 0 || warp_ == 4) units_.initialize(lane(), group_tiles, 4);
+      if (warp_ == 0 || warp_ == 4) units_.initialize(lane(), group_tiles, 4 * warp_size);
       if (warp_ == 1) slabs_.initialize(lane(), 1, multiplying_warps);
       ptx::fence_bulk_copies();
     }
@@ -206,7 +206,7 @@ class HalfPipeline {
     do {
       multiply_units<Format, band_tokens>(units_.take() + warp_ % 4 * 2 * Format::bytes, slabs_, sums);
       // Not before the words are used: a load that is only on its way can lose to the next copy.
-      units_.release();
+      units_.release_by_lane();
       // ptxas would give each format registers of its own for products that outlast a turn of this loop.
       ptx::wait_products<0>();
       slabs_.release();

@@ -53,14 +53,20 @@ class StageRing {
     return taken;
   }
 
-  /// By a whole warp, for the oldest stage that it has taken.
+  /// By a whole warp, as one reader, for the oldest stage that it has taken.
   __device__ __forceinline__ void release() {
     __syncwarp();
-    if (threadIdx.x % warp_size == 0) ptx::barrier_arrive(barriers_.emptied + oldest_);
+    release_if(threadIdx.x % warp_size == 0);
+  }
+  /// By each lane, as a reader of its own. For stages that lanes load from: racecheck does not let one speak for all.
+  __device__ __forceinline__ void release_by_lane() { release_if(true); }
+
+ private:
+  __device__ __forceinline__ void release_if(bool arrives) {
+    if (arrives) ptx::barrier_arrive(barriers_.emptied + oldest_);
     if (++oldest_ == stages_) oldest_ = 0;
   }
 
- private:
   __device__ __forceinline__ void advance() {
     if (++stage_ < stages_) return;
     stage_ = 0;
