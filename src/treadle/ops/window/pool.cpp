@@ -45,7 +45,7 @@ const Op& max_pool_op =
     register_op({.name = "max_pool", .infer = infer, .expand = expand_max, .gradient = max_gradient});
 const Op& average_pool_op = register_op({.name = "average_pool", .infer = infer, .expand = expand_average});
 
-Tensor pool(const Op& op, const Tensor& x, const Pooling<Extent>& pooling) {
+Tensor pool(const Op& op, const Tensor& x, const PoolWindow<Extent>& pooling) {
   const ImageWindow window{.size = pooling.size,
                            .stride = pooling.stride.value_or(pooling.size),
                            .padding = pooling.padding,
@@ -53,7 +53,7 @@ Tensor pool(const Op& op, const Tensor& x, const Pooling<Extent>& pooling) {
   return dispatch(op, {x}, window)[0];
 }
 
-Tensor pool_line(const Op& op, const Tensor& x, const Pooling<int64_t>& pooling) {
+Tensor pool_line(const Op& op, const Tensor& x, const PoolWindow<int64_t>& pooling) {
   Argument(op.name, "x", x).is_defined().has_rank(3);
   const Tensor y = pool(op, x.unsqueeze(2),
                         {{1, pooling.size}, Extent(1, pooling.stride.value_or(pooling.size)), {0, pooling.padding}});
@@ -62,10 +62,10 @@ Tensor pool_line(const Op& op, const Tensor& x, const Pooling<int64_t>& pooling)
 
 }  // namespace
 
-Tensor max_pool2d(const Tensor& x, const Pooling<Extent>& pooling) { return pool(max_pool_op, x, pooling); }
-Tensor max_pool1d(const Tensor& x, const Pooling<int64_t>& pooling) { return pool_line(max_pool_op, x, pooling); }
-Tensor average_pool2d(const Tensor& x, const Pooling<Extent>& pooling) { return pool(average_pool_op, x, pooling); }
-Tensor average_pool1d(const Tensor& x, const Pooling<int64_t>& pooling) {
+Tensor max_pool2d(const Tensor& x, const PoolWindow<Extent>& pooling) { return pool(max_pool_op, x, pooling); }
+Tensor max_pool1d(const Tensor& x, const PoolWindow<int64_t>& pooling) { return pool_line(max_pool_op, x, pooling); }
+Tensor average_pool2d(const Tensor& x, const PoolWindow<Extent>& pooling) { return pool(average_pool_op, x, pooling); }
+Tensor average_pool1d(const Tensor& x, const PoolWindow<int64_t>& pooling) {
   return pool_line(average_pool_op, x, pooling);
 }
 

@@ -10,18 +10,18 @@ namespace treadle {
 
 /// `Size` is a number for one dimension and an Extent for two.
 template <class Size>
-struct Pooling {
+struct PoolWindow {
   Size size = 2;
   std::optional<Size> stride;  // by default the size
   Size padding = 0;            // on both sides, and at most half the size
 };
 
 /// Padding is never the greatest. NaN always is, and of equal values the first gets the gradient.
-Tensor max_pool2d(const Tensor& x, const Pooling<Extent>& pooling = {});
-Tensor max_pool1d(const Tensor& x, const Pooling<int64_t>& pooling = {});
+Tensor max_pool2d(const Tensor& x, const PoolWindow<Extent>& pooling = {});
+Tensor max_pool1d(const Tensor& x, const PoolWindow<int64_t>& pooling = {});
 
 /// Padding counts as zeros.
-Tensor average_pool2d(const Tensor& x, const Pooling<Extent>& pooling = {});
-Tensor average_pool1d(const Tensor& x, const Pooling<int64_t>& pooling = {});
+Tensor average_pool2d(const Tensor& x, const PoolWindow<Extent>& pooling = {});
+Tensor average_pool1d(const Tensor& x, const PoolWindow<int64_t>& pooling = {});
 
 }  // namespace treadle
