@@ -1,12 +1,16 @@
 #include <gtest/gtest.h>
 
+#include <optional>
 #include <random>
 
 #include "support/errors.h"
 #include "support/files.h"
+#include "treadle/base/append_file.h"
 #include "treadle/base/file.h"
+#include "treadle/base/file_lock.h"
 #include "treadle/base/format.h"
 #include "treadle/base/json.h"
+#include "treadle/base/shared_library.h"
 #include "treadle/base/utf8.h"
 
 namespace treadle {
@@ -118,6 +122,84 @@ TEST(Files, ErrorsNameTheFileAndTheCause) {
   EXPECT_ERROR(read_file(folder.path() / "absent"), "absent", "No such file");
   EXPECT_ERROR(MappedFile(folder.path()), "not a regular file");
   EXPECT_ERROR(write_file(folder.path() / "absent" / "file", ""), "Cannot write", "absent/file");
+}
+
+TEST(Files, OnlyAMissingOneIsNotFound) {
+  const TemporaryFolder folder;
+  const auto kind = [](const std::filesystem::path& path) -> std::optional<ErrorKind> {
+    try {
+      read_file(path);
+    } catch (const Error& error) {
+      return error.kind();
+    }
+    return std::nullopt;
+  };
+  EXPECT_EQ(kind(folder.path() / "absent"), ErrorKind::not_found);
+  EXPECT_EQ(kind(folder.path()), ErrorKind::io);
+}
+
+TEST(AtomicFile, WritesIntoADeviceAndReportsAFullOne) {
+  write_file("/dev/null", "text");
+  EXPECT_TRUE(std::filesystem::is_character_file("/dev/null"));
+  EXPECT_ERROR(write_file("/dev/full", "text"), "Cannot write /dev/full", "No space left");
+  EXPECT_ERROR(write_file(TemporaryFolder().path(), "text"), "Is a directory");
+}
+
+TEST(AppendFile, GoesOnWhereTheFileEnded) {
+  const TemporaryFolder folder;
+  const auto path = folder.write("log", "one");
+  AppendFile file(path);
+  EXPECT_EQ(file.size(), 3);
+  file.write(" two");
+  file.sync();
+  EXPECT_EQ(file.size(), 7);
+  EXPECT_EQ(read_file(path), "one two");
+  file.clear();
+  file.write("x");
+  EXPECT_EQ(file.size(), 1);
+  EXPECT_EQ(read_file(path), "x");
+}
+
+TEST(AppendFile, AdvisesFreeingSpaceOnlyWhereThatHelps) {
+  const TemporaryFolder folder;
+  EXPECT_ERROR(AppendFile("/dev/full").write("bytes"), "No space left", "Free some space");
+  EXPECT_ERROR(AppendFile(folder.path()), "Is a directory.");
+  EXPECT_FALSE(testing::fails_with([&] { const AppendFile file(folder.path()); }, {"Free some space"}));
+}
+
+TEST(FileLock, OnlySharedOnesAreHeldTogether) {
+  using enum FileLock::Mode;
+  const TemporaryFolder folder;
+  const auto take = [&](FileLock::Mode mode) {
+    const FileLock lock(folder.path() / "lock", mode, [] { fail(ErrorKind::io, "it is held"); });
+  };
+  std::optional<FileLock> first(std::in_place, folder.path() / "lock", shared);
+  EXPECT_NO_THROW(take(shared));
+  EXPECT_ERROR(take(exclusive), "it is held");
+  first.emplace(folder.path() / "lock", exclusive);
+  EXPECT_ERROR(take(shared), "it is held");
+  first.reset();
+  EXPECT_NO_THROW(take(exclusive));
+  EXPECT_ERROR(FileLock(folder.path() / "absent" / "lock", shared), "Cannot create the lock", "No such file");
+}
+
+TEST(FileLock, AWaiterLocksTheNewFileWhereTheHolderDeletedItsOwn) {
+  using enum FileLock::Mode;
+  const TemporaryFolder folder;
+  const auto path = folder.path() / "lock";
+  std::optional<FileLock> first(std::in_place, path, exclusive);
+  const FileLock second(path, exclusive, [&] {
+    std::filesystem::remove(path);
+    first.reset();
+  });
+  EXPECT_ERROR(FileLock(path, shared, [] { fail(ErrorKind::io, "it is held"); }), "it is held");
+}
+
+TEST(SharedLibrary, GivesASymbolOrSaysWhatIsMissing) {
+  EXPECT_EQ(reinterpret_cast<double (*)(double)>(load_symbol("libm.so.6", "floor"))(2.5), 2);
+  EXPECT_ERROR(load_symbol("libm.so.6", "absent"), "Cannot load", "undefined symbol: absent");
+  EXPECT_ERROR(load_symbol("libabsent.so", "floor"), "Cannot load libabsent.so");
+  EXPECT_TRUE(std::filesystem::exists(program_folder() / "base_test"));
 }
 
 TEST(MappedFile, KeepsItsContentsAfterARelease) {

@@ -24,7 +24,8 @@ TEST(Folders, AreMadeWithTheirParentsButNotInAFile) {
 
 TEST(Folders, LoseOnlyTheLeftoversOfTheFileThatIsNamed) {
   const testing::TemporaryFolder folder;
-  const auto kept = {"state", "state.json", "statement.7-0.tmp", "other.7-0.tmp"};
+  const auto kept = {"state",       "state.json",    "statement.7-0.tmp", "other.7-0.tmp",      "state.mine.tmp",
+                     "state.7.tmp", "state.7.0.tmp", "state.7-0",         "state.7-0.tmp.saved"};
   for (const char* name : kept) folder.write(name, "");
   const std::filesystem::path leftover = folder.write("state.7-0.tmp", "");
   remove_leftovers(folder.path() / "state");

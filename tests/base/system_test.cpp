@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <vector>
 
 #include "support/errors.h"
 #include "support/files.h"
 #include "treadle/base/format.h"
+#include "treadle/base/interrupt.h"
 #include "treadle/base/pages.h"
 #include "treadle/base/thread_pool.h"
 
@@ -57,6 +59,34 @@ TEST(System, MemoryIsTheLessOfTheMachinesAndTheCgroups) {
   EXPECT_EQ(available_memory(root.path()), 4000000U);
 }
 
+TEST(System, MemoryFollowsAVersionOneLimitAndIsNeverNegative) {
+  const TemporaryFolder root;
+  root.write("proc/meminfo", "MemAvailable: 8000 kB\n");
+  root.write("proc/self/cgroup", "no group\n4:memory:/\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "3000\n");
+  EXPECT_EQ(available_memory(root.path()), 3000);
+  root.write("sys/fs/cgroup/memory/memory.stat", "total_cache 1\ntotal_rss 2000\n");
+  EXPECT_EQ(available_memory(root.path()), 1000);
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "0\n");
+  EXPECT_EQ(available_memory(root.path()), 0);
+}
+
+TEST(System, AnEmptyVariableIsNotSet) {
+  constexpr const char* name = "TREADLE_TEST_VARIABLE";
+  ::setenv(name, "x", 1);
+  EXPECT_EQ(environment(name), "x");
+  ::setenv(name, "", 1);
+  EXPECT_EQ(environment(name), std::nullopt);
+  ::unsetenv(name);
+  EXPECT_EQ(environment(name), std::nullopt);
+}
+
+TEST(Pages, BeginAtAHugePage) {
+  const Pages pages(1);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(pages.data()) % Pages::huge_size, 0);
+  EXPECT_GT(peak_resident_memory(), 1 << 20);
+}
+
 TEST(Pages, ReserveMoreThanTheyUse) {
   const uint64_t before = peak_resident_memory();
   const Pages pages(size_t{4} << 30);
@@ -98,6 +128,38 @@ TEST(ThreadPool, PassesAnErrorOnAndKeepsWorking) {
   pool.for_each(100, [&](int64_t item) { sum += item; });
   EXPECT_EQ(sum, 4950);
   EXPECT_ERROR(ThreadPool(0), "from 1 to 1024");
+}
+
+TEST(Interrupt, ACheckHoldsWhileItLives) {
+  EXPECT_FALSE(is_interruptible());
+  const InterruptCheck outer([] { fail(ErrorKind::io, "stopped"); });
+  {
+    const InterruptCheck inner(nullptr);
+    EXPECT_FALSE(is_interruptible());
+    EXPECT_NO_THROW(check_interrupt());
+  }
+  EXPECT_TRUE(is_interruptible());
+  EXPECT_ERROR(check_interrupt(), "stopped");
+}
+
+TEST(Interrupt, StopsALongItemOnAnotherWorker) {
+  static std::atomic<bool> begun;
+  begun = false;
+  const InterruptCheck check([] {
+    if (begun) fail(ErrorKind::io, "stopped");
+  });
+  ThreadPool pool(2);
+  std::atomic<int> done = 0;
+  pool.for_each(50, [&](int64_t /*item*/) { ++done; });
+  EXPECT_EQ(done, 50);
+
+  const auto work = [caller = std::this_thread::get_id()](int64_t /*item*/) {
+    const bool is_caller = std::this_thread::get_id() == caller;
+    if (!is_caller) begun = true;
+    while (!begun) std::this_thread::yield();
+    for (; !is_caller; check_interrupt()) std::this_thread::yield();
+  };
+  EXPECT_ERROR(pool.for_each(2, work), "stopped");
 }
 
 }  // namespace

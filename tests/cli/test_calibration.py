@@ -41,7 +41,7 @@ class Calibration(TreadleTest):
         self.assertEqual(self.json(*plain, "--calibration", self.text), written)
         self.assertLess(self.divergence(), 0.8 * plain_divergence)
         self.assertEqual(list(self.output.parent.iterdir()), [self.output])
-        self.assert_refused(["convert", CHAT, self.output, "--target-size", "1M"], "for a .gguf file")
+        self.assert_refused(["convert", CHAT, self.output, "--target-size", "1M"], "Name a .gguf file")
 
     def test_text_as_windows_saves_it_gives_the_same_file(self) -> None:
         self.json(*self.calibrated)

@@ -6,6 +6,7 @@
 #include "io/mock_hub.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "treadle/base/error.h"
 #include "treadle/base/file.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/hub.h"
@@ -207,6 +208,38 @@ TEST_F(Download, EachRefusalSaysWhatToDo) {
   EXPECT_FALSE(fs::exists(repository));
 }
 
+TEST_F(Download, EachPauseIsTwiceTheLastUnlessTheHubAsksForMore) {
+  options.retry_delay = std::chrono::milliseconds(1);
+  tamper("", [](Reply& reply) { reply = {.status = 408, .body = "Slow.\nMore."}; });
+  EXPECT_ERROR(hub().pull("owner/repo"), "HTTP 408: Slow.)", "Check HF_ENDPOINT");
+  const std::string failed = "Fetching owner/repo failed (HTTP 408: Slow.). Trying again in ";
+  EXPECT_EQ(notes, failed + "0.001 s." + failed + "0.002 s.");
+
+  // Throwing from the note spares the test the pause itself.
+  options.reporter.on_note = [](std::string_view note) { throw Error(ErrorKind::network, std::string(note)); };
+  for (const auto& [asked, pause] : {std::pair{"7", "7 s"}, {"3600", "60 s"}, {"Fri, 1 Jan 2100", "0.001 s"}}) {
+    const std::string header = std::string("Retry-After: ") + asked + "\r\n";
+    tamper("", [header](Reply& reply) { reply = {.status = 500, .body = "<html>", .headers = header}; });
+    EXPECT_ERROR(hub().pull("owner/repo"), std::string("(HTTP 500). Trying again in ") + pause);
+  }
+}
+
+TEST_F(Download, ARefusedTokenAndBeingOfflineAreNamed) {
+  options.token = "old";
+  tamper("", [](Reply& reply) { reply = {.status = 401}; });
+  EXPECT_ERROR(hub().pull("owner/repo"), "is still valid");
+  options.offline = true;
+  EXPECT_ERROR(hub().pull("owner/repo"), "HF_HUB_OFFLINE is set");
+  EXPECT_EQ(server.requests().size(), 1);
+}
+
+TEST_F(Download, AnAnswerThatMakesNoSenseIsNamed) {
+  replace_in_listing("\"size\":36", "\"size\":-1");
+  EXPECT_ERROR(hub().pull("owner/repo"), "cannot be used", "the size -1");
+  tamper("", [](Reply& reply) { reply = {.body = std::string((32 << 20) + 1, ' ')}; });
+  EXPECT_ERROR(hub().pull("owner/repo"), "is larger than 32.0 MiB");
+}
+
 TEST_F(Download, RefusesWhatCannotFitOnTheDisk) {
   replace_in_listing("\"size\":36", "\"size\":1152921504606846976");
   EXPECT_ERROR(resolved_weights(), "Free some space", "HF_HOME");
@@ -238,7 +271,8 @@ TEST_F(Download, TheTokenStaysWithTheEndpoint) {
 
 TEST_F(Download, RedirectsAndPagesAreBounded) {
   tamper("", [](Reply& reply) { reply = {.status = 302, .headers = "Location: /again\r\n"}; });
-  EXPECT_ERROR(resolved_weights(), "redirects more than");
+  EXPECT_ERROR(resolved_weights(), "redirects more than 10 times");
+  EXPECT_EQ(server.requests("/again").size(), 10);
   const std::string local = "file://" + folder.write("local", "{}").string();
   tamper("", [&](Reply& reply) { reply = {.status = 302, .headers = "Location: " + local + "\r\n"}; });
   EXPECT_ERROR(resolved_weights(), "not an http or https address");

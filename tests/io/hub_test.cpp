@@ -6,7 +6,6 @@
 
 #include "support/errors.h"
 #include "support/files.h"
-#include "treadle/base/append_file.h"
 #include "treadle/base/system.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/hub/selection.h"
@@ -75,8 +74,42 @@ TEST(HubSelection, APlainNamePrefersSafetensors) {
   EXPECT_TRUE(selected("q8_0", {"model.safetensors"}).starts_with("o/r has no GGUF files"));
 }
 
-TEST(HubDisk, AFullOneSaysWhatToDo) {
-  EXPECT_ERROR(AppendFile("/dev/full").write("bytes"), "No space left", "Free some space");
+TEST(HubSelection, ATagIsTheFormatOrElseTheShortestEndingThatIsUnique) {
+  Strings tags;
+  for (const auto& model :
+       hub::gguf_models({"a/m-Q8_0.gguf", "b/m-Q8_0.gguf", "m_IQ2_S-v2.gguf", "m-fast.gguf", "solo.gguf",
+                         "imatrix.gguf", "m.imatrix.gguf", "imatrix_m.gguf", ".gguf"})) {
+    tags.push_back(model.tag);
+  }
+  EXPECT_EQ(tags, (Strings{"a/m-q8_0", "b/m-q8_0", "fast", "iq2_s", "solo"}));
+}
+
+TEST(HubSelection, TakesAThousandModels) {
+  Strings paths;
+  for (int i = 0; i <= 1000; ++i) paths.push_back("q" + std::to_string(i) + ".gguf");
+  EXPECT_ERROR(hub::gguf_models(paths), "more than 1000 GGUF models");
+  paths.pop_back();
+  EXPECT_EQ(hub::gguf_models(paths).size(), 1000);
+}
+
+TEST(HubName, EachPartHasAtMost96CharactersAndEndsInAWord) {
+  EXPECT_TRUE(is_hub_name("a/" + std::string(96, 'b')));
+  EXPECT_FALSE(is_hub_name("a/" + std::string(97, 'b')));
+  for (const char* name : {"a/-b", "a/b-", "a/b..c"}) EXPECT_FALSE(is_hub_name(name)) << name;
+  EXPECT_ERROR(Hub(HubOptions{}), "cache must name a folder");
+}
+
+TEST(FileNames, ThoseFromOutsideAreBoundedAndPrintable) {
+  EXPECT_TRUE(io::stays_inside(std::string(1024, 'a')));
+  EXPECT_FALSE(io::stays_inside(std::string(1025, 'a')));
+  EXPECT_FALSE(io::stays_inside(std::string("a\0b", 3)));
+  EXPECT_EQ(io::printable("\x1F ~\x7F\xC2\x9F\u00A0\xFF"), "? ~??\u00A0\uFFFD");
+  EXPECT_EQ(io::printable(std::string(200, 'a')), std::string(200, 'a'));
+  EXPECT_EQ(io::printable(std::string(201, 'a')), std::string(200, 'a') + "...");
+  EXPECT_EQ(io::SplitName::parse("m-1-of-123456.gguf", ".gguf").value().count, 123456);
+  for (const char* name : {"m-1-of-1234567.gguf", "m--of-2.gguf", "m1-of-2.gguf", "m-1-of-2.bin"}) {
+    EXPECT_FALSE(io::SplitName::parse(name, ".gguf")) << name;
+  }
 }
 
 class HubEnvironment : public ::testing::Test {

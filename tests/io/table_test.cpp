@@ -5,6 +5,7 @@
 
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/text.h"
 #include "treadle/base/error.h"
 #include "treadle/base/file.h"
 
@@ -100,6 +101,84 @@ TEST_F(TableTest, DoubtNamesItsLineAndColumn) {
   EXPECT_ERROR(read("a,b\n1,2\n").at("c"), "no column \"c\"", "a, b");
   EXPECT_ERROR(read("\n,,\n"), "is empty");
   EXPECT_ERROR(read("\xD0\xCF\x11\xE0"), ".xls");
+}
+
+TEST_F(TableTest, AnEncodingIsFoundOrNamed) {
+  const auto wide = [](std::string_view text, size_t before, size_t after) {
+    std::string bytes;
+    for (const char letter : text) bytes += std::string(before, 0) + letter + std::string(after, 0);
+    return bytes;
+  };
+  const std::string text = "\xE9,b\n1,2\n";
+  const Rows expected = {{"é", "b"}, {"1", "2"}};
+  EXPECT_EQ(rows_of(read(wide(text, 0, 1))), expected);
+  EXPECT_EQ(rows_of(read("\xFE\xFF" + wide(text, 1, 0))), expected);
+  EXPECT_EQ(rows_of(read("\xFF\xFE\0\0"s + wide(text, 0, 3))), expected);
+  EXPECT_EQ(rows_of(read("\0\0\xFE\xFF"s + wide(text, 3, 0))), expected);
+  EXPECT_EQ(read(text).notes(), Strings{"Read as Windows-1252, since it is not UTF-8. --encoding names another."});
+  EXPECT_EQ(read(text, {.encoding = "ISO-8859-5"}).names()[0], "щ");
+  EXPECT_EQ(read("\u304B\u3099\n1\n").names()[0], "\u304C");
+  EXPECT_EQ(read("\u1100\u1161\n1\n").names()[0], "\uAC00");
+  EXPECT_EQ(read("a\n" + std::string(70'000, 'x'), {.encoding = "ASCII"}).cell(0, 0).size(), 70'000);
+  EXPECT_ERROR(read(text, {.encoding = "runes"}), "\"runes\" is no encoding");
+  EXPECT_ERROR(read("a\n\xE9\n", {.encoding = "ASCII"}), "line 2: this is not ASCII text");
+  EXPECT_ERROR(read("a\nb\0c"s + std::string(40, 'x')), "line 2: this is no text");
+  EXPECT_EQ(read("é\n" + std::string(20, '\xE9')).rows(), 1);
+  EXPECT_ERROR(read("é\n" + std::string(19, '\xE9')), "line 2: this is not UTF-8");
+}
+
+TEST_F(TableTest, OptionsSettleWhatIsOtherwiseFound) {
+  EXPECT_EQ(read("sep=;\r\na;b,c\r\n1;2,3\r\n").names(), (Strings{"a", "b,c"}));
+  EXPECT_EQ(read("sep=;\r\na;b,c\r\n1;2,3\r\n", {.delimiter = ','}).names(), (Strings{"a;b", "c"}));
+  EXPECT_EQ(read("sep=;\r\na;b\r\n1;2\r\n").place(0), "line 3");
+  EXPECT_EQ(rows_of(read("a,b\n7,9\n1,2\n", {.header_line = 2})), (Rows{{"7", "9"}, {"1", "2"}}));
+  EXPECT_ERROR(read("a,b\n\n1,2\n", {.header_line = 2}), "no header at line 2");
+  EXPECT_ERROR(read("a,b\n1,2\n", {.sheet = "1"}), "it has no sheets");
+}
+
+TEST_F(TableTest, OnlyAFewYearsOrCountsInTurnAreNames) {
+  EXPECT_EQ(read("2019,2020,2021\n5,7,9\n").rows(), 1);
+  for (const std::string header : {"2019,2020,2022", "10000,10001,10002", "-1,0,1", "x,1,2"}) {
+    EXPECT_ERROR(read(header + (header[0] == 'x' ? "\ny,7,9\n" : "\n5,7,9\n")), "a number stands") << header;
+  }
+}
+
+TEST_F(TableTest, RowsMayEndEarlyOnlyAsAHabit) {
+  EXPECT_EQ(read("a,b,c\n1,2,3\n4,5\n6,7\n8,9,1\n").notes(),
+            Strings{"2 rows end early, the first at line 3. Their last values count as missing."});
+  EXPECT_ERROR(read("a,b,c\n1,2,\n4,5\n6,7\n8,9,1\n"), "line 3, column 3", "2 of 3");
+  const Table closed = read("a,b,\n1,2\n", {.delimiter = ','});
+  EXPECT_EQ(rows_of(closed), (Rows{{"a", "b"}, {"1", "2"}}));
+  EXPECT_EQ(closed.notes(), Strings{});
+}
+
+TEST_F(TableTest, AFootnoteIsMoreThanALoneWord) {
+  const auto rows_with = [&](const std::string& last) { return read("a,b,c\nx,2,3\ny,5,6\n" + last + "\n").rows(); };
+  for (const char* note : {"in four short words,,", "By: me,,", "\n,z,", "z"}) EXPECT_EQ(rows_with(note), 2) << note;
+  for (const char* record : {"in three words,,", "\n,,z", "\n7,,"}) EXPECT_EQ(rows_with(record), 3) << record;
+  EXPECT_EQ(read("a,b\n1,2\n#later\n3,4\n").notes(), Strings{"Left out remarks that are no records: line 3."});
+  EXPECT_EQ(rows_of(read("# of rooms,price\n1,2\n")), (Rows{{"# of rooms", "price"}, {"1", "2"}}));
+}
+
+TEST_F(TableTest, LongListsInMessagesAreCut) {
+  const auto note = [&](size_t repeats) { return read(testing::repeated("a,b\n1,2\n", repeats + 1)).notes().at(0); };
+  EXPECT_EQ(note(6), "Left out the header where it is repeated: lines 3, 5, 7, 9, 11, 13.");
+  EXPECT_EQ(note(8), "Left out the header where it is repeated: lines 3, 5, 7, 9, 11, 13 and 2 more.");
+  std::string header = "c1";
+  for (int column = 2; column <= 40; ++column) header += ",c" + std::to_string(column);
+  EXPECT_ERROR(read(header).at("x"), "c39, c40.");
+  EXPECT_ERROR(read(header + ",c41").at("x"), "c39, c40 and more.");
+}
+
+TEST_F(TableTest, ANameIsFoundLooselyOnlyWhereThatIsUnique) {
+  const Table table = read("a b,A-B,\"net\r\n\t price\"\n1,2,3\n");
+  EXPECT_EQ(table.names()[2], "net price");
+  EXPECT_EQ(table.find("A-B"), 1);
+  EXPECT_EQ(table.find("ab"), std::nullopt);
+  EXPECT_EQ(table.find("Net-Price"), 2);
+  EXPECT_EQ(read(",a\n0,1\n").notes(), Strings{"Column 1 has no name, and is called \"column 1\"."});
+  EXPECT_EQ(csv_line({""}), "\"\"\n");
+  EXPECT_EQ(csv_line({"", " "}), ", \n");
 }
 
 TEST_F(TableTest, WrittenLinesReadBack) {

@@ -46,7 +46,6 @@ TEST(Load, RefusesABadConfigByName) {
            {"llama", R"({"num_attention_heads": 128})", "does not suit 128 heads"},
            {"llama", R"({"num_key_value_heads": 3})", "must divide the 4 heads"},
            {"llama", R"({"num_hidden_layers": 1099511627776})", "num_hidden_layers is 1099511627776"},
-           {"llama", R"({"num_hidden_layers": 4096})", "model.layers.2."},
            {"llama", R"({"num_hidden_layers": 4097})", "from 1 to 4,096"},
            {"llama", R"({"num_attention_heads": 4096})", "does not suit 4096 heads"},
            {"llama", R"({"num_attention_heads": 4097})", "from 1 to 4,096"},
@@ -69,6 +68,7 @@ TEST(Load, RefusesABadConfigByName) {
        }) {
     EXPECT_ERROR(ModelFolder(row.name).edit(row.members).load(), "config.json", row.message);
   }
+  EXPECT_ERROR(ModelFolder("llama").edit(R"({"num_hidden_layers": 4096})").load(), "no tensor for layers.2.");
 }
 
 TEST(Load, ChecksAFamilysDefaultsAgainstTheTensors) {

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/base/huge_pages.h"
 #include "treadle/base/poison.h"
@@ -73,8 +74,7 @@ std::string link_to(int descriptor) { return formatted("/proc/self/fd/{}", descr
 
 /// A file in the folder of `path` that vanishes with the process, however that ends. -1 where the system has none.
 int open_unnamed(const std::filesystem::path& path, mode_t mode) {
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  const int descriptor = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  const int descriptor = ::open(folder_of(path).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
   if (descriptor < 0 || ::access(link_to(descriptor).c_str(), F_OK) == 0) return descriptor;
   ::close(descriptor);
   return -1;

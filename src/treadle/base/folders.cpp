@@ -3,6 +3,16 @@
 #include "treadle/base/format.h"
 
 namespace treadle {
+namespace {
+
+/// Whether it is `PROCESS-SERIAL.tmp`, as an `AtomicFile` ends its temporary name.
+bool is_temporary_ending(std::string_view ending) {
+  const size_t dash = ending.find_first_not_of("0123456789");
+  const size_t dot = ending.find_first_not_of("0123456789", dash + 1);
+  return dot != std::string_view::npos && ending[dash] == '-' && ending.substr(dot) == ".tmp";
+}
+
+}  // namespace
 
 bool is_there(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -20,10 +30,11 @@ void make_folder(const std::filesystem::path& folder) {
 }
 
 void remove_leftovers(const std::filesystem::path& file) {
+  const std::string start = file.filename().string() + ".";
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder_of(file), ignored)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(file.filename().string() + ".") && name.ends_with(".tmp")) {
+    if (name.starts_with(start) && is_temporary_ending(name.substr(start.size()))) {
       std::filesystem::remove(entry.path(), ignored);
     }
   }

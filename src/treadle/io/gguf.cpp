@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/gguf_header.h"
@@ -29,7 +30,7 @@ io::SplitName split_name(const fs::path& path, int64_t count) {
 }
 
 io::GgufHeader read_part(const fs::path& path, int number, int count) {
-  if (std::error_code error; !fs::exists(path, error)) {
+  if (!is_there(path)) {
     fail(ErrorKind::not_found, "{} is missing: it is part {} of {} of a split model. Put all the parts in one folder.",
          path.string(), number, count);
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/safetensors_index.h"
@@ -110,16 +111,11 @@ std::vector<TensorEntry> read_tensors(const fs::path& path) {
   return file.place(std::move(tensors), 8 + text.size());
 }
 
-bool is_present(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(path, error);
-}
-
 fs::path index_of_shard(const fs::path& shard, const io::SplitName& name) {
   // Some checkpoints name their shards model.safetensors-00001-of-00002.safetensors.
   const std::string_view ending = name.stem.ends_with(".safetensors") ? ".index.json" : io::index_extension;
   fs::path index = shard.parent_path() / (name.stem + std::string(ending));
-  if (is_present(index)) return index;
+  if (is_there(index)) return index;
   if (name.count == 1) return shard;
   fail(ErrorKind::not_found, "{} is one of {} shards, but their index {} is missing. Download it too.", shard.string(),
        name.count, index.filename().string());
@@ -145,7 +141,7 @@ fs::path main_file_in(const fs::path& folder) {
 fs::path main_file(const fs::path& path) {
   if (std::error_code error; fs::is_directory(path, error)) return main_file_in(path);
   const auto shard = io::SplitName::parse(path.filename().string(), ".safetensors");
-  return shard && is_present(path) ? index_of_shard(path, *shard) : path;
+  return shard && is_there(path) ? index_of_shard(path, *shard) : path;
 }
 
 }  // namespace
@@ -158,7 +154,7 @@ SafetensorsFile::SafetensorsFile(const fs::path& path) : TensorFile(main_file(pa
   }
   const io::SafetensorsIndex index = io::SafetensorsIndex::read(main);
   for (const std::string& shard : index.shards) {
-    if (!is_present(main.parent_path() / shard)) {
+    if (!is_there(main.parent_path() / shard)) {
       fail(ErrorKind::not_found, "{} lists the shard {}, which is missing. Download it into the same folder.",
            main.string(), io::printable(shard));
     }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "treadle/base/file.h"
+#include "treadle/base/folders.h"
 #include "treadle/base/format.h"
 #include "treadle/base/system.h"
 #include "treadle/io/file_names.h"
@@ -47,8 +48,7 @@ std::string find_token() {
   if (const auto token = environment("HF_TOKEN")) return trimmed(*token);
   std::optional<fs::path> file = path_in("HF_TOKEN_PATH");
   if (const auto home = hugging_face_home(); home && !file) file = *home / "token";
-  std::error_code error;
-  return file && fs::exists(*file, error) ? trimmed(read_text(*file)) : "";
+  return file && is_there(*file) ? trimmed(read_text(*file)) : "";
 }
 
 std::chrono::seconds parse_timeout(const std::string& text) {

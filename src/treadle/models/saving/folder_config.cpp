@@ -1,6 +1,7 @@
 #include "treadle/models/saving/folder_config.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -38,7 +39,11 @@ const std::string& model_class_of(const ModelConfig& config) {
 
 }  // namespace
 
-Json shortest(double value) { return std::stod(formatted("{}", static_cast<float>(value))); }
+Json shortest(double value) {
+  const std::string text = formatted("{}", static_cast<float>(value));
+  std::from_chars(text.data(), text.data() + text.size(), value);  // std::stod would follow the program's locale
+  return value;
+}
 
 Json folder_config(const ModelConfig& config) {
   Json fields = Json::Object{{"architectures", nullptr}};

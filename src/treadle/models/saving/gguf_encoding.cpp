@@ -31,7 +31,8 @@ std::string kinds_of(const std::vector<std::string>& names) {
   std::vector<std::string> kinds;
   std::string text;
   for (const std::string& name : names) {
-    const std::string kind = name.starts_with("blk.") ? "blk.*" + name.substr(name.find('.', 4)) : name;
+    const size_t dot = name.starts_with("blk.") ? name.find('.', 4) : std::string::npos;
+    const std::string kind = dot == std::string::npos ? name : "blk.*" + name.substr(dot);
     if (std::ranges::find(kinds, kind) != kinds.end()) continue;
     text += (kinds.empty() ? "" : ", ") + kind;
     kinds.push_back(kind);
