@@ -76,6 +76,10 @@ void expect_answers(const Json& example, const Fold& fold) {
   if (example.find("decisions") != nullptr) {
     expect("decisions", to_doubles(dynamic_cast<const SupportVectorMachine&>(model).decision_function(few)));
   }
+  if (const Json* steps = example.find("steps")) {
+    const std::vector<int64_t>& taken = dynamic_cast<const SupportVectorMachine&>(model).steps();
+    EXPECT_LE(std::accumulate(taken.begin(), taken.end(), 0.0), 2 * numbers(*steps)[0]);
+  }
 }
 
 class BesideScikitLearn : public ::testing::TestWithParam<std::string> {};

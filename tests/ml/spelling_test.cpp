@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <random>
 
@@ -71,6 +72,33 @@ TEST(Spelling, PlainNumbersHaveTheBitsThatStrtodGives) {
   }
 }
 
+TEST(Spelling, NumbersEndWhereDoublesDo) {
+  expect_readings(read_number, {{"1e999", INFINITY, INFINITY},
+                                {"1e-999", 0, 0},
+                                {"Infinity", INFINITY, INFINITY},
+                                {"∞", INFINITY, INFINITY},
+                                {"'12", 12, 12},
+                                {"(5)", -5, -5},
+                                {"5 $", 5, 5},
+                                {"123,456", 123.456e3, 123.456},
+                                {"1234,567", none, 1234.567},
+                                {"1,2345,678", none, none},
+                                {",123", none, 0.123},
+                                {"1e1000", none, none},
+                                {"1e-1000", none, none},
+                                {"+(5)", none, none},
+                                {"(5", none, none},
+                                {"5)", none, none},
+                                {"=\"5", none, none},
+                                {"- kg", none, none}});
+  EXPECT_EQ(read_number(std::string(400, '0')).first, 0);
+  EXPECT_FALSE(read_number(std::string(401, '0')).any());
+  EXPECT_TRUE(read_number("1 234").is_grouped);
+  EXPECT_FALSE(read_number("1,234").is_grouped);
+  EXPECT_TRUE(means_missing("Undefined"));
+  EXPECT_TRUE(is_word("AZ", "az"));
+}
+
 // The counts are from Python's datetime: 5 March 2024 is day 19,787, and 3 May is day 19,846.
 TEST(Spelling, DatesHaveAReadingForEachOrder) {
   expect_readings(read_date, {{"2024-03-05", 19787, 19787},
@@ -89,6 +117,33 @@ TEST(Spelling, DatesHaveAReadingForEachOrder) {
   for (const char* text :
        {"", "2023-02-29", "13/13/2024", "1.2.10", "12:30", "March", "10-20", "2024-03-05 x", "1/2"}) {
     EXPECT_FALSE(read_date(text).any()) << text;
+  }
+}
+
+TEST(Spelling, EachPartOfADateHasItsRange) {
+  const std::pair<const char*, double> dates[] = {{"1 Jan 69", -365},
+                                                  {"1 Jan 68", 35794},
+                                                  {"1000-01-01", -354285},
+                                                  {"Jan 1970", 0},
+                                                  {"Mar 5 2024", 19787},
+                                                  {"2024 Mar 5", 19787},
+                                                  {"5.3.2024", 19787},
+                                                  {"05.03.24", 19787},
+                                                  {"1970-01-01 24:00", 1},
+                                                  {"1970-01-01 12:00 GMT", 0.5},
+                                                  {"1970-01-01 23:59:60,25 UTC", 86400.25 / 86400},
+                                                  {"1970-01-01T00:00-0530", 5.5 / 24},
+                                                  {"1970-01-01T00:00+03", -0.125},
+                                                  {"1970-01-01T00:00-23:59", 1439.0 / 1440}};
+  for (const auto& [text, days] : dates) EXPECT_DOUBLE_EQ(read_date(text).first.value_or(NAN), days) << text;
+  for (const char* text :
+       {"0999-01-01", "1/1/197", "1/001/1970", "1970/1/001", "1970-00-01", "1970-01-0x", "1970/01", "1970-1", "Ja 1970",
+        "Jan 70", "Jan Feb 1970", "1/1-1970", "1 1 1970", "1,1,1970", "5.03.24", "Mon1/1/1970"}) {
+    EXPECT_FALSE(read_date(text).any()) << text;
+  }
+  for (const char* time : {"25:00", "1:60", "1:5", "1:00:61", "13:00 pm", "12", ":00", "1:00 CET", "1:00+1", "1:00+01x",
+                           "1:00 0100", "1:00+24:00", "1:00+01:60", "1:00+01:5"}) {
+    EXPECT_FALSE(read_date(std::string("1970-01-01 ") + time).any()) << time;
   }
 }
 

@@ -149,6 +149,45 @@ TEST(Optimizers, RefuseMistakesBeforeChangingAnything) {
   recorded.expect("x", x, 0);
 }
 
+TEST(Optimizers, TakeOnlyContiguousFloatsOfOneDevice) {
+  const auto home = cpu::make_backend({.threads = 1});
+  const auto away = cpu::make_backend({.threads = 1});
+  const Tensor x = Tensor::zeros({{2, 2}}, *home);
+  const Tensor far = x.to(*away);
+  for (const Tensor& value : {Tensor(), x.transpose(0, 1), home->load_weight(x, {.use = WeightUse::matrix})}) {
+    EXPECT_ERROR(Sgd({{"a", value}}), "must be plain, contiguous f32");
+  }
+  EXPECT_ERROR(Sgd({{"a", x}, {"b", far}}), "a and b are on two devices");
+  EXPECT_ERROR(Sgd({{"a", x}}, {.nesterov = true}), "nesterov needs a momentum");
+  EXPECT_EQ(Sgd({{"a", x.slice(0, 0, 0)}, {"b", x}}, {.learning_rate = 0}).state().size(), 2U);
+  EXPECT_EQ(Muon({{"a", x.slice(0, 0, 0)}}).state().back().name, "a.second_moment");
+
+  Sgd optimizer({{"a", x}}, {.learning_rate = 0.25, .momentum = 0.5});
+  EXPECT_EQ(optimizer.learning_rate(), 0.25);
+  EXPECT_ERROR(optimizer.step(Tensors{far}), "the gradient of a is on another device");
+  EXPECT_ERROR(optimizer.step(Tensors{cast(x, DType::f64)}), "its gradient is f64 [2, 2]");
+  for (const Tensor& scale : {x, Tensor::zeros({{1}, DType::f64}, *home)}) {
+    EXPECT_ERROR(optimizer.step(Tensors{x}, scale), "must be one f32 value");
+  }
+  for (const Tensor& velocity : {x.transpose(0, 1), x.reshape({4})}) {
+    const auto find = [&](const std::string& name) {
+      return name == "a.velocity" ? velocity : optimizer.state()[name == "steps" ? 0 : 1].tensor;
+    };
+    EXPECT_ERROR(optimizer.restore(find), "must be contiguous f32 [2, 2]");
+  }
+  EXPECT_ERROR(gradient_norm(Tensors(1)), "there are no gradients");
+  EXPECT_ERROR(Accumulator(Tensors{x}).add(Tensors{}), "0 gradients for 1 parameters");
+  EXPECT_ERROR(L1Penalty(1)(Tensors{}), "there are no weights");
+  EXPECT_ERROR(InfoNce()(x, x.slice(0, 0, 1)), "needs a key");
+  EXPECT_NEAR(InfoNce()(x, x).read<float>()[0], std::log(2), 1e-6);
+
+  const std::vector<Parameter> found =
+      learned({{"bias", make_parameter(x.reshape({4}))}, {"frozen", x}, {"matrix", make_parameter(x)}});
+  ASSERT_EQ(found.size(), 2U);
+  EXPECT_FALSE(found[0].decays);
+  EXPECT_TRUE(found[1].decays);
+}
+
 TEST(Gradients, ClipByNormAndByValue) {
   const auto backend = cpu::make_backend({.threads = 1});
   const Tensors slopes = {Tensor::from<float>({3, 0}, {2}, *backend), {}, Tensor::from<float>({-4}, {}, *backend)};
@@ -183,6 +222,11 @@ TEST(Schedules, FollowThoseOfTransformers) {
     EXPECT_EQ(schedule(99), schedule(20));
   }
   EXPECT_EQ((Schedule{.total_steps = 1})(0), 1e-3);
+  EXPECT_EQ((Schedule{.decay = Decay::constant})(5), 1e-3);
+  EXPECT_EQ((Schedule{Decay::stable_decay, 2, 0, 2, 4, 9})(3), 1) << "The fall begins no sooner than warm-up ends.";
+  EXPECT_EQ((Schedule{Decay::linear, 2, 0, 4, 4})(4), 0);
+  EXPECT_ERROR((Schedule{.floor = 1, .total_steps = 1})(0), "peak less floor");
+  EXPECT_ERROR((Schedule{Decay::stable_decay, 2, 0, 0, 4, -1})(0), "decay_steps is -1");
   EXPECT_ERROR(Schedule{}(0), "total_steps");
   EXPECT_ERROR(parse_decay("step"), "stable-decay");
 }

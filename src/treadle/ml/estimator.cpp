@@ -11,6 +11,7 @@
 #include "treadle/ml/metrics.h"
 #include "treadle/ml/state.h"
 #include "treadle/ml/statistics.h"
+#include "treadle/sci/dense.h"
 
 namespace treadle::ml {
 namespace {
@@ -197,8 +198,7 @@ void Estimator::load(const State& state) {
   features_ = state.values.at("features").integer("features");
   const bool classifies = state.values.at("task").string("task") == name(Task::classify);
   classes_ = classifies ? state.get<double>("classes") : std::vector<double>{};
-  const bool finite = std::ranges::all_of(classes_, [](double label) { return std::isfinite(label); });
-  if (features_ < 1 || classifies == classes_.empty() || !finite || distinct(classes_) != classes_) {
+  if (features_ < 1 || classifies == classes_.empty() || !sci::all_finite(classes_) || distinct(classes_) != classes_) {
     fail(ErrorKind::invalid_data, "{}: the saved width or classes are impossible.", traits().name);
   }
   warnings_.clear();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
+#include "treadle/sci/dense.h"
 
 namespace treadle::ml {
 
@@ -38,7 +39,7 @@ std::vector<int32_t> places_in(std::span<const double> sorted, std::span<const d
 }
 
 void require_finite(std::span<const double> values, std::string_view owner) {
-  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+  if (!sci::all_finite(values)) {
     fail(ErrorKind::numeric, "{}: a result is not finite, since the values are too large. Scale them down.", owner);
   }
 }

@@ -9,6 +9,7 @@
 #include "treadle/ml/numpy_random.h"
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/linalg/matmul.h"
+#include "treadle/sci/dense.h"
 
 namespace treadle::ml {
 namespace {
@@ -57,8 +58,7 @@ void LinearModel::descend(const Examples& examples, bool fit_intercept, ThreadPo
     }
     coefficients_ = to_doubles(weights);
     intercepts_ = to_doubles(offsets);
-    const auto is_finite = [](double value) { return std::isfinite(value); };
-    if (!std::ranges::all_of(coefficients_, is_finite) || !std::ranges::all_of(intercepts_, is_finite)) {
+    if (!sci::all_finite(coefficients_) || !sci::all_finite(intercepts_)) {
       fail(ErrorKind::numeric, "{} diverged in epoch {}. Lower the learning rate, or scale the columns.", name,
            epoch + 1);
     }

@@ -6,6 +6,7 @@
 #include "treadle/ml/metrics.h"
 #include "treadle/ml/metrics/paired.h"
 #include "treadle/ml/statistics.h"
+#include "treadle/sci/dense.h"
 
 namespace treadle::ml {
 namespace {
@@ -44,7 +45,7 @@ struct Clusters {
       : x(Matrix(points, metric + ": x").as(DType::f64)) {
     const std::vector<double> values = to_column(labels, metric + ": the label");
     require_equal_rows(metric, x.rows(), values.size());
-    if (!std::all_of(row(0), row(x.rows()), [](double value) { return std::isfinite(value); })) {
+    if (!sci::all_finite({row(0), row(x.rows())})) {
       fail(ErrorKind::invalid_data, "{}: x has a missing or infinite value. Impute it first.", metric);
     }
     const std::vector<double> names = distinct(values);

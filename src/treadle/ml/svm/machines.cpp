@@ -6,6 +6,7 @@
 #include "treadle/base/format.h"
 #include "treadle/ml/chunks.h"
 #include "treadle/ml/state.h"
+#include "treadle/sci/dense.h"
 
 namespace treadle::ml {
 
@@ -57,7 +58,7 @@ KernelMachines::KernelMachines(const State& state, int64_t width, bool radial, i
 
 void KernelMachines::pack() {
   for (const std::vector<double>* numbers : {&centre_, &vectors_, &biases_, &coefficients_}) {
-    if (!std::ranges::all_of(*numbers, [](double number) { return std::isfinite(number); })) {
+    if (!sci::all_finite(*numbers)) {
       fail(ErrorKind::numeric, "svm: the model holds a number that is not finite. Fit it again, on scaled columns.");
     }
   }

@@ -77,7 +77,8 @@ std::optional<int> read_offset(Scanner& text) {
   const Part hours = text.number(2);
   text.take(':');
   const Part minutes = text.number(2);
-  if (sign == 0 || hours.digits != 2 || !text.done()) return std::nullopt;
+  if (sign == 0 || hours.digits != 2 || minutes.digits == 1 || !text.done()) return std::nullopt;
+  if (hours.value > 23 || minutes.value > 59) return std::nullopt;
   return sign * (hours.value * 3600 + minutes.value * 60);
 }
 

@@ -7,6 +7,7 @@
 #include "treadle/base/format.h"
 #include "treadle/ml/chunks.h"
 #include "treadle/ml/state.h"
+#include "treadle/sci/dense.h"
 
 namespace treadle::ml {
 namespace {
@@ -93,7 +94,7 @@ Ensemble Ensemble::load(const State& state, int64_t features, int64_t width) {
   const auto links = state.get<int32_t>("links", {std::ssize(thresholds), 3});
   const auto values = state.get<double>("values", {-1, width});
   for (const std::vector<double>* numbers : {&thresholds, &values, &std::as_const(ensemble.importances)}) {
-    require_sound(std::ranges::all_of(*numbers, [](double x) { return std::isfinite(x); }), "a number is not finite");
+    require_sound(sci::all_finite(*numbers), "a number is not finite");
   }
   int64_t nodes_read = 0;
   auto value = values.begin();
