@@ -137,6 +137,10 @@ def hiding_layers():
     return list(model.parameters())
 
 
+def attention_of(query, key):
+    return functional.scaled_dot_product_attention(treadle.ones(query), treadle.ones(key), treadle.ones(key))
+
+
 def changing_betas():
     optimizer = optim.Adam(nn.Linear(1, 1).parameters())
     optimizer.param_groups[0]["betas"] = (0.5, 0.5)
@@ -154,6 +158,7 @@ def changing_betas():
         (lambda: nn.Embedding(3, 2)([0.5]), "must be integers"),
         (lambda: nn.Conv2d(3, 2, 3)(treadle.ones((1, 2, 5, 5))), "conv2d"),
         (lambda: functional.cross_entropy(treadle.ones((1, 3)), [3]), "3"),
+        (lambda: attention_of((1, 1, 2, 4), (1, 2, 3, 4)), "1 heads must be a multiple of the key's 2"),
         (lambda: treadle.ones(1).backward(), "no parameter"),
         (lambda: treadle.ones(2).requires_grad_().backward(), "one value"),
         (lambda: treadle.arange(2).requires_grad_(), "must be floats"),

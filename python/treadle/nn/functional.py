@@ -241,6 +241,8 @@ def scaled_dot_product_attention(
     if any(len(shape) != 4 for shape in shapes) or key.shape[:3] != value.shape[:3] or 0 in key.shape:
         raise InvalidArgumentError(f"Query, key and value are {shapes}, but must be [batch, heads, tokens, width].")
     batch, heads, tokens, width = query.shape
+    if heads % key.shape[1] != 0:
+        raise InvalidArgumentError(f"The query's {heads} heads must be a multiple of the key's {key.shape[1]}.")
     scale = width**-0.5 if scale is None else scale
     if attn_mask is None and (batch, tokens) == (key.shape[0], key.shape[2]):
         starts = arange(0, (batch + 1) * tokens, tokens, DType.int32, device=query.device)
