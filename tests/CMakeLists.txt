@@ -48,7 +48,7 @@ if(NOT TREADLE_CUDA)  # it calls the backend's own functions, so it is only lint
 endif()
 treadle_test(backends/webgpu integration treadle::treadle)
 set_tests_properties(backends_webgpu PROPERTIES ENVIRONMENT TREADLE_TEST_WEBGPU=1)
-treadle_test(io unit treadle_io treadle::download)
+treadle_test(io unit treadle_io treadle_devices treadle::download)
 treadle_test(nn unit treadle_nn treadle_io treadle_devices)
 treadle_test(optim unit treadle_optim treadle_io treadle_devices)
 treadle_test(sci unit treadle_sci treadle_devices)
@@ -56,6 +56,8 @@ treadle_test(models unit treadle::treadle)
 treadle_test(families unit treadle::treadle)
 treadle_test(encoders unit treadle_models treadle_engine)
 treadle_test(engine unit treadle::treadle)
+treadle_test(chat unit treadle::treadle)
+target_sources(chat_test PRIVATE engine/models.cpp)
 treadle_test(measure unit treadle::treadle)
 treadle_test(ml unit treadle_ml)
 treadle_test(train unit treadle_train)
@@ -73,7 +75,7 @@ foreach(suite ops families real)
 endforeach()
 
 # These check the CPU's promises, so `auto` must find no GPU.
-set_tests_properties(core nn models engine measure real PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TREADLE_WEBGPU=off")
+set_tests_properties(core nn models engine chat measure real PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TREADLE_WEBGPU=off")
 
 # Each of these drives the real binary, with Python's standard library alone.
 find_program(PYTHON3 python3 REQUIRED)
@@ -90,6 +92,7 @@ if(NOT TREADLE_WEBGPU)
   get_directory_property(tests TESTS)
   list(FILTER tests INCLUDE REGEX webgpu)
   set_tests_properties(${tests} PROPERTIES DISABLED ON)
+  set_target_properties(backends_webgpu_test PROPERTIES EXCLUDE_FROM_ALL ON)  # it calls the backend's own functions
 endif()
 
 # ./dev puts jsonschema, the official clients and nginx here.

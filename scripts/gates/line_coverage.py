@@ -64,7 +64,9 @@ def main() -> int:
     for folder, flags in folders.items():
         print(f"{folder:30}{sum(flags):7,} of {len(flags):6,} lines {sum(flags) / len(flags):7.2%}")
     print(f"Apart, because this machine cannot run them: {', '.join(apart)}")
-    print(f"The report is {build / 'report' / 'index.html'}, and {build / 'missed.txt'} lists the lines that never ran.")
+    print(
+        f"The report is {build / 'report' / 'index.html'}, and {build / 'missed.txt'} lists the lines that never ran."
+    )
     return 0 if sum(folders["all"]) >= LEAST_SHARE * len(folders["all"]) else 1
 
 

@@ -3,10 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <random>
 
 #include "support/errors.h"
 #include "support/files.h"
+#include "treadle/base/format.h"
 #include "treadle/measure/report/html_report.h"
 #include "treadle/measure/report/roofline_chart.h"
 #include "treadle/measure/report/timeline.h"
@@ -80,16 +83,17 @@ TEST(Profile, CountsWhatTheShapesImply) {
     const int tokens = phase.phase == Phase::prefill ? 10 : 1;
     const auto expect = [&](const std::string& name, int calls, int bytes, int operations) {
       const KernelRow& row = row_named(phase, name);
-      EXPECT_EQ(std::tuple(row.calls, row.cost.bytes, row.cost.operations),
-                std::tuple(calls, calls * bytes, calls * operations))
+      EXPECT_EQ(std::tuple(row.calls, row.cost.bytes, row.cost.operations), std::tuple(calls, bytes, operations))
           << name << " of " << tokens;
     };
     // Two bytes a weight; four for each value of a norm's weight, an input, a residual and an output.
-    expect("layer/projection [64+32+32, 64] bf16", 2, 2 * 128 * 64 + 4 * (64 + tokens * (64 + 128)),
-           2 * tokens * 128 * 64);
-    expect("layer/projection [64, 64] bf16", 2, 2 * 64 * 64 + 4 * tokens * (64 + 64 + 64), 2 * tokens * 64 * 64);
-    expect("layer/projection [48+48, 64] bf16", 2, 2 * 96 * 64 + 4 * (64 + tokens * (64 + 48)), 2 * tokens * 96 * 64);
-    expect("layer/projection [64, 48] bf16", 2, 2 * 64 * 48 + 4 * tokens * (48 + 64 + 64), 2 * tokens * 64 * 48);
+    expect("layer/projection [64+32+32, 64] bf16", 2, 2 * (2 * 128 * 64 + 4 * (64 + tokens * (64 + 128))),
+           2 * 2 * tokens * 128 * 64);
+    const int rows = tokens + 1;  // after the last layer's attention, only the row that needs logits goes on
+    expect("layer/projection [64, 64] bf16", 2, 2 * 2 * 64 * 64 + 4 * rows * (64 + 64 + 64), 2 * rows * 64 * 64);
+    expect("layer/projection [48+48, 64] bf16", 2, 2 * (2 * 96 * 64 + 4 * 64) + 4 * rows * (64 + 48),
+           2 * rows * 96 * 64);
+    expect("layer/projection [64, 48] bf16", 2, 2 * 2 * 64 * 48 + 4 * rows * (48 + 64 + 64), 2 * rows * 64 * 48);
     expect("lm_head/projection [96, 64] bf16", 1, 2 * 96 * 64 + 4 * (64 + 64 + 96), 2 * 96 * 64);
 
     const int scores = 7 * tokens + tokens * (tokens + 1) / 2;  // of one head
@@ -156,6 +160,84 @@ TEST(Report, PlotsOnlyWhatALogarithmicAxisCanHold) {
     EXPECT_TRUE(contains(chart, part)) << part;
   }
   for (const char* part : {"cached", "unseen", "nan", "inf"}) EXPECT_FALSE(contains(chart, part)) << part;
+}
+
+TEST(Report, DrawsEveryMarkWhereItsAxesSay) {
+  // The axes run from half of the least value to twice the greatest, which here are the ceilings' ridges and rates.
+  const auto x = [](double intensity) { return 90 + 550 * std::log(intensity / 0.25) / std::log(160 / 0.25); };
+  const auto y = [](double rate) { return 430 - 414 * std::log(rate / 2.5e8) / std::log(8e10 / 2.5e8); };
+  const std::string chart = roofline_chart(made_up_profile().phases[0], limits);
+  const auto expect = [&](const std::string& start, const std::string& later = "") {
+    const size_t at = chart.find(start);
+    EXPECT_TRUE(at != std::string::npos && contains(chart.substr(at, chart.find('\n', at) - at), later)) << start;
+  };
+  const auto line = [](double x1, double y1, double x2, double y2) {
+    return formatted(R"(x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}")", x1, y1, x2, y2);
+  };
+  const auto text = [](double left, double baseline, double degrees = 0) {
+    return formatted("translate({:.1f} {:.1f}) rotate({:.1f})", left, baseline, degrees);
+  };
+
+  for (const double value : {0.5, 1.0, 2.0, 50.0, 100.0}) {
+    expect(line(x(value), 16, x(value), 430), value == 1 || value == 100 ? "#d9dee3" : "#f1f3f5");
+  }
+  expect(line(90, y(5e8), 640, y(5e8)));
+  expect(text(x(10), 448), ">10<");
+  expect(text(82, y(1e9) + 4), ">1 Gop/s<");
+  expect(text(365, 470), "operations for each byte");
+
+  expect(line(90, 430, x(40), y(4e10)));
+  const double slope = std::atan2(y(4e10) - 430, x(40) - 90);
+  expect(text(90 + 24 * std::cos(slope), 430 + 24 * std::sin(slope), slope * 180 / std::numbers::pi), "memory 1 GB/s");
+  expect(line(90, y(1e10), x(10), y(1e10)), "dasharray");
+  expect(line(x(40), y(4e10), 640, y(4e10)), "#c4500a");
+  expect(text(96, y(1e10) - 5), "f32 10 Gop/s");
+
+  // `dense` does 20 operations a byte at 2.5 Gop/s, in 40% of the step, and is the largest loss.
+  expect(formatted(R"(cx="{:.1f}" cy="{:.1f}" r="{:.1f}")", x(20), y(2.5e9), 3 + 9 * std::sqrt(0.4)), "#0072b2");
+  expect(line(640, y(2.5e9), 676, y(2.5e9)));
+  expect(text(718, y(2.5e9) + 4), ">25%<");
+  expect(text(726, y(2.5e9) + 4), R"("700">dense<)");
+  expect(text(726, y(1.6e9) + 4), R"("400">wide<)");
+  EXPECT_ERROR(roofline_chart({}, {}), "needs a ceiling");
+}
+
+TEST(Report, PlotsTheLongestKernelsAndMarksTheLargestLossInItsTable) {
+  Profile profile = made_up_profile();
+  const std::string html = html_report(profile);
+  EXPECT_TRUE(contains(html, "<tr><th>kernel</th>") && contains(html, R"(<tr class="worst"><td>dense</td>)"));
+  EXPECT_EQ(html.find("<tr class"), html.rfind("<tr class"));
+
+  PhaseProfile& phase = profile.phases[0];
+  for (int index = 1; index <= 21; ++index) {
+    phase.kernels.push_back({formatted("k{}", index), "f32", 1, {.bytes = 100, .operations = 1}, 0.05});
+  }
+  phase.kernels.insert(phase.kernels.begin(), {"brief", "f32", 1, {.bytes = 1, .operations = 1}, 0.03});
+  phase.kernels.insert(phase.kernels.begin(), {"no bytes", "f32", 1, {.operations = 1}, 1});
+  const std::string chart = roofline_chart(phase, limits);
+  EXPECT_TRUE(contains(chart, ">k20<"));
+  for (const char* name : {">k21<", "brief", "no bytes"}) EXPECT_FALSE(contains(chart, name)) << name;
+}
+
+TEST(Wording, TellsOfSequencesDepthAndKernelsThatBeatTheirLimit) {
+  Profile profile = made_up_profile();
+  PhaseProfile& phase = profile.phases[0];
+  EXPECT_EQ(kernel_table(phase).at(2).at(7), "2.5 Gop/s");
+  EXPECT_EQ(kernel_table(phase).at(4).at(7), "-");
+  profile.depth = 1000;
+  phase.step = {.tokens = 2, .sequences = 2, .duration_ms = 10};
+  phase.run_steps = 3;
+  EXPECT_TRUE(
+      describe_step(profile, phase).starts_with("2 tokens of 2 sequences in 10.0 ms (step 1 of 3, from depth 1,000)"));
+  phase.kernels = {{.duration_ms = 1, .bound = Bound::compute, .limit_ms = 1}};
+  EXPECT_TRUE(table_notes(phase).empty());
+  EXPECT_EQ(describe_largest_loss(phase), "No kernel of decode is slower than its limit.");
+  phase.kernels[0].limit_ms = 2;
+  ASSERT_EQ(table_notes(phase).size(), 1);
+  EXPECT_TRUE(contains(table_notes(phase)[0], "an arithmetic limit"));
+  EXPECT_EQ(describe_limits(limits), "memory 1 GB/s, f32 10 Gop/s, int8 40 Gop/s");
+  EXPECT_EQ(with_prefix(2e18, "op"), "2e+03 Pop");
+  EXPECT_EQ(percent(0.004), "0.4%");
 }
 
 TEST(Report, LabelsNeverOverlapOrLeaveTheChart) {

@@ -105,6 +105,7 @@ class Requests(ServerTest):
             ({"stop": [""]}, "stop"),
             ({"logit_bias": {"999": 1}}, "logit_bias"),
             ({"top_logprobs": 2}, "top_logprobs"),
+            ({"prompt_logprobs": 0}, "prompt_logprobs"),
             ({"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs.messages"),
             ({"tool_choice": "required"}, "tool"),
         ]
@@ -217,6 +218,78 @@ class Requests(ServerTest):
         body = request_for(CHAT_ROUTE, stream=True, response_format={"type": "json_schema", "schema": schema})
         self.assert_refused(self.server, CHAT_ROUTE, body, "properties/age")
 
+    def test_tokens_of_a_completion_have_their_offsets_in_characters(self):
+        body = {"prompt": "<|im_start|>é!", "echo": True, "logprobs": 0, "max_tokens": 0}
+        logprobs = self.server.ok("/v1/completions", body)["choices"][0]["logprobs"]
+        self.assertEqual(logprobs["tokens"], ["<|im_start|>", "bytes:\\xc3", "bytes:\\xa9", "!"])
+        self.assertEqual(logprobs["text_offset"], [0, 0, 1, 1])
+
+    def test_a_prompt_may_fill_the_context_where_nothing_is_generated(self):
+        usage = self.server.ok("/v1/completions", {"prompt": [5] * 256, "max_tokens": 0})["usage"]
+        self.assertEqual(usage["total_tokens"], 256)
+        self.assert_refused(self.server, "/v1/completions", {"prompt": [5] * 257}, "257 tokens > 256")
+        self.assert_refused(self.server, "/v1/completions", {"prompt": [5] * 256}, "256 tokens = 256", "the answer")
+
+    def test_each_status_has_its_type_of_error(self):
+        cases = [("/v1/messages/none", None, "not_found_error"), ("/v1/messages", {}, "invalid_request_error")]
+        for route, body, kind in cases:
+            self.assertEqual(self.server.request(route, body).json["error"]["type"], kind)
+        reply = self.server.request("/v1/none", headers={"anthropic-version": "2023-06-01"})
+        self.assertEqual(reply.json["type"], "error")
+        self.assertEqual(self.server.request("/tokenize").headers["Allow"], "POST")
+
+    def test_ollama_takes_raw_prompts_logprobs_and_json_mode(self):
+        def generate(options=None, **body):
+            options = {"temperature": 0, "num_predict": 3, **(options or {})}
+            return self.server.ok("/api/generate", {"prompt": "a", "stream": False, "options": options, **body})
+
+        raw = generate({"ignore_eos": True}, raw=True, logprobs=True, top_logprobs=2)
+        self.assertEqual(raw["prompt_eval_count"], 1)
+        self.assertEqual([len(entry["top_logprobs"]) for entry in raw["logprobs"]], [2, 2, 2])
+        self.assertLessEqual(raw["prompt_eval_duration"] + raw["eval_duration"], raw["total_duration"])
+        messages = [say("system", "b"), say("user", "a")]
+        count = self.server.ok("/tokenize", {"messages": messages})["count"]
+        self.assertEqual(generate(system="b")["prompt_eval_count"], count)
+        self.assertEqual(generate(format="json")["response"].lstrip()[0], "{")
+        self.assertEqual(generate({"num_predict": 0})["eval_count"], 0)
+        self.assertEqual(generate({"num_predict": -2, "ignore_eos": True}, raw=True)["eval_count"], 255)
+        generate({"repeat_penalty": 1, "repeat_last_n": 64})
+        for body, part in [
+            ({"options": {"repeat_penalty": 1.1, "repeat_last_n": 64}}, "repeat_last_n"),
+            ({"raw": True, "system": "b"}, "system needs the chat template"),
+            ({"format": "yaml"}, "format"),
+        ]:
+            self.assert_refused(self.server, "/api/generate", {"prompt": "a", **body}, part)
+
+    def test_items_and_blocks_become_the_turns_of_a_chat(self):
+        def call(name, arguments):
+            return {"id": "1", "function": {"name": name, "arguments": arguments}}
+
+        def count(*messages):
+            return self.server.ok("/tokenize", {"messages": messages})["count"]
+
+        items = [
+            say("user", "a"),
+            {"type": "reasoning", "summary": [{"type": "summary_text", "text": "hm"}]},
+            {"type": "web_search_call"},
+            say("assistant", "b"),
+            say("assistant", "c"),
+            {"type": "custom_tool_call", "call_id": "1", "name": "patch", "input": "x"},
+            {"type": "custom_tool_call_output", "call_id": "1", "output": "Error: no"},
+        ]
+        turns = [say("user", "a"), say("assistant", "b\nc", tool_calls=[call("patch", {"input": "x"})])]
+        turns += [say("tool", "Error: no", tool_call_id="1")]
+        usage = self.server.ok("/v1/responses", {"input": items, "max_output_tokens": 0})["usage"]
+        self.assertEqual(usage["input_tokens"], count(*turns))
+        blocks = [{"type": "text", "text": "b"}, {"type": "redacted_thinking"}, {"type": "text", "text": "c"}]
+        blocks += [{"type": "tool_use", "id": "1", "name": "patch", "input": {"input": "x"}}]
+        result = {"type": "tool_result", "tool_use_id": "1", "is_error": True, "content": "no"}
+        messages = [say("user", "a"), say("assistant", blocks), say("user", [result])]
+        self.assertEqual(
+            self.server.ok("/v1/messages/count_tokens", {"messages": messages})["input_tokens"], count(*turns)
+        )
+        self.assert_refused(self.server, "/v1/responses", {"input": []}, "input must hold")
+
     def test_a_long_or_preempted_sequence_gives_the_same_text(self):
         server = self.serve(long_chat(self.shared_folder()), "--kv-memory", "512K", "--context", 1024)
         prompts = [[3 + (7 * i + j * j) % 290 for j in range(length)] for i, length in enumerate([700, 40, 40, 40])]
@@ -260,8 +333,45 @@ class Models(ServerTest):
             ([CHAT, "--port", 0, "--allow-origin", "example.test"], 1, "scheme"),
             ([CHAT, "--port", 0, "--kv-memory", "16K", "--context", 256], 1, "--kv-memory"),
             ([CHAT, CHAT, "--port", 0], 1, "Two models"),
+            ([CHAT, "--port", 0, "--allow-host", "http://a.test"], 1, "An allowed host is a name"),
+            ([CHAT, "--port", 0, "--allow-origin", "http://a.test/page"], 1, "no path"),
+            ([CHAT, "--port", 0, "--host", "not an address"], 1, "must be an IP address"),
+            ([CHAT, "--max-body", "1025M"], 2, "at most 1G"),
+            ([CHAT, ""], 2, "must not be empty"),
         ]
         for arguments, status, part in cases:
             result = subprocess.run([BINARY, "serve", *map(str, arguments)], capture_output=True, text=True, timeout=60)
             self.assertEqual(result.returncode, status, result.stderr)
             self.assertIn(part, result.stderr)
+
+    def test_a_budget_is_shared_equally_and_shortens_only_a_context_that_nobody_asked_for(self):
+        other = long_chat(self.shared_folder())
+        log = self.serve(CHAT, other, "--kv-memory", "320K").log()  # 512 bytes a token
+        self.assertRegex(log, "/chat: holds 320 tokens .* up to 256 tokens")
+        self.assertRegex(log, "/long-chat: holds 320 tokens .* up to 320 tokens")
+        # By default, memory holds the most that is of use: two contexts for each sequence.
+        self.assertIn("holds 1,536 tokens", self.serve(CHAT, "--max-sequences", 3).log())
+
+    def test_metrics_are_in_the_format_of_prometheus(self):
+        model = long_chat(self.shared_folder())
+        server = self.serve(model.rename(model.with_name('a"b\\c\nd')), "--context", 64, "--kv-memory", "64K")
+        for count in [1, 3]:
+            server.ok("/v1/completions", {"prompt": [5] * 40, "max_tokens": count, "ignore_eos": True})
+        text = server.request("/metrics").text
+        self.assertIn('/a\\"b\\\\c\\nd"} 4\n', text)
+        for line in ["steps_total counter", "sequences_running gauge", "request_duration_seconds histogram"]:
+            self.assertIn(f"# TYPE treadle_{line}\n", text)
+        expected = {"kv_pages_capacity": 4, "kv_pages_cached": 2, "cached_tokens_total": 39}
+        expected |= {"time_between_tokens_seconds_count": 1, "time_to_first_token_seconds_count": 2}
+        self.assertEqual({name: server.metric(name) for name in expected}, expected)
+        self.assertEqual(server.metric("request_duration_seconds_bucket", 'le="300"'), 2)
+        first, whole = [server.metric(f"{name}_seconds_sum") for name in ["time_to_first_token", "request_duration"]]
+        self.assertTrue(0 < first <= whole < 300, (first, whole))
+
+    def test_a_model_is_described_by_its_encoded_name(self):
+        other = long_chat(self.shared_folder())
+        server = self.serve(CHAT, other, "--alias", f"100%zz a%={other}")
+        for name in ["long%2Dcha%74", "100%zz%20a%"]:
+            self.assertEqual(server.ok(f"/v1/models/{name}")["id"], str(other))
+        shown = server.ok("/api/show", {"name": "chat"})["model_info"]
+        self.assertEqual((shown["treadle.context_length"], shown["treadle.vocab_size"]), (256, 300))

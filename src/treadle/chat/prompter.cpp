@@ -201,6 +201,9 @@ Prompt Prompter::render(const Conversation& conversation) const {
     fail(ErrorKind::unsupported,
          "{} has no chat template. Have it continue plain text, with generate or /v1/completions.", model_);
   }
+  if (conversation.turns.empty()) {
+    fail(ErrorKind::invalid_argument, "The conversation is empty. It needs at least one message.");
+  }
   std::vector<Turn> turns = adapt(conversation);
   if (conversation.continues) {
     if (turns.back().role != Role::assistant || !conversation.turns.back().calls.empty()) {

@@ -60,8 +60,8 @@ ServedModel::ServedModel(Engine engine, std::vector<std::string> aliases)
   const TextConfig& text = *engine_->model().text;
   if (!text.tokenizer) fail(ErrorKind::unsupported, "{} has no tokenizer, so it cannot be served.", name_);
   if (text.encoder && text.encoder->labels.size() > 1) {
-    fail(ErrorKind::unsupported, "{} classifies into {} labels, but a server only embeds, or ranks by one label.", name_,
-         text.encoder->labels.size());
+    fail(ErrorKind::unsupported, "{} classifies into {} labels, but a server only embeds, or ranks by one label.",
+         name_, text.encoder->labels.size());
   }
   for (const std::string& adapter : adapters()) {
     if (same_name(adapter, name_) || find_name(aliases_, adapter) || find_name(adapters(), adapter) != &adapter) {
