@@ -25,6 +25,7 @@ import gpu_kernels
 import gpu_layers
 import gpu_serving
 import gpu_training
+import shape_blocks
 import shape_model
 from programs import BUILD, json_of
 
@@ -134,7 +135,7 @@ def check_split(build: Path, folder: Path) -> bool:
 def time_formats(build: Path, folder: Path) -> None:
     """Q4_0 comes first, to compare with. The head is Q6_K in a GGUF file, and f16 in a checkpoint."""
     print("format     prompt    decode  peak GiB")
-    for name in ("q4_0", *shape_model.LOW_BITS, "awq", "nf4", "fp8"):
+    for name in ("q4_0", *shape_blocks.LOW_BITS, "awq", "nf4", "fp8"):
         with tempfile.TemporaryDirectory(dir=folder) as own:
             if name in shape_model.MIXES:
                 path = shape_model.model_file(Path(own), "1b", name)

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from shape_model import SHAPES, Shape, random_blocks, rng
+from shape_blocks import random_blocks, rng
+from shape_model import SHAPES, Shape
 
 GROUP = 128
 SETTINGS: dict[str, dict[str, object]] = {
