@@ -158,13 +158,11 @@ Operand operand(const TensorOrNumber& value) {
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor>(module, "TensorHandle", "The library's tensor, which treadle.Tensor holds.")
       .def_prop_ro("shape", &Tensor::shape)
-      .def_prop_ro("strides", &Tensor::strides)
       .def_prop_ro("dtype", [](const Tensor& x) { return name(x.dtype()); })
       .def_prop_ro("device", [](const Tensor& x) { return x.storage()->backend ? name_of(x.backend()) : "cpu"; })
       .def_prop_ro("taped", &Tensor::requires_gradient)
       .def_prop_ro("is_parameter", &is_parameter)
       .def_prop_ro("is_writable", &is_writable)
-      .def_prop_ro("is_contiguous", &Tensor::is_contiguous)
       .def("detach", &Tensor::detach)
       .def(
           "to",

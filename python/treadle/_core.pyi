@@ -19,9 +19,6 @@ class TensorHandle:
     def shape(self) -> list[int]: ...
 
     @property
-    def strides(self) -> list[int]: ...
-
-    @property
     def dtype(self) -> str: ...
 
     @property
@@ -35,9 +32,6 @@ class TensorHandle:
 
     @property
     def is_writable(self) -> bool: ...
-
-    @property
-    def is_contiguous(self) -> bool: ...
 
     def detach(self) -> TensorHandle: ...
 

@@ -76,8 +76,6 @@ Table& table() {
 
 }  // namespace
 
-void register_kernel(std::string_view op, KernelFactory factory) { table().add(op, factory); }
-
 std::unique_ptr<Kernel> find_kernel(const Node& node, Backend& backend, const Properties& properties) {
   if (has_numerics_dtype(node)) return nullptr;
   for (const KernelFactory factory : table().find(node.op->name)) {

@@ -98,9 +98,7 @@ class Kernel final : public treadle::Kernel {
 /// Adds the dispatches that compute `node` and returns true, or declines its dtypes, strides or layouts.
 using KernelFactory = bool (*)(const Node& node, Kernel& kernel);
 
-/// Factories for one op are tried from the newest to the oldest.
-void register_kernel(std::string_view op, KernelFactory factory);
-/// Null where no factory takes the node.
+/// Tries the op's factories from the newest to the oldest. Null where none takes the node.
 std::unique_ptr<Kernel> find_kernel(const Node& node, Backend& backend, const Properties& properties);
 
 /// Whether no input is repacked.

@@ -36,12 +36,6 @@ StateId Grammar::text(StateId from, std::string_view bytes) {
   return from;
 }
 
-StateId Grammar::one_of(StateId from, const CharacterSet& bytes) {
-  const StateId to = add();
-  add_bytes(from, bytes, to);
-  return to;
-}
-
 StateId Grammar::call(StateId from, StateId rule) {
   const StateId to = add();
   add_edge(from, {.kind = Edge::Kind::call, .rule = rule, .to = to});

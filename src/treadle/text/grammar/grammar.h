@@ -45,7 +45,6 @@ class Grammar {
 
   // Each of these adds a path from a state, and returns the state in which it ends.
   StateId text(StateId from, std::string_view bytes);
-  StateId one_of(StateId from, const CharacterSet& bytes);
   StateId call(StateId from, StateId rule);
   /// The automaton's characters stand for bytes. Those that UTF-8 never uses, 0xFE and above, are left out.
   StateId bytes(StateId from, const Automaton& automaton);
