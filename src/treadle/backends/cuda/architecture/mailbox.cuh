@@ -15,25 +15,26 @@ struct Mail {
     ptx::store_relaxed(word, (__float_as_uint(value) & ~1U) | parity);
   }
 
-  /// The value in a word. The lowest bit of `stale` is set if it is not this launch's yet.
-  __device__ __forceinline__ float open(uint32_t word, uint32_t& stale) const {
-    stale |= word ^ parity;
-    return __uint_as_float(word & ~1U);
+  /// A whole warp has filled `words`. It calls `ask()` to do so again until all are this launch's, but gives up after
+  /// some seconds, and does not hang.
+  template <int count, class Ask>
+  __device__ __forceinline__ void receive(const uint32_t (&words)[count], float (&values)[count], const Fault& lost,
+                                          const Ask& ask) const {
+    constexpr int most_tries = 1 << 23;
+    int tries = 0;
+#pragma unroll 1
+    for (; tries < most_tries; ++tries) {
+      uint32_t stale = 0;
+#pragma unroll
+      for (const uint32_t word : words) stale |= word ^ parity;
+      if (!__any_sync(all_lanes, (stale & 1) != 0)) break;
+      ptx::yield_to_other_blocks();
+      ask();
+    }
+    if (tries == most_tries) report(lost, blockIdx.x);
+#pragma unroll
+    for (int i = 0; i < count; ++i) values[i] = __uint_as_float(words[i] & ~1U);
   }
 };
-
-/// A whole warp calls `read(stale)` until nothing is stale. It gives up after some seconds, and does not hang.
-template <class Read>
-__device__ __forceinline__ void await_mail(const Fault& lost, const Read& read) {
-  constexpr int most_tries = 1 << 23;
-#pragma unroll 1
-  for (int tries = 0; tries < most_tries; ++tries) {
-    uint32_t stale = 0;
-    read(stale);
-    if (__ballot_sync(all_lanes, (stale & 1) != 0) == 0) return;
-    ptx::yield_to_other_blocks();
-  }
-  report(lost, blockIdx.x);
-}
 
 }  // namespace treadle::cuda

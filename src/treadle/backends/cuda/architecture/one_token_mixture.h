@@ -5,7 +5,7 @@
 
 namespace treadle::cuda {
 
-inline constexpr int mixture_warps = 8;  // of a block
+inline constexpr int mixture_warps = 8;  // of a block, that multiply
 
 struct OneTokenMixture {
   RouterProduct router;
@@ -17,8 +17,12 @@ struct OneTokenMixture {
 
   // The launch fills these.
   int workers = 0;  // blocks
-  int stages = 0;   // of each warp's ring
+  int stages = 0;   // of a block's ring
   int stage_bytes = 0;
+
+  /// Of a gate's and an up tile, in all choices.
+  constexpr int pairs() const { return routes.chosen * gated.rows / tile_rows; }
+  constexpr int down_columns() const { return routes.chosen * down.columns; }
 };
 
 /// These two read only sizes and formats.

@@ -1,21 +1,29 @@
-// The first part of one_token_mixture.cu: a block's logits, and the token in the form that the experts take.
+// The first part of one_token_mixture.cu: the norm, and a block's logits.
 #pragma once
 
-#include "treadle/backends/cuda/architecture/mailbox.cuh"
 #include "treadle/backends/cuda/architecture/one_token_mixture.h"
-#include "treadle/backends/cuda/architecture/one_token_unit.cuh"
+#include "treadle/backends/cuda/linalg/chunk.cuh"
 
 namespace treadle::cuda {
 
 inline constexpr int most_block_logits = 4;
 
-/// Where a lane's values lie in a column.
+/// A lane's share of a column, for any block format.
+using BlockValues = ColumnValues<Form::small_block>;
+
+/// Where those values lie in the column.
 __device__ __forceinline__ int value_index(int i) {
   return threadIdx.x % warp_size / 4 * 32 + threadIdx.x % 4 * 4 + i / 4 * 16 + i % 4;
 }
 
 struct alignas(16) RouterSums {
   float2 parts[most_block_logits][mixture_warps];  // of a logit, and of the squares of x
+
+  __device__ __forceinline__ float2 total(int index) const {
+    float2 sum = {};
+    for (const float2& part : parts[index]) sum = {sum.x + part.x, sum.y + part.y};
+    return sum;
+  }
 };
 
 /// Logits are dealt to the blocks in turn, and columns of x to the warps, of which each takes `own_columns`.
@@ -26,14 +34,12 @@ class BlockRouter {
   __device__ __forceinline__ BlockRouter(const RouterProduct& router, int blocks, float4* scratch)
       : router_(router),
         scratch_(scratch + threadIdx.x % warp_size),
-        count_(divide_up<int>(router.count - blockIdx.x, blocks)),
-        own_logit_(min(static_cast<int>(threadIdx.x * blocks + blockIdx.x), router.count - 1)),
-        bias_(router.bias != nullptr ? router.bias[own_logit_] : 0) {
+        count_(divide_up<int>(router.count - blockIdx.x, blocks)) {
     const ProductInput& input = router.input;
 #pragma unroll
     for (int i = 0; i < own_columns; ++i) {
-      norm_[i] = input.norm_weight != nullptr ? RunValues::load(input.norm_weight, input.width, column(i))
-                                              : RunValues{{1, 1, 1, 1, 1, 1, 1, 1}};
+      norm_[i] = input.norm_weight != nullptr ? BlockValues::load(input.norm_weight, input.width, column(i))
+                                              : BlockValues{{1, 1, 1, 1, 1, 1, 1, 1}};
     }
 #pragma unroll 1
     for (int index = 0; index < count_ * own_columns; ++index) {
@@ -44,19 +50,17 @@ class BlockRouter {
     }
   }
 
-  /// By the whole block. Returns the norm's factor, which x still lacks.
-  __device__ __forceinline__ float send(RouterSums& sums, const Mail& mail, uint32_t* logits,
-                                        RoundedRuns (&rounded)[own_columns]) const {
+  /// Leaves the warp's parts in `sums`. They and `x` still lack the norm's factor.
+  __device__ __forceinline__ void multiply(RouterSums& sums, BlockValues (&x)[own_columns]) const {
     const ProductInput& input = router_.input;
-    RunValues x[own_columns];
     float squares = 0;
 #pragma unroll
-    for (int i = 0; i < own_columns; ++i) x[i] = RunValues::load(input.x, input.width, column(i));
+    for (int i = 0; i < own_columns; ++i) x[i] = BlockValues::load(input.x, input.width, column(i));
 #pragma unroll
-    for (int i = 0; i < own_columns * RunValues::count; ++i) {
-      float& value = x[i / RunValues::count].values[i % RunValues::count];
+    for (int i = 0; i < own_columns * BlockValues::count; ++i) {
+      float& value = x[i / BlockValues::count].values[i % BlockValues::count];
       squares = fmaf(value, value, squares);
-      value *= norm_[i / RunValues::count].values[i % RunValues::count];
+      value *= norm_[i / BlockValues::count].values[i % BlockValues::count];
     }
     const float4* weights = scratch_;
 #pragma unroll 1
@@ -70,15 +74,6 @@ class BlockRouter {
       const float2 both = {warp_sum(dot), warp_sum(squares)};
       if (threadIdx.x % warp_size == 0) sums.parts[index][threadIdx.x / warp_size] = both;
     }
-    __syncthreads();
-    const bool sends = static_cast<int>(threadIdx.x) < count_;
-    float2 total = {};
-    for (const float2& part : sums.parts[sends ? threadIdx.x : 0]) total = {total.x + part.x, total.y + part.y};
-    const float factor = input.norm_weight != nullptr ? rsqrtf(__fdividef(total.y, input.width) + input.epsilon) : 1;
-    if (sends) mail.send(logits + own_logit_, fmaf(total.x, factor, bias_));
-#pragma unroll
-    for (int i = 0; i < own_columns; ++i) rounded[i] = RoundedRuns(x[i]);
-    return factor;
   }
 
  private:
@@ -102,9 +97,7 @@ class BlockRouter {
   const RouterProduct& router_;
   float4* scratch_;  // the lane's
   int count_;        // of the block's logits
-  int own_logit_;    // which the thread sends, if it is among the first
-  float bias_;
-  RunValues norm_[own_columns];
+  BlockValues norm_[own_columns];
 };
 
 }  // namespace treadle::cuda

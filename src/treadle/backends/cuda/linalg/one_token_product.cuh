@@ -1,4 +1,4 @@
-// One unit of Q4_K, Q5_K or Q6_K times one column of a single token, in fewer instructions than Fragments.
+// One unit of a format of 4 to 6 bits times one column of a single token, in fewer instructions than Fragments.
 //
 // An mma has eight columns for tokens. Here each holds one group of the same token, and zeros elsewhere, so the mmas of
 // a unit share their sums, and a lane has to scale only the groups lane % 4 * 2 and the next of each eight.
@@ -18,14 +18,25 @@ class OneTokenProduct {
 #pragma unroll
     for (int p = 0; p < Packing::bits; ++p) planes[p] = read_plane(unit, p);
     const uint4 ends = read<uint4>(chunk + 256 + across() * 16);
-    const float scale = __uint_as_float(ends.z);
     int dots[Format::groups / 8][4] = {};
-    if constexpr (Packing::bits == 4) {
+    if constexpr (Packing::bits == 4 && Packing::affine) {
       multiply_nibbles(planes, chunk, dots[0]);
     } else {
       multiply_runs(planes, chunk, dots);
     }
+    if constexpr (Format::super) {
+      add_super_block(unit, ends, dots, sums);
+    } else {
+      add_small_blocks(unit, ends, dots[0], sums);
+    }
+  }
 
+ private:
+  using Packing = typename Format::Packing;
+
+  __device__ __forceinline__ static void add_super_block(const std::byte* unit, const uint4& ends,
+                                                         const int (&dots)[Format::groups / 8][4], float (&sums)[2]) {
+    const float scale = __uint_as_float(ends.z);
     LaneSums offsets = {};
     if constexpr (Packing::affine) {
       const uint32_t stored = read<uint32_t>(unit + Format::minimums_at + threadIdx.x % warp_size * 4);
@@ -60,8 +71,25 @@ class OneTokenProduct {
     }
   }
 
- private:
-  using Packing = typename Format::Packing;
+  __device__ __forceinline__ static void add_small_blocks(const std::byte* unit, const uint4& ends,
+                                                          const int (&dots)[4], float (&sums)[2]) {
+    const float scales[2] = {__uint_as_float(ends.z), __uint_as_float(ends.w)};
+    const float largest = Packing::affine ? warp_max<4>(fmaxf(scales[0], scales[1])) : 0;
+    const float2 high = __half22float2(as_halves(ends.x));
+    const float2 low = __half22float2(as_halves(ends.y));
+    const float totals[2] = {(high.x + low.x) * largest, (high.y + low.y) * largest};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const std::byte* at =
+          unit + Format::scale_at(down(), 2 * across()) + (i / 2 * Format::groups + i % 2) * Format::scale_bytes;
+      const float scale = Packing::exponent_scale ? power_of_two(read<uint8_t>(at)) : __half2float(read<__half>(at));
+      sums[i / 2] = fmaf(static_cast<float>(dots[i]) * (1.0F / Format::excess) * scale, scales[i % 2], sums[i / 2]);
+      if constexpr (Packing::affine) {
+        const auto minimum = read<__half>(unit + Format::minimums_at + (threadIdx.x % warp_size * 4 + i) * 2);
+        sums[i / 2] = fmaf(-__half2float(minimum), totals[i % 2], sums[i / 2]);
+      }
+    }
+  }
 
   __device__ __forceinline__ static unsigned across() { return threadIdx.x % 4; }
   __device__ __forceinline__ static unsigned down() { return threadIdx.x % warp_size / 4; }
@@ -96,16 +124,19 @@ class OneTokenProduct {
       const std::byte* first = run_in(chunk, column / 2) + column % 2 * 4;
       own = {read<uint32_t>(first), read<uint32_t>(first + 128)};
     }
+    const auto only_in = [&](int wanted, uint32_t x) { return column == wanted ? x : 0; };
 #pragma unroll
     for (int run = 0; run < 8; ++run) {
       uint32_t codes[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) codes[i] = code_word<Format>(run, [&](int p) { return word_of(planes[p], i); });
-      if constexpr (Format::groups == 8) {
-        ptx::mma_u8(dots[0], codes, column == run ? own.x : 0, column == run ? own.y : 0);
+      if constexpr (Packing::affine) {
+        ptx::mma_u8(dots[0], codes, only_in(run, own.x), only_in(run, own.y));
+      } else if constexpr (Format::groups == 8) {
+        ptx::mma_s8(dots[0], codes, only_in(run, own.x), only_in(run, own.y));
       } else {
         const uint32_t x = run < 4 ? own.x : own.y;
-        ptx::mma_s8(dots[run / 4], codes, column == run % 4 * 2 ? x : 0, column == run % 4 * 2 + 1 ? x : 0);
+        ptx::mma_s8(dots[run / 4], codes, only_in(run % 4 * 2, x), only_in(run % 4 * 2 + 1, x));
       }
     }
   }
