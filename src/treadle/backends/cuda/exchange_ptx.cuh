@@ -37,18 +37,13 @@ __device__ __forceinline__ void yield_to_other_blocks() {}
 
 namespace treadle::cuda {
 
-/// As `launch` with overlap on Hopper, for a grid whose blocks wait for each other: the driver makes all run at once.
+/// For a grid whose blocks wait for each other. It has at most one for each multiprocessor, and each lets the next
+/// kernel start only once it runs, so nothing on the stream can keep a block out. A cooperative launch would hold back
+/// all blocks until the last has room.
 template <class Parameter>
 void launch_exchanging(void (*kernel)(Parameter), const LaunchShape& shape, const Stream& stream,
                        const Parameter& argument) {
-  allow_shared_bytes(reinterpret_cast<const void*>(kernel), shape.shared_bytes, stream);
-  cudaLaunchAttribute attributes[2] = {};
-  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attributes[0].val.programmaticStreamSerializationAllowed = shape.overlap ? 1 : 0;
-  attributes[1].id = cudaLaunchAttributeCooperative;
-  attributes[1].val.cooperative = 1;
-  const cudaLaunchConfig_t config = {shape.grid, shape.block, shape.shared_bytes, stream.handle, attributes, 2};
-  check(cudaLaunchKernelEx(&config, kernel, argument), "launch a kernel");
+  launch(kernel, shape, stream, argument);
 }
 
 }  // namespace treadle::cuda
