@@ -46,6 +46,9 @@ train::TrainOptions read_options(const Json& given, nb::handle report) {
   if (const auto overlong = options.word("overlong", {"drop", "truncate"})) {
     run.overlong = *overlong == "drop" ? train::Overlong::drop : train::Overlong::truncate;
   }
+  if (const auto precision = options.word("precision", {"bf16", "f32"})) {
+    run.precision = *precision == "bf16" ? DType::bf16 : DType::f32;
+  }
   if (const auto again = options.flag("recompute")) {
     run.recompute = *again ? train::Recompute::always : train::Recompute::never;
   }

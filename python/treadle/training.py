@@ -30,6 +30,7 @@ class TrainOptions(LoadOptions, total=False):
     batch_tokens: int | None
     pass_tokens: int | None
     recompute: bool | None
+    precision: Literal["bf16", "f32"] | None
     optimizer: Literal["adamw", "sgd", "adagrad", "lamb", "muon"] | None
     learning_rate: float | None
     schedule: Literal["cosine", "linear", "stable-decay", "constant"] | None

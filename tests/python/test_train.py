@@ -64,6 +64,7 @@ def test_ctrl_c_leaves_a_checkpoint(tmp_path):
         ({"steps": 1, "epochs": 1}, treadle.InvalidArgumentError, "not both"),
         ({"learning_rate": float("nan")}, treadle.InvalidArgumentError, "learning_rate"),
         ({"optimizer": "luck"}, treadle.InvalidArgumentError, "luck"),
+        ({"precision": "bf16"}, treadle.UnsupportedError, "cpu has no --precision bf16"),
         ({"rank": 4}, TypeError, "'rank'"),
         ({"on_step": 3}, TypeError, "on_step"),
         ({"learning_rate": 1e30, "clip": 0, "steps": 9, "threads": 1}, treadle.NumericError, "finite"),
