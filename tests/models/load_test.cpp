@@ -40,6 +40,7 @@ TEST(Load, RefusesABadConfigByName) {
            {"llama", R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor is 0.5"},
            {"llama", R"({"quantization_config": {"quant_method": "awq"}})", R"(quant_method is "awq")"},
            {"llama", R"({"final_logit_softcapping": 30.0})", "final_logit_softcapping"},
+           {"llama", R"({"index_topk": 2048})", "index_topk is 2048"},
            {"llama", R"({"is_causal": false})", "is_causal is false"},
            {"llama", R"({"per_layer_config": {"1": {"head_dim": 32}}})", "per_layer_config"},
            {"llama", R"({"num_attention_heads": 0})", "num_attention_heads is 0"},

@@ -62,7 +62,7 @@ void require_plain_transformer(const ModelConfig& config, const std::vector<std:
     }
   };
   require({"attn_logit_softcapping", "final_logit_softcapping", "clip_qkv", "alibi_bias_max", "attention_multiplier",
-           "num_local_experts"},
+           "num_local_experts", "index_topk"},
           0);
   require({"logit_scale", "logits_scaling", "embedding_multiplier", "residual_multiplier"}, 1);
   require({"alibi", "add_cross_attention", "use_bidirectional_attention"}, false);
