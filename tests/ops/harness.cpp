@@ -233,21 +233,20 @@ class GradientTest : public ::testing::Test {
 
 class CudaTableTest : public ::testing::Test {
  public:
-  CudaTableTest(size_t index, std::string instruction_set)
-      : index_(index), instruction_set_(std::move(instruction_set)) {}
+  CudaTableTest(size_t index, cuda::Options options) : index_(index), options_(std::move(options)) {}
 
   void TestBody() override {
     if (const auto reason = cuda::why_unusable()) GTEST_SKIP() << *reason;
-    const auto backend = cuda::make_backend({.threads = 2, .instruction_set = instruction_set_});
+    const auto backend = cuda::make_backend(options_);
     for (const Row& row : tables()[index_].rows()) {
       if (row.cpu_only) continue;
-      check_on_gpu(row, row.reference(row.inputs), *backend, instruction_set_ != "sm80");
+      check_on_gpu(row, row.reference(row.inputs), *backend, options_.instruction_set != "sm80");
     }
   }
 
  private:
   size_t index_;
-  std::string instruction_set_;
+  cuda::Options options_;
 };
 
 /// Blocks that only the repacking of weights reads: those with a codebook, and those of checkpoints.
@@ -358,9 +357,13 @@ bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), 
   tables().emplace_back(fill);
   ::testing::RegisterTest("Ops", name, nullptr, nullptr, file, line, [index] { return new TableTest(index); });
   ::testing::RegisterTest("Gradients", name, nullptr, nullptr, file, line, [index] { return new GradientTest(index); });
-  for (const auto& [suite, set] : {std::pair("CudaOps", ""), std::pair("CudaSm80Ops", "sm80")}) {
-    ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line,
-                            [index, set = set] { return new CudaTableTest(index, set); });
+  const auto add_cuda = [&](const char* suite, const cuda::Options& options) {
+    ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line, [=] { return new CudaTableTest(index, options); });
+  };
+  add_cuda("CudaOps", {.threads = 2});
+  add_cuda("CudaSm80Ops", {.threads = 2, .instruction_set = "sm80"});
+  if (std::string_view(name).starts_with("PagedAttention")) {  // the one op with a kernel for this alone
+    add_cuda("CudaDeterministicOps", {.threads = 2, .deterministic = true});
   }
   for (const bool baseline : {false, true}) {
     ::testing::RegisterTest(baseline ? "WebGpuBaselineOps" : "WebGpuOps", name, nullptr, nullptr, file, line,
