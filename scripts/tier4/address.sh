@@ -11,5 +11,5 @@ source scripts/variant.sh
 source scripts/sanitizers.sh
 
 prepare_suite build-address
-build_address
+build_address all
 run_sanitized_suite build-address
