@@ -157,7 +157,8 @@ TEST(Interrupt, StopsALongItemOnAnotherWorker) {
     const bool is_caller = std::this_thread::get_id() == caller;
     if (!is_caller) begun = true;
     while (!begun) std::this_thread::yield();
-    for (; !is_caller; check_interrupt()) std::this_thread::yield();
+    if (is_caller) return;
+    for (;; check_interrupt()) std::this_thread::yield();
   };
   EXPECT_ERROR(pool.for_each(2, work), "stopped");
 }

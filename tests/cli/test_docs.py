@@ -38,5 +38,7 @@ class Docs(unittest.TestCase):
         drawn = subprocess.check_output([sys.executable, "-B", ROOT / "bench/chart.py"], text=True)
         self.assertEqual(drawn, (ROOT / "docs/performance.svg").read_text(), "Draw it again with bench/chart.py.")
         labels = [shape.text for shape in ElementTree.fromstring(drawn)]
-        row = re.search(r"^\| 1b Q4_K_M \| prompt of 512 \|.*", (ROOT / "docs/performance.md").read_text(), re.MULTILINE)
+        row = re.search(
+            r"^\| 1b Q4_K_M \| prompt of 512 \|.*", (ROOT / "docs/performance.md").read_text(), re.MULTILINE
+        )
         self.assertIn(f"| {labels[labels.index('1b Q4_K_M: prompt of 512') + 2]} |", row[0])

@@ -128,9 +128,9 @@ Inputs dataset_seeds() {
           "{\n \"text\": \"a\"\n}\n{\n \"text\": \"b\"\n}\n",
           R"({"conversations": [{"from": "human", "value": "u"}, {"from": "gpt", "value": "a"}]})",
           R"({"messages": [{"role": "user", "content": "u"}, {"role": "assistant", "content": "a", "weight": 1}]})",
-          R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "u"}]}, {"role": "assistant", )"
-          R"("tool_calls": [{"id": "abcdefghi", "function": {"name": "f", "arguments": "{}"}}]}], )"
-          R"("tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]})"};
+          (R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "u"}]}, {"role": "assistant", )"
+           R"("tool_calls": [{"id": "abcdefghi", "function": {"name": "f", "arguments": "{}"}}]}], )"
+           R"("tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]})")};
 }
 
 }  // namespace

@@ -358,7 +358,8 @@ bool register_table(const char* name, void (*fill)(Rows& rows, Random& random), 
   ::testing::RegisterTest("Ops", name, nullptr, nullptr, file, line, [index] { return new TableTest(index); });
   ::testing::RegisterTest("Gradients", name, nullptr, nullptr, file, line, [index] { return new GradientTest(index); });
   const auto add_cuda = [&](const char* suite, const cuda::Options& options) {
-    ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line, [=] { return new CudaTableTest(index, options); });
+    ::testing::RegisterTest(suite, name, nullptr, nullptr, file, line,
+                            [=] { return new CudaTableTest(index, options); });
   };
   add_cuda("CudaOps", {.threads = 2});
   add_cuda("CudaSm80Ops", {.threads = 2, .instruction_set = "sm80"});

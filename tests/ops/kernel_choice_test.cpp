@@ -20,17 +20,18 @@ int64_t values_in(const Row& row) {
   return count;
 }
 
-/// For each op and kind of inputs, the small row with the most dimensions that a stride can show in.
+/// Greatest for a small row with many dimensions that a stride can show in.
+std::tuple<bool, int64_t, int64_t> merit(const Row& row) {
+  const bool is_small = values_in(row) <= 30'000;
+  int64_t long_dimensions = 0;
+  for (const Array& x : row.inputs) {
+    for (const int64_t size : x.shape) long_dimensions += size > 1 ? 1 : size == 0 ? -10 : 0;
+  }
+  return {is_small, is_small ? long_dimensions : 0, -values_in(row)};
+}
+
+/// The best row for each op and kind of inputs.
 std::vector<const Row*> typical_rows() {
-  constexpr int64_t most_values = 30'000;
-  const auto merit = [](const Row& row) {
-    int64_t long_dimensions = 0;
-    for (const Array& x : row.inputs) {
-      for (const int64_t size : x.shape) long_dimensions += size > 1 ? 1 : size == 0 ? -10 : 0;
-    }
-    return std::tuple(values_in(row) <= most_values, values_in(row) <= most_values ? long_dimensions : 0,
-                      -values_in(row));
-  };
   std::map<std::string, const Row*> best;
   for (const Row* row : all_rows()) {
     std::string kind = row->op;
