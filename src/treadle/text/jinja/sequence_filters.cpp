@@ -135,7 +135,7 @@ Value length(const Call& call) { return call.self.length(); }
 Value join(const Call& call) {
   Items texts;
   for (const Value& item : collect(call.self)) texts.push(to_text(follow(item, call[1])));
-  return call_string_method(to_text(call.get(0, Text())), "join", {std::move(texts)});
+  return call_string_method(to_text(call.get(0, Text())), "join", {Value(std::move(texts))});
 }
 
 Value reverse(const Call& call) {
