@@ -11,7 +11,7 @@ source scripts/variant.sh
 build="build-coverage"
 prepare_suite "$build"
 # Flags in a mapped file, not counters in memory: threads cannot spoil them, and a killed process keeps its own.
-build_variant "$build" "-fprofile-instr-generate -fcoverage-mapping -mllvm=-enable-single-byte-coverage -mllvm=-runtime-counter-relocation"
+LDFLAGS=-Qunused-arguments build_variant "$build" "-fprofile-instr-generate -fcoverage-mapping -mllvm=-enable-single-byte-coverage -mllvm=-runtime-counter-relocation"
 progress=$(progress_folder "$build")
 LLVM_PROFILE_FILE=$progress/%m%c.profraw run_suite "$build"
 python3 -B scripts/gates/line_coverage.py "$build"

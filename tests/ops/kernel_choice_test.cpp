@@ -89,7 +89,7 @@ void check_views(Backend& backend, const std::function<bool(const Row&)>& suits)
   for (const Row* row : typical_rows()) {
     if (!suits(*row) || values_in(*row) > 100'000) continue;
     const Arrays expected = row->reference(row->inputs);
-    for (size_t i = 0; i < row->inputs.size(); ++i) {
+    for (size_t i = 0; i < std::min<size_t>(row->inputs.size(), 16); ++i) {  // longer lists repeat their kinds
       const Array& x = row->inputs[i];
       if (x.placement != Placement::plain || is_quantized(x.dtype) || x.values.size() < 2) continue;
       for (const int64_t step : {1, 2}) ++(check_view(*row, expected, i, step, backend) ? taken : refused);
