@@ -42,6 +42,6 @@ run_reporting() {
 # run_sanitized_suite FOLDER
 run_sanitized_suite() {
   export -f sanitizer_options run_reporting
-  # LeakSanitizer cannot look into Python's own allocator. The tests that no sanitizer can run look for the variable.
+  # A sanitizer cannot look into Python's own allocator. The tests that no sanitizer can run look for the variable.
   lists=$lists PYTHONMALLOC=malloc TREADLE_SANITIZED=1 run_suite "$1" run_reporting
 }

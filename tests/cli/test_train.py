@@ -23,6 +23,7 @@ PLUGIN = Path(BINARY).with_name("libtreadle_mpi.so")
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--host", "localhost:2", "-n", "2"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
 MPIRUN += ["--mca", "plm", "isolated", "--mca", "btl_vader_single_copy_mechanism", "none"]
+MPIRUN += ["-x", "LSAN_OPTIONS=detect_leaks=0"]  # Open MPI leaks, from modules that it has unloaded
 
 
 def floats(path):

@@ -5,9 +5,11 @@ endif()
 get_target_property(python treadle_python INTERPRETER)
 set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python TREADLE_BINARY=$<TARGET_FILE:treadle_cli> CUDA_VISIBLE_DEVICES=
     TREADLE_WEBGPU=off)
-# Python has no sanitizer of its own, and one must be loaded first. See scripts/sanitizers.sh.
+# Python has no sanitizer of its own, so one must be loaded first, and it leaves much unfreed. See scripts/sanitizers.sh.
 if(CMAKE_EXE_LINKER_FLAGS MATCHES -shared-libsan AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=(a|t)")
-  list(APPEND environment LD_PRELOAD=libclang_rt.${CMAKE_MATCH_1}san-${CMAKE_SYSTEM_PROCESSOR}.so:libstdc++.so.6)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.${CMAKE_MATCH_1}san-${CMAKE_SYSTEM_PROCESSOR}.so
+                  OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(APPEND environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0)
 endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)

@@ -185,6 +185,7 @@ TEST_F(WebGpuBackend, NamesALostDevice) {
 
 // The library counts the thread on which it gave up as failing for good, so this takes one of its own.
 TEST_F(WebGpuBackend, NamesADeviceThatIsLostWithinASubmission) {
+  if (std::getenv("TREADLE_SANITIZED") != nullptr) GTEST_SKIP() << "it aborts on purpose, and abandons a device";
   std::jthread([] {
     const auto doomed = webgpu::make_backend({.threads = 1});
     const Tensor x = arange(3, *doomed);
