@@ -9,7 +9,8 @@ set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python TREADLE_BINARY=$<TARGET_
 if(CMAKE_EXE_LINKER_FLAGS MATCHES -shared-libsan AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=(a|t)")
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.${CMAKE_MATCH_1}san-${CMAKE_SYSTEM_PROCESSOR}.so
                   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-  list(APPEND environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0)
+  list(APPEND environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0
+       TREADLE_MPI_PLUGIN=${PROJECT_BINARY_DIR}/libtreadle_mpi.so)  # a sanitizer's dlopen ignores the caller's run path
 endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
