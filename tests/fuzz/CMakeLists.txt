@@ -10,4 +10,4 @@ set_tests_properties(fuzz PROPERTIES LABELS unit)
 # It links only with clang: see scripts/tier4/fuzz.sh.
 add_executable(fuzzer EXCLUDE_FROM_ALL driver.cpp mutator.cpp)
 target_link_libraries(fuzzer PRIVATE fuzz_targets)
-target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer -static-libsan)  # a shared runtime would not be loaded first
