@@ -253,6 +253,7 @@ TEST_F(PipelineFile, ADamagedOrNewerFileIsAClearError) {
       {"\"name\":\"logistic\"", "\"name\":\"oracle\"", "\"oracle\" (classify) is unknown"},
       {"\"task\":\"classify\"", "\"task\":\"regress\"", "classes"},
       {"\"features\":4", "\"features\":-4", "impossible"},
+      {"\"features\":4", "\"features\":65537", "its width is not its first step's"},
       {"\"C\":\"1\"", "\"C\":\"-1\"", "C must be"},
   };
   for (const auto& [from, to, message] : changes) {

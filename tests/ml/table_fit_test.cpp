@@ -268,6 +268,21 @@ TEST(TableModel, AnEstimatorsOwnFileHasNumberedColumns) {
   EXPECT_ERROR(fit_target(cycle(9, 9)).model.predict(table, {.probabilities = true}), "it does not classify");
 }
 
+TEST(TableModel, TakesAsManyColumnsAsATableMayHave) {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = folder.path() / "wide.apr";
+  const auto of_width = [&](int64_t width) {
+    const Tensor x = ml::host_tensor(Doubles(2 * width), {2, width});
+    ml::save_estimator(path, ml::Baseline(ml::Task::regress).fit(x, ml::host_tensor(Doubles{1, 4})));
+    return ml::TableModel::load(path);
+  };
+  EXPECT_ERROR(of_width((1 << 20) + 1), "wide.apr", "1,048,577 columns");
+  Cells names;
+  for (int i = 65536; i >= 0; --i) names.push_back("X" + std::to_string(i));
+  Table table = table_of(names, {Cells(names.size(), "1")});
+  EXPECT_EQ(of_width(65537).predict(table, {}).values, Doubles{2.5});
+}
+
 TEST(TableModel, ColumnsThatDoNotSuitTheEstimatorAreAnError) {
   const TemporaryFolder folder;
   const std::filesystem::path path = folder.path() / "model.apr";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -61,11 +62,13 @@ class Table {
 
  private:
   void name_columns(const io::Grid::Row* header);
+  void index_names();
   void set_aside(const io::Grid::Row* header);
   void check_widths(int64_t width);
 
   io::Grid grid_;
   std::vector<std::string> names_;
+  std::multimap<std::string, int64_t> by_loose_name_;
   std::vector<uint32_t> fields_;  // where each column lies in a row of the grid
 };
 

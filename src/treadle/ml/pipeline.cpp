@@ -93,6 +93,9 @@ void Pipeline::save_learned(State& state) const {
 void Pipeline::load_learned(const State& state) {
   for (const Step& each : steps_) each.estimator->load(state.part(each.name));
   if (last().classes() != classes()) fail(ErrorKind::invalid_data, "pipeline: its classes are not its last step's.");
+  if (steps_.front().estimator->features() != features()) {
+    fail(ErrorKind::invalid_data, "pipeline: its width is not its first step's.");
+  }
 }
 
 std::vector<double> Pipeline::predict_rows(const Matrix& x, ThreadPool& /*pool*/) const {

@@ -84,6 +84,7 @@ Table::Table(Grid grid, std::optional<int64_t> header_line) : grid_(std::move(gr
   set_aside(has_header ? &header : nullptr);
   if (delimiter() != 0) check_widths(header.count);
   name_columns(has_header ? &header : nullptr);
+  index_names();
   const auto gap = std::ranges::find_if(grid_.rows | std::views::drop(1), &Grid::Row::follows_gap);
   if (gap != grid_.rows.end())
     note(formatted("Left out empty rows between the records, first before {} {}.", grid_.unit, gap->line));
@@ -92,6 +93,7 @@ Table::Table(Grid grid, std::optional<int64_t> header_line) : grid_(std::move(gr
 Table::Table(Grid records, std::vector<std::string> names)
     : grid_(std::move(records)), names_(std::move(names)), fields_(names_.size()) {
   std::iota(fields_.begin(), fields_.end(), 0);
+  index_names();
 }
 
 void Table::set_aside(const Grid::Row* header) {
@@ -173,6 +175,11 @@ void Table::name_columns(const Grid::Row* header) {
   }
 }
 
+void Table::index_names() {
+  for (int64_t column = 0; column < std::ssize(names_); ++column)
+    by_loose_name_.emplace(loose_name(names_[column]), column);
+}
+
 std::string Table::place(int64_t row) const { return formatted("{} {}", grid_.unit, grid_.rows[row].line); }
 
 std::string Table::place(int64_t row, int64_t column) const {
@@ -180,10 +187,11 @@ std::string Table::place(int64_t row, int64_t column) const {
 }
 
 std::optional<int64_t> Table::find(std::string_view name) const {
-  if (const auto same = std::ranges::find(names_, name); same != names_.end()) return same - names_.begin();
-  const std::string loose = loose_name(name);
-  if (std::ranges::count(names_, loose, loose_name) != 1) return std::nullopt;
-  return std::ranges::find(names_, loose, loose_name) - names_.begin();
+  const auto [first, end] = by_loose_name_.equal_range(loose_name(name));
+  const auto same = std::find_if(first, end, [&](const auto& alike) { return names_[alike.second] == name; });
+  if (same != end) return same->second;
+  if (std::distance(first, end) != 1) return std::nullopt;
+  return first->second;
 }
 
 int64_t Table::at(std::string_view name) const {

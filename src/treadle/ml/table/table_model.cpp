@@ -99,6 +99,10 @@ TableModel TableModel::load(const std::filesystem::path& path, int threads) {
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}", path.string(), error.what());
   }
+  if (loaded.estimator->features() > int64_t{io::Grid::max_columns}) {
+    fail(ErrorKind::limit, "{}: the model takes {} columns, which is more than a table may have.", path.string(),
+         with_commas(loaded.estimator->features()));
+  }
   std::vector<Column> inputs;
   for (int64_t i = 0; i < loaded.estimator->features(); ++i) inputs.push_back({.name = formatted("x{}", i)});
   return {std::move(inputs), std::nullopt, {}, std::move(loaded.estimator)};
