@@ -11,6 +11,7 @@ if(CMAKE_EXE_LINKER_FLAGS MATCHES -shared-libsan AND CMAKE_CXX_FLAGS MATCHES "-f
                   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
   list(APPEND environment LD_PRELOAD=${runtime}:libstdc++.so.6 LSAN_OPTIONS=detect_leaks=0
        TREADLE_MPI_PLUGIN=${PROJECT_BINARY_DIR}/libtreadle_mpi.so)  # a sanitizer's dlopen ignores the caller's run path
+  list(APPEND environment OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1)  # it cannot see how the references' threads wait
 endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)

@@ -1,6 +1,7 @@
 """Wrong arguments, dropped objects, threads, signals, forks and exits."""
 
 import gc
+import os
 import socket
 import threading
 import time
@@ -154,6 +155,7 @@ def test_ctrl_c_ends_a_download_that_stalls(tmp_path, monkeypatch):
         assert run_python(INTERRUPTED + program) == "interrupted\n"  # before a note of any timeout
 
 
+@pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="it allows no new threads after a fork")
 def test_a_forked_process_uses_and_drops_the_model():
     program = """
     import os, sys, treadle
