@@ -8,6 +8,7 @@
 #include "console.h"
 #include "output_file.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 
 namespace treadle::cli {
 namespace {
@@ -106,8 +107,7 @@ std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> entrie
     set_flags(subcommand);
     return std::move(subcommand.command);
   }
-  std::string names;
-  for (const CommandEntry& entry : entries) names += formatted("{}{}", names.empty() ? "" : ", ", entry.name);
+  const std::string names = joined(entries, ", ", &CommandEntry::name);
   const std::string problem = count > 1 ? formatted("\"{}\" is not a command", arguments[1]) : "A command is needed";
   throw UsageError(formatted("{}. The commands are {}.", problem, names));
 }

@@ -1,10 +1,10 @@
 #include "flags.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/utf8.h"
 
 namespace treadle::cli {
@@ -21,12 +21,6 @@ Number parse_number(std::string_view text, Range<Number> range, std::string_view
         formatted("{} must be {} from {} to {}, but is \"{}\".", what, kind, range.least, range.most, text));
   }
   return value;
-}
-
-std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) text += formatted("{}{}", text.empty() ? "" : separator, part);
-  return text;
 }
 
 std::function<void(const std::string&)> set_unless_empty(std::string& target, const std::string& name) {
@@ -65,11 +59,6 @@ uint64_t parse_size(std::string_view text, std::string_view what) {
 void require_choice(std::string_view text, const std::vector<std::string>& choices, std::string_view what) {
   if (std::ranges::find(choices, text) != choices.end()) return;
   throw UsageError(formatted("{} must be one of {}, but is \"{}\".", what, joined(choices, ", "), text));
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
 }
 
 std::vector<std::string_view> split_list(std::string_view text) {

@@ -30,7 +30,6 @@ double parse_real(std::string_view text, Range<double> range, std::string_view w
 uint64_t parse_size(std::string_view text, std::string_view what);
 void require_choice(std::string_view text, const std::vector<std::string>& choices, std::string_view what);
 
-std::string lower_case(std::string text);
 /// The comma-separated parts of a value, without the spaces around them.
 std::vector<std::string_view> split_list(std::string_view text);
 

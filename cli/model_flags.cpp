@@ -2,6 +2,7 @@
 
 #include "console.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/models/load_choices.h"
 
 namespace treadle::cli {

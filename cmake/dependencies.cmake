@@ -33,7 +33,7 @@ set_source_files_properties(
   src/treadle/backends/cpu/linalg/eigenvalues.cpp
   src/treadle/backends/cpu/linalg/orthogonal.cpp
   src/treadle/backends/cpu/linalg/solve.cpp
-  PROPERTIES COMPILE_OPTIONS "-isystem;${EIGEN_FOLDER};-DEIGEN_NO_DEBUG;-Wno-maybe-uninitialized")
+  PROPERTIES COMPILE_OPTIONS "-isystem;${EIGEN_FOLDER};-DEIGEN_NO_DEBUG;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>")
 
 # Static, so that the binary starts on a machine that has none of them.
 find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)

@@ -2,6 +2,7 @@
 #include "console.h"
 #include "model_flags.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/engine/engine.h"
 #include "treadle/engine/model_text.h"
 
@@ -43,9 +44,7 @@ class Embed : public Command {
         rows.push_back(Json::array_of(std::vector<double>(vector.begin(), vector.end())));
         continue;
       }
-      std::string line;
-      for (const float value : vector) line += formatted("{}{}", line.empty() ? "" : " ", value);
-      print(line + "\n");
+      print(joined(vector, " ", [](float value) { return formatted("{}", value); }) + "\n");
     }
     if (!json_) return;
     print_json(Json::Object{{"embeddings", std::move(rows)},

@@ -6,6 +6,7 @@
 #include "model_flags.h"
 #include "signals.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/system.h"
 #include "treadle/ml/table/table_model.h"
 #include "treadle/server/cache_size.h"
@@ -102,8 +103,7 @@ class Serve : public Command {
 
   static void describe_adapters(const LoadedModel& model) {
     if (model.adapters.empty()) return;
-    std::string names;
-    for (const std::string& adapter : model.adapters) names += (names.empty() ? "" : ", ") + adapter;
+    const std::string names = joined(model.adapters, ", ");
     note(model.adapters.size() == 1
              ? formatted("Requests get the adapter {}, except those whose model is {}.", names, model.name)
              : formatted("A request gets an adapter by naming it as its model: {}.", names));

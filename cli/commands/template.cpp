@@ -2,6 +2,7 @@
 #include "console.h"
 #include "model_flags.h"
 #include "treadle/base/file.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/utf8.h"
 
 namespace treadle::cli {

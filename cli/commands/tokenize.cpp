@@ -3,6 +3,7 @@
 #include "model_flags.h"
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/utf8.h"
 
 namespace treadle::cli {
@@ -28,9 +29,7 @@ class Tokenize : public Command {
     require_utf8(text, "standard input");
     const std::vector<TokenId> ids = tokenizer.encode(text, {.add_special = !no_special_});
     if (json_) return print_json(Json::Object{{"tokens", Json::array_of(ids)}});
-    std::string line;
-    for (const TokenId id : ids) line += formatted("{}{}", line.empty() ? "" : " ", id);
-    print(line + "\n");
+    print(joined(ids, " ", [](TokenId id) { return std::to_string(id); }) + "\n");
   }
 
  private:

@@ -5,6 +5,7 @@
 #include "json.h"
 #include "long_call.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/models/load_choices.h"
 
@@ -30,9 +31,9 @@ std::optional<std::string> read_choice(chat::Fields& options, std::string_view k
                                        std::span<const std::string> names) {
   const std::optional<std::string> given = options.text(key);
   if (!given) return std::nullopt;
-  if (std::string name = io::lower_case(*given); std::ranges::count(names, name) > 0) return name;
-  options.reject(key,
-                 formatted("is \"{:.60}\", but must be one of {}.", *given, io::joined({names.begin(), names.end()})));
+  if (std::string name = lower_case(*given); std::ranges::count(names, name) > 0) return name;
+  options.reject(key, formatted("is \"{:.60}\", but must be one of {}.", *given,
+                                io::printable_list({names.begin(), names.end()})));
 }
 
 std::optional<std::string> read_name(chat::Fields& options, std::string_view key) {

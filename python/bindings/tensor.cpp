@@ -5,6 +5,7 @@
 #include <map>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/core/tape.h"
 #include "treadle/devices/devices.h"
 #include "treadle/ops/index/subscript.h"
@@ -141,9 +142,7 @@ DType dtype_named(std::string_view name) {
 int place_of(std::string_view what, std::string_view word, std::initializer_list<std::string_view> words) {
   const auto* found = std::ranges::find(words, word);
   if (found != words.end()) return static_cast<int>(found - words.begin());
-  std::string all;
-  for (const std::string_view known : words) all += formatted("{}\"{}\"", all.empty() ? "" : ", ", known);
-  fail(ErrorKind::invalid_argument, "{} must be one of {}, not \"{}\".", what, all, word);
+  fail(ErrorKind::invalid_argument, "{} must be one of \"{}\", not \"{}\".", what, joined(words, "\", \""), word);
 }
 
 OptionalTensor gradient(const Tensor& x) {

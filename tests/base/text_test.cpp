@@ -7,12 +7,21 @@
 #include "treadle/base/html_page.h"
 #include "treadle/base/json.h"
 #include "treadle/base/markup.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/utf8.h"
 
 namespace treadle {
 namespace {
 
 using namespace std::string_literals;
+
+TEST(Strings, LowerOnlyAsciiLetters) { EXPECT_EQ(lower_case("@AZ[`az{\xc3\x89"), "@az[`az{\xc3\x89"); }
+
+TEST(Strings, JoinEmptyItemsToo) {
+  EXPECT_EQ(joined(std::vector<std::string>{}, ", "), "");
+  EXPECT_EQ(joined(std::vector<std::string>{"", "a", ""}, ", "), ", a, ");
+  EXPECT_EQ(joined(std::vector{1, 20}, "+", [](int item) { return std::to_string(item); }), "1+20");
+}
 
 TEST(Base64, AgreesWithTheVectorsOfRfc4648) {
   const std::pair<std::string, std::string> vectors[] = {{"", ""},

@@ -19,7 +19,7 @@ using Strings = std::vector<std::string>;
 /// The weights that a tag selects, or the reason for none.
 std::string selected(const std::string& tag, const Strings& paths) {
   const hub::Selection selection = hub::select_files({.repository = "o/r", .tag = tag}, paths);
-  return selection.problem.empty() ? io::joined(selection.weights) : selection.problem;
+  return selection.problem.empty() ? io::printable_list(selection.weights) : selection.problem;
 }
 
 TEST(HubName, HasAnOwnerARepositoryAndPerhapsATag) {

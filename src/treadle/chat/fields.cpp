@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 
 namespace treadle::chat {
 namespace {
@@ -69,9 +70,8 @@ std::optional<std::string> Fields::word(std::string_view key, Words words) {
 std::string Fields::required_word(std::string_view key, Words words) {
   const std::string& value = required_text(key);
   if (std::ranges::find(words, value) != words.end()) return value;
-  std::string listed;
-  for (const std::string_view word : words) listed += formatted("{}\"{}\"", listed.empty() ? "" : ", ", word);
-  reject(key, formatted("is \"{}\", which is not supported. It may be {}.", value.substr(0, 60), listed));
+  reject(key, formatted("is \"{}\", which is not supported. It may be \"{}\".", value.substr(0, 60),
+                        joined(words, "\", \"")));
 }
 
 std::optional<Fields> Fields::object(std::string_view key) {

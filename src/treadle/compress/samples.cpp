@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/compress/scratch_path.h"
 #include "treadle/train/data/prepare.h"
 
@@ -64,8 +65,7 @@ Packs read_samples(const CompressOptions& options, const OpenedModel& model, int
     taken += rows;
   }
 
-  std::string reading;
-  for (const std::string& note : corpus.notes()) reading += (reading.empty() ? "" : "; ") + note;
+  const std::string reading = joined(corpus.notes(), "; ");
   options.convert.reporter.note(formatted("Calibrating on {} of the {} tokens in {} ({}).{}", with_commas(taken),
                                           with_commas(total), options.calibration.string(), reading,
                                           taken < few_tokens ? " That is few: 8,000 or more do better." : ""));

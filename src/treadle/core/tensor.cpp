@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/core/backend.h"
 #include "treadle/core/host_buffer.h"
 #include "treadle/core/tape.h"
@@ -30,9 +31,7 @@ size_t checked_bytes(const TensorSpec& spec) {
 }  // namespace
 
 std::string to_string(const Shape& shape) {
-  std::string text;
-  for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "[" + text + "]";
+  return formatted("[{}]", joined(shape, ", ", [](int64_t size) { return std::to_string(size); }));
 }
 
 std::string to_string(const Tensor& tensor) {

@@ -1,9 +1,9 @@
 #include "treadle/io/file_names.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/utf8.h"
 
 namespace treadle::io {
@@ -65,16 +65,6 @@ std::string printable(std::string_view text) {
   return text.empty() ? result : result + "...";
 }
 
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
-
-std::string joined(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text.append(text.empty() ? "" : ", ").append(printable(name));
-  return text;
-}
+std::string printable_list(const std::vector<std::string>& names) { return joined(names, ", ", printable); }
 
 }  // namespace treadle::io

@@ -29,9 +29,7 @@ std::vector<std::string> names_in(const std::filesystem::path& folder);
 /// `text` for a message: short, valid UTF-8, and without control characters.
 std::string printable(std::string_view text);
 
-std::string lower_case(std::string_view text);
-
-/// "a, b, c"
-std::string joined(const std::vector<std::string>& names);
+/// "a, b, c", each of them printable.
+std::string printable_list(const std::vector<std::string>& names);
 
 }  // namespace treadle::io

@@ -8,6 +8,7 @@
 
 #include "treadle/base/folders.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/safetensors_index.h"
 #include "treadle/io/weight_file.h"
@@ -79,7 +80,7 @@ io::DeclaredTensor read_tensor(const io::WeightFile& file, const std::string& na
   };
 
   TensorEntry entry{
-      .name = name, .shape = integers("shape"), .format = io::lower_case(field("dtype").string(where + ": dtype"))};
+      .name = name, .shape = integers("shape"), .format = lower_case(field("dtype").string(where + ": dtype"))};
   const std::vector<int64_t> range = integers("data_offsets");
   if (range.size() != 2 || range[0] < 0 || range[1] < range[0]) {
     fail(ErrorKind::invalid_data, "{} has the impossible data_offsets {}. The file is damaged.", where,
@@ -134,7 +135,7 @@ fs::path main_file_in(const fs::path& folder) {
   if (const auto shard = io::SplitName::parse(names[0], ".safetensors"))
     return index_of_shard(folder / names[0], *shard);
   fail(ErrorKind::invalid_argument, "{} has several safetensors files and no index. Name one of them: {}.",
-       folder.string(), io::joined(names));
+       folder.string(), io::printable_list(names));
 }
 
 /// The index or the single file that `path` stands for.

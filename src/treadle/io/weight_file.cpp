@@ -7,6 +7,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/json_file.h"
+#include "treadle/base/strings.h"
 #include "treadle/core/host_buffer.h"
 #include "treadle/io/file_names.h"
 

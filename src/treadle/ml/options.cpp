@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "treadle/base/format.h"
-#include "treadle/io/file_names.h"
+#include "treadle/base/strings.h"
 
 namespace treadle::ml {
 namespace {
@@ -63,11 +63,7 @@ std::string numbers_text(const std::vector<double>& values) {
   return text;
 }
 
-std::string listed(const std::vector<std::string>& words) {
-  std::string text;
-  for (const std::string& word : words) text += (text.empty() ? "" : ", ") + word;
-  return text;
-}
+std::string listed(const std::vector<std::string>& words) { return joined(words, ", "); }
 
 void OptionList::add(Option option) { options_.push_back(std::move(option)); }
 
@@ -137,7 +133,7 @@ void OptionList::set(std::string_view name, std::string_view value) const {
     fail(ErrorKind::invalid_argument, "{} has no option \"{}\". Its options are: {}.", owner_, name,
          names.empty() ? "none" : listed(names));
   }
-  if (!option->set(io::lower_case(value))) {
+  if (!option->set(lower_case(value))) {
     fail(ErrorKind::invalid_argument, "{}: {} must be {}, not \"{}\".", owner_, name, option->expected, value);
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/models/families/built_in.h"
 
 namespace treadle {
@@ -38,8 +39,7 @@ class Registry {
     if (const auto found = index.find(config.text(key)); found != index.end()) return *found->second;
     // A multimodal configuration may name its own type and leave out that of its text model.
     if (const auto found = index.find(config.text(key) + "_text"); found != index.end()) return *found->second;
-    std::string known;
-    for (const auto& [name, architecture] : index) known += (known.empty() ? "" : ", ") + name;
+    const std::string known = joined(index, ", ", [](const auto& entry) { return entry.first; });
     config.refuse(key, formatted("It runs the architectures {}.", known));
   }
 

@@ -5,8 +5,8 @@
 
 #include "treadle/base/folders.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/system.h"
-#include "treadle/io/file_names.h"
 #include "treadle/models/adapters/gguf_adapter.h"
 #include "treadle/models/apr_model.h"
 #include "treadle/models/architecture.h"
@@ -27,7 +27,7 @@ namespace fs = std::filesystem;
 bool is_gguf(const fs::path& output) { return output.extension() == ".gguf"; }
 
 void check_request(const fs::path& output, const ConvertOptions& options) {
-  const std::string ending = io::lower_case(output.extension().string());
+  const std::string ending = lower_case(output.extension().string());
   if (ending != output.extension() && (ending == ".gguf" || ending == ".apr")) {
     fail(ErrorKind::invalid_argument, "{} would become a folder. End it in {} for a file.", output.string(), ending);
   }

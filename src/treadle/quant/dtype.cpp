@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include "treadle/base/strings.h"
 
 namespace treadle {
 namespace {
@@ -32,9 +33,8 @@ const Row& row(DType dtype) { return rows[static_cast<size_t>(dtype)]; }
 std::string_view name(DType dtype) { return row(dtype).name; }
 
 std::optional<DType> find_dtype(std::string_view name) {
-  const auto same = [](unsigned char given, unsigned char lower) { return std::tolower(given) == lower; };
   for (size_t i = 0; i < rows.size(); ++i) {
-    if (std::ranges::equal(name, rows[i].name, same)) return static_cast<DType>(i);
+    if (lower_case(name) == rows[i].name) return static_cast<DType>(i);
   }
   return std::nullopt;
 }

@@ -1,7 +1,8 @@
 #include "treadle/quant/mix.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "treadle/base/strings.h"
 
 namespace treadle::quant {
 namespace {
@@ -73,9 +74,8 @@ std::vector<std::string> mix_names() {
 }
 
 std::optional<Mix> find_mix(std::string_view name) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   for (const Mix mix : named_mixes) {
-    if (std::ranges::equal(name, mix_name(mix), {}, lower)) return mix;
+    if (lower_case(name) == mix_name(mix)) return mix;
   }
   return std::nullopt;
 }

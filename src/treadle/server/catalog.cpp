@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/server/http/message.h"
 
 namespace treadle::server {
@@ -143,11 +144,7 @@ void Catalog::check_last() {
   }
 }
 
-std::string Catalog::names() const {
-  std::string list;
-  for (const ServedModel& model : models_) list += (list.empty() ? "" : ", ") + names_of(model);
-  return list;
-}
+std::string Catalog::names() const { return joined(models_, ", ", names_of); }
 
 ServedModel& Catalog::find(const std::optional<std::string>& name, Skill skill) {
   const auto only = [&](auto matches) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 
 namespace treadle::server {
 namespace {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/trace.h"
 #include "treadle/core/autograd.h"
 #include "treadle/models/location.h"
@@ -99,8 +100,7 @@ class Trainer::Run {
   }
 
   void describe() const {
-    std::string notes;
-    for (const std::string& note : corpus_.notes()) notes += (notes.empty() ? "" : "; ") + note;
+    const std::string notes = joined(corpus_.notes(), "; ");
     const Split& split = plan_.split;
     reporter().note(formatted("{} ({}): {} tokens to train on, {} of them learned, and {} held out.",
                               options_.data.string(), notes, with_commas(total_rows(corpus_, split.training)),

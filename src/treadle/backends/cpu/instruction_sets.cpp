@@ -7,6 +7,7 @@
 #include "treadle/backends/cpu/training_routines.h"
 #include "treadle/base/format.h"
 #include "treadle/base/processor.h"
+#include "treadle/base/strings.h"
 
 namespace treadle::cpu {
 
@@ -83,11 +84,10 @@ const TrainingRoutines& training_routines([[maybe_unused]] const Routines& routi
 const Routines& choose_routines(std::string_view name) {
   const std::vector<const Routines*> usable = usable_routines();
   if (name.empty()) return *usable.back();
-  std::string names;
   for (const Routines* routines : usable) {
     if (name == routines->name) return *routines;
-    names += (names.empty() ? "" : ", ") + std::string(routines->name);
   }
+  const std::string names = joined(usable, ", ", &Routines::name);
   constexpr std::array<std::string_view, 4> known{"avx2", "avx512", "amx", "neon"};
   if (std::ranges::find(known, name) == known.end()) {
     fail(ErrorKind::invalid_argument, "\"{}\" is no instruction set. Here TREADLE_CPU may be: {}.", name, names);

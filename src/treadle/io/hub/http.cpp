@@ -2,6 +2,7 @@
 
 #include "treadle/base/format.h"
 #include "treadle/base/interrupt.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 
 #ifdef TREADLE_HAS_CURL
@@ -35,7 +36,7 @@ std::string origin_of(const std::string& url) {
     char* text = nullptr;
     curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
     const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
-    return text == nullptr ? "" : io::lower_case(text);
+    return text == nullptr ? "" : lower_case(text);
   };
   const bool is_valid = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
   const std::string scheme = part(CURLUPART_SCHEME);
@@ -111,7 +112,7 @@ class Transfer {
     if (const size_t colon = line.find(':');
         colon != std::string_view::npos && response_.headers.size() < max_headers) {
       const size_t value = std::min(line.find_first_not_of(" \t", colon + 1), line.size());
-      response_.headers[io::lower_case(line.substr(0, colon))] = line.substr(value);
+      response_.headers[lower_case(line.substr(0, colon))] = line.substr(value);
     }
     return true;
   }

@@ -132,7 +132,7 @@ uint64_t Hub::remove(std::string_view name) const {
       std::vector<std::string> others;
       for (const auto& [other, model] : models_of(cache, parsed.repository)) others.push_back(other);
       fail(ErrorKind::not_found, "{} is not in the cache at {}. {}", io::printable(name), options_.cache.string(),
-           others.empty() ? "`treadle list` shows what is." : formatted("It has {}.", io::joined(others)));
+           others.empty() ? "`treadle list` shows what is." : formatted("It has {}.", io::printable_list(others)));
     }
 
     const FileLock lock(cache.repository_lock_file(), FileLock::Mode::exclusive,

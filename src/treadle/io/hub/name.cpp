@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/hub.h"
 
@@ -29,7 +30,7 @@ std::optional<Name> Name::try_parse(std::string_view text) {
   if (slash == std::string_view::npos || colon == text.size() - 1) return std::nullopt;
   if (!is_identifier(repository.substr(0, slash)) || !is_identifier(repository.substr(slash + 1))) return std::nullopt;
   return Name{.repository = std::string(repository),
-              .tag = colon == std::string_view::npos ? "" : io::lower_case(text.substr(colon + 1))};
+              .tag = colon == std::string_view::npos ? "" : lower_case(text.substr(colon + 1))};
 }
 
 Name Name::parse(std::string_view text) {

@@ -4,6 +4,7 @@
 #include "treadle/base/file.h"
 #include "treadle/base/folders.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/base/system.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/hub.h"
@@ -67,7 +68,7 @@ HubOptions HubOptions::from_environment(Reporter reporter) {
   HubOptions options{.cache = find_cache(), .token = find_token(), .reporter = std::move(reporter)};
   options.endpoint = environment("HF_ENDPOINT").value_or(options.endpoint);
   options.certificates = environment("SSL_CERT_FILE").value_or(environment("CURL_CA_BUNDLE").value_or(""));
-  const std::string offline = io::lower_case(environment("HF_HUB_OFFLINE").value_or(""));
+  const std::string offline = lower_case(environment("HF_HUB_OFFLINE").value_or(""));
   options.offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on";
   if (const auto timeout = environment("HF_HUB_DOWNLOAD_TIMEOUT")) options.timeout = parse_timeout(*timeout);
   return options;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/safetensors_index.h"
 
@@ -71,7 +72,7 @@ std::string short_tag(const GgufModel& model, const std::vector<GgufModel>& mode
 std::string choices(const Name& name, const std::vector<GgufModel>& models) {
   std::vector<std::string> tags;
   for (const GgufModel& model : models) tags.push_back(model.tag);
-  return formatted("Write {}:TAG with one of: {}.", name.repository, io::joined(tags));
+  return formatted("Write {}:TAG with one of: {}.", name.repository, io::printable_list(tags));
 }
 
 /// The first part that a split model's file names call for, and that is not there.
@@ -124,7 +125,7 @@ std::vector<GgufModel> gguf_models(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
     if (!path.ends_with(extension) || path.size() == extension.size()) continue;
     const std::optional<io::SplitName> split = io::SplitName::parse(path, extension);
-    const std::string stem = io::lower_case(split ? split->stem : path.substr(0, path.size() - extension.size()));
+    const std::string stem = lower_case(split ? split->stem : path.substr(0, path.size() - extension.size()));
     const bool is_calibration = stem == "imatrix" || stem.ends_with(".imatrix") || stem.starts_with("imatrix_");
     if (stem.empty() || is_calibration || stem.find("mmproj") != std::string::npos) continue;
     parts_by_stem[stem].push_back(path);

@@ -7,6 +7,7 @@
 
 #include "treadle/base/file.h"
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/table/csv.h"
 #include "treadle/io/table/header.h"
@@ -18,7 +19,7 @@ namespace {
 using io::Grid;
 
 std::string loose_name(std::string_view name) {
-  std::string loose = io::lower_case(name);
+  std::string loose = lower_case(name);
   std::erase_if(loose, [](char letter) { return letter == ' ' || letter == '_' || letter == '-'; });
   return loose;
 }
@@ -199,8 +200,8 @@ int64_t Table::at(std::string_view name) const {
   constexpr size_t most_listed = 40;
   std::vector<std::string> listed;
   for (size_t i = 0; i < std::min(names_.size(), most_listed); ++i) listed.push_back(io::printable(names_[i]));
-  fail(ErrorKind::not_found, "{} has no column \"{}\". It has {}{}.", source(), io::printable(name), io::joined(listed),
-       names_.size() > most_listed ? " and more" : "");
+  fail(ErrorKind::not_found, "{} has no column \"{}\". It has {}{}.", source(), io::printable(name),
+       io::printable_list(listed), names_.size() > most_listed ? " and more" : "");
 }
 
 void Table::leave_out(const std::vector<int64_t>& rows, std::string_view what) {
@@ -212,7 +213,8 @@ void Table::leave_out(const std::vector<int64_t>& rows, std::string_view what) {
     grid_.rows[row].count = UINT32_MAX;
   }
   const std::string more = rows.size() > most_listed ? formatted(" and {} more", rows.size() - most_listed) : "";
-  note(formatted("Left out {}: {}{} {}{}.", what, grid_.unit, rows.size() > 1 ? "s" : "", io::joined(lines), more));
+  note(formatted("Left out {}: {}{} {}{}.", what, grid_.unit, rows.size() > 1 ? "s" : "", io::printable_list(lines),
+                 more));
   std::erase_if(grid_.rows, [](const Grid::Row& row) { return row.count == UINT32_MAX; });
 }
 

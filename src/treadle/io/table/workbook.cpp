@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/io/table/sheet.h"
 #include "treadle/io/table/zip.h"
@@ -62,7 +63,7 @@ struct Sheet {
 std::string names_of(const std::vector<Sheet>& sheets) {
   std::vector<std::string> names;
   for (const Sheet& sheet : sheets) names.push_back(formatted("\"{}\"", printable(sheet.name)));
-  return joined(names);
+  return printable_list(names);
 }
 
 const Sheet& named_sheet(const std::vector<Sheet>& sheets, const std::string& name, const std::string& source) {

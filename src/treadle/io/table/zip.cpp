@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 
 namespace treadle::io {

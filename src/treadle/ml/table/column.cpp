@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/ml/matrix.h"
 #include "treadle/ml/table/spelling.h"
@@ -41,7 +42,7 @@ std::vector<double> read_booleans(const Table& table, int64_t column, const Conv
 /// What is left of a label after a trip through a spreadsheet: "North" is "north", and "02134" is "2134".
 std::string loose_label(std::string_view text) {
   const Readings number = read_number(text);
-  return number.first && number.unit.empty() ? formatted("{}", *number.first) : io::lower_case(text);
+  return number.first && number.unit.empty() ? formatted("{}", *number.first) : lower_case(text);
 }
 
 std::vector<double> read_categories(Table& table, int64_t at, const Column& column, const Conventions& conventions) {
@@ -106,7 +107,7 @@ void require_columns(const Table& table, const std::vector<Column>& columns) {
   }
   if (!absent.empty()) {
     fail(ErrorKind::invalid_data, "{} lacks the columns {}, which the model needs.", table.source(),
-         io::joined(absent));
+         io::printable_list(absent));
   }
 }
 

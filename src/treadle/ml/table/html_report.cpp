@@ -125,7 +125,7 @@ std::string html_report(const TableFit& fit) {
                      html_element("p", describe_score(fit)) +
                      bars({{fit.algorithm, result.score}, {"baseline", result.baseline_score, true}}, 1) + errors(fit) +
                      importance(fit) + html_element("h2", "Columns") + table(column_rows(fit), "words", no_attributes);
-  if (!fit.steps.empty()) body += html_element("p", "Prepared: " + io::joined(fit.steps) + ".");
+  if (!fit.steps.empty()) body += html_element("p", "Prepared: " + io::printable_list(fit.steps) + ".");
   for (const std::string& note : fit.notes) body += html_element("p", note, R"( class="loss")") + "\n";
   return html_page(formatted("{} on {}", fit.algorithm, fit.source), body, style);
 }

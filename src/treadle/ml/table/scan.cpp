@@ -113,12 +113,12 @@ class Scanner {
 struct Wording {
   std::string_view first;
   std::string_view second;
-  std::string_view flag;
+  std::string_view advice;  // for a command, a request and a call alike
 };
 
 Wording wording_for(const Scan& scan) {
-  if (scan.of_dates) return {"the day first", "the month first", "--dates dmy or --dates mdy"};
-  return {"a decimal point", "a decimal comma", "--decimal point or --decimal comma"};
+  if (scan.of_dates) return {"the day first", "the month first", R"(Set the option "dates" (--dates) to dmy or mdy)"};
+  return {"a decimal point", "a decimal comma", R"(Set the option "decimal" (--decimal) to point or comma)"};
 }
 
 [[noreturn]] void reject(const Table& table, const Scan& scan, int64_t row, std::string_view problem) {
@@ -191,7 +191,7 @@ bool borrowed_convention(Table& table, const Scan& scan, std::optional<bool> sho
     return assume(false, commas_part_fields ? "since commas part the fields" : "as it looks");
   }
   reject(table, scan, scan.ambiguous,
-         formatted("may have {} or {}, and no other cell tells which. Pass {}", words.first, words.second, words.flag));
+         formatted("may have {} or {}, and no other cell tells which. {}", words.first, words.second, words.advice));
 }
 
 }  // namespace

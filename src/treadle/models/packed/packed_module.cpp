@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/io/file_names.h"
 #include "treadle/models/host_copy.h"
 #include "treadle/quant/codec.h"
@@ -40,9 +41,9 @@ StoredTensor PackedModule::weight(std::string name, std::string scheme, Shape sh
 
 std::string one_of(const ModelConfig& settings, std::string_view key, std::initializer_list<std::string_view> known) {
   if (!settings.has(key)) return "";
-  std::string value = io::lower_case(settings.text(key));
+  std::string value = lower_case(settings.text(key));
   if (std::ranges::find(known, value) != known.end()) return value;
-  settings.refuse(key, formatted("It reads {}.", io::joined({known.begin(), known.end()})));
+  settings.refuse(key, formatted("It reads {}.", io::printable_list({known.begin(), known.end()})));
 }
 
 void require_form(bool holds, const TensorEntry& entry, std::string_view form) {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "treadle/base/format.h"
-#include "treadle/io/file_names.h"
+#include "treadle/base/strings.h"
 #include "treadle/models/packed/packed_module.h"
 
 namespace treadle {
@@ -26,7 +26,7 @@ std::optional<PackingScheme> find_scheme(const ModelConfig& config, std::string_
   if (!config.has(section_name)) return std::nullopt;
   const ModelConfig settings = config.section(section_name);
   if (!settings.has("quant_method")) config.refuse(section_name, advice);
-  const std::string method = io::lower_case(settings.text("quant_method"));
+  const std::string method = lower_case(settings.text("quant_method"));
   if (!own.empty() && method == own) return std::nullopt;
   if (method == "awq") return awq_scheme(settings);
   if (method == "gptq") return gptq_scheme(settings);

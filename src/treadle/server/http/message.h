@@ -12,13 +12,6 @@ namespace treadle::server {
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
-/// Of ASCII letters alone.
-inline std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter;
-  return result;
-}
-
 struct HttpRequest {
   std::string method;
   std::string path;  // without the query, and still percent-encoded

@@ -5,6 +5,7 @@
 #include <boost/beast/http/string_body.hpp>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 
 namespace treadle::server {
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "treadle/base/format.h"
+#include "treadle/base/strings.h"
 #include "treadle/text/tokenizer/description.h"
 
 namespace treadle::tokenization {
@@ -114,14 +115,12 @@ GgufFamily find_gguf_family(const Json& metadata) {
          "tokenizer.ggml.pre is missing, so the file does not say how to split text. Convert the model again with a "
          "current converter.");
   }
-  std::string supported;
   for (const ByteLevelFamily& family : byte_level_families) {
     if (std::ranges::find(family.names, name) != family.names.end()) {
       return {.stages = byte_level_stages(family), .ignore_merges = family.ignore_merges, .adds_bos = family.adds_bos};
     }
-    supported.append(supported.empty() ? "" : ", ").append(family.names[0]);
   }
-  refuse("pre-tokenizer", name, supported);
+  refuse("pre-tokenizer", name, joined(byte_level_families, ", ", [](const auto& family) { return family.names[0]; }));
 }
 
 Json word_piece_stages(const Json& metadata) {

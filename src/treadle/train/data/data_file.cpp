@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "treadle/base/format.h"
-#include "treadle/io/file_names.h"
+#include "treadle/base/strings.h"
 #include "treadle/train/digest.h"
 
 namespace treadle::train {
@@ -49,7 +49,7 @@ DataFile::DataFile(const std::filesystem::path& path) : name_(path.string()) {
 }
 
 DataFile::Layout DataFile::find_layout(const std::filesystem::path& path) const {
-  const std::string extension = io::lower_case(path.extension().string());
+  const std::string extension = lower_case(path.extension().string());
   const bool named_json = extension == ".jsonl" || extension == ".json" || extension == ".ndjson";
   const std::string_view start = after_space(text_);
   if (start[0] == '[' && (named_json || opens_object(after_space(start.substr(1))))) return Layout::array;
