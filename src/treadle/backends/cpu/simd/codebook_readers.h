@@ -7,45 +7,63 @@
 
 namespace treadle::cpu::TREADLE_SET {
 
+struct TwoInts {
+  Ints at[2];
+};
+
 #if defined(TREADLE_AVX512) || defined(TREADLE_AMX)
 
-// A permutation looks in 64 entries, and on Zen 5 a tree of them beats a gather up to 2,048.
+// A permutation looks in 64 entries, and on Zen 5 a tree of them beats a gather up to 2,048. Loading the tree takes as
+// long as walking it, so two vectors walk it together.
 template <int count>
-TREADLE_INLINE Ints entries_at(const uint16_t* entries, Ints indices) {
+TREADLE_INLINE TwoInts entries_at(const uint16_t* entries, TwoInts indices) {
+  TwoInts found;
   if constexpr (count == 64) {
-    return ints(_mm512_permutex2var_epi16(load<__m512i>(entries), raw(indices), load<__m512i>(entries + 32)));
+    auto low = load<__m512i>(entries);
+    auto high = load<__m512i>(entries + 32);
+    asm volatile("" : "+v"(low), "+v"(high));  // or g++ loads them for each use, from a copy on the stack
+    TREADLE_UNROLL
+    for (int i = 0; i < 2; ++i) found.at[i] = ints(_mm512_permutex2var_epi16(low, raw(indices.at[i]), high));
   } else {
-    const Ints low = entries_at<count / 2>(entries, indices);
-    const Ints high = entries_at<count / 2>(entries + count / 2, indices);
-    return ints(_mm512_mask_blend_epi16(_mm512_test_epi16_mask(raw(indices), _mm512_set1_epi16(count / 2)), raw(low),
-                                        raw(high)));
+    const TwoInts low = entries_at<count / 2>(entries, indices);
+    const TwoInts high = entries_at<count / 2>(entries + count / 2, indices);
+    TREADLE_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const __mmask32 is_high = _mm512_test_epi16_mask(raw(indices.at[i]), _mm512_set1_epi16(count / 2));
+      found.at[i] = ints(_mm512_mask_blend_epi16(is_high, raw(low.at[i]), raw(high.at[i])));
+      asm volatile("" : "+v"(found.at[i]));  // or it blends last, and spills
+    }
   }
-}
-
-#elif defined(TREADLE_AVX2)
-
-template <int count>
-TREADLE_INLINE Ints entries_at(const uint16_t* entries, Ints indices) {
-  const auto* words = reinterpret_cast<const int*>(entries);
-  return (ints(_mm256_i32gather_epi32(words, raw(indices & 0xFFFF), 2)) & 0xFFFF) |
-         shift(ints(_mm256_i32gather_epi32(words, raw(shift(indices, -16)), 2)), 16);
+  return found;
 }
 
 #else
 
-template <int count>
-TREADLE_INLINE Ints entries_at(const uint16_t* entries, Ints indices) {
+TREADLE_INLINE Ints gather_entries(const uint16_t* entries, Ints indices) {
+#ifdef TREADLE_AVX2
+  const auto* words = reinterpret_cast<const int*>(entries);
+  return (ints(_mm256_i32gather_epi32(words, raw(indices & 0xFFFF), 2)) & 0xFFFF) |
+         shift(ints(_mm256_i32gather_epi32(words, raw(shift(indices, -16)), 2)), 16);
+#else
   auto halves = __builtin_bit_cast(Pairs, indices);
   TREADLE_UNROLL
   for (int i = 0; i < 2 * lanes; ++i) halves[i] = entries[halves[i]];
   return __builtin_bit_cast(Ints, halves);
+#endif
+}
+
+template <int count>
+TREADLE_INLINE TwoInts entries_at(const uint16_t* entries, TwoInts indices) {
+  return {gather_entries(entries, indices.at[0]), gather_entries(entries, indices.at[1])};
 }
 
 #endif
 
 template <int count>
-TREADLE_INLINE Ints entries_of(const quant::Codebook<count>& book, Ints indices) {
-  return entries_at<count>(book.entries, indices);
+TREADLE_INLINE TwoInts entries_of(const quant::Codebook<count>& book, Ints first, Ints second) {
+  const uint16_t* entries = book.entries;
+  asm volatile("" : "+r"(entries));  // hides that the last look-up loaded the same, which would be kept on the stack
+  return entries_at<count>(entries, {first, second});
 }
 
 /// Two neighbouring fields of `count` bits, from bit `first`.
@@ -102,6 +120,13 @@ TREADLE_INLINE Ints nibbles_of(Ints entries, int which) {
   return entry | shift(entry, 12);
 }
 
+/// What a block holds for a run whose entries have eight values.
+struct Octets {
+  Ints indices;
+  Signs signs;
+  Ints scale;  // as stored
+};
+
 /// `eighths` is what the format's scale factor counts.
 template <int block_bytes, CodeKind kind, int eighths = 1>
 struct CodebookReader : WordReader<block_bytes, kind> {
@@ -109,24 +134,23 @@ struct CodebookReader : WordReader<block_bytes, kind> {
     return WordReader<block_bytes, kind>::factor(half) * (0.125f * eighths);
   }
 
-  /// From two entries of eight values.
-  TREADLE_INLINE Run of_octets(Ints entries, const Signs& signs, Ints stored_scale) const {
+  TREADLE_INLINE Run of_octets(Ints entries, const Octets& stored) const {
     Run run;
     TREADLE_UNROLL
     for (int quad = 0; quad < 4; ++quad) {
-      run.quads[quad] =
-          look_up(this->levels, signs.codes(byte_bits(nibbles_of(entries, quad / 2), quad % 2 * 2, 2), quad));
+      const Ints ranks = byte_bits(nibbles_of(entries, quad / 2), quad % 2 * 2, 2);
+      run.quads[quad] = look_up(this->levels, stored.signs.codes(ranks, quad));
     }
-    run.scale = scale_of(stored_scale);
+    run.scale = scale_of(stored.scale);
     return run;
   }
 
   /// From the entries of quads 0 and 2, and those of quads 1 and 3.
-  TREADLE_INLINE Run of_quads(Ints even, Ints odd, const Signs& signs, Ints stored_scale) const {
+  TREADLE_INLINE Run of_quads(TwoInts entries, const Signs& signs, Ints stored_scale) const {
     Run run;
     TREADLE_UNROLL
     for (int quad = 0; quad < 4; ++quad) {
-      const Ints ranks = byte_bits(nibbles_of(quad % 2 == 0 ? even : odd, quad / 2), 0, 3);
+      const Ints ranks = byte_bits(nibbles_of(entries.at[quad % 2], quad / 2), 0, 3);
       run.quads[quad] = look_up(this->levels, signs.codes(ranks, quad));
     }
     run.scale = scale_of(stored_scale);
@@ -140,31 +164,35 @@ struct CodebookReader : WordReader<block_bytes, kind> {
 
 template <>
 struct Reader<DType::iq2_xxs> : CodebookReader<66, CodeKind::wide_paired> {
-  TREADLE_INLINE Run run(int index, int half) const {
-    const Ints indices = two_fields(word(index / 2 * 2, half), index % 2 * 16, 8);
+  static constexpr const auto& book = quant::iq2_xxs_codebook;
+
+  TREADLE_INLINE Octets octets(int index, int half) const {
     const Ints rest = word(index / 2 * 2 + 1, half);
-    return of_octets(entries_of(quant::iq2_xxs_codebook, indices), Signs::even(two_fields(rest, index % 2 * 14, 7)),
-                     shift(rest, -28));
+    return {two_fields(word(index / 2 * 2, half), index % 2 * 16, 8), Signs::even(two_fields(rest, index % 2 * 14, 7)),
+            shift(rest, -28)};
   }
 };
 
 template <>
 struct Reader<DType::iq2_xs> : CodebookReader<74, CodeKind::wide> {
-  TREADLE_INLINE Run run(int index, int half) const {
+  static constexpr const auto& book = quant::iq2_xs_codebook;
+
+  TREADLE_INLINE Octets octets(int index, int half) const {
     const Ints both = word(index, half);
-    return of_octets(entries_of(quant::iq2_xs_codebook, both & 0x01FF01FF), Signs::even(shift(both, -9) & 0x007F007F),
-                     bits_at(word(16 + index / 8, half), index % 8 * 4, 4));
+    return {both & 0x01FF01FF, Signs::even(shift(both, -9) & 0x007F007F),
+            bits_at(word(16 + index / 8, half), index % 8 * 4, 4)};
   }
 };
 
 template <>
 struct Reader<DType::iq2_s> : CodebookReader<82, CodeKind::wide> {
-  TREADLE_INLINE Run run(int index, int half) const {
+  static constexpr const auto& book = quant::iq2_s_codebook;
+
+  TREADLE_INLINE Octets octets(int index, int half) const {
     const Ints indices = two_fields(word(index / 2, half), index % 2 * 16, 8) |
                          shift(two_fields(word(16 + index / 8, half), index % 8 * 4, 2), 8);
-    return of_octets(entries_of(quant::iq2_s_codebook, indices),
-                     Signs::in_bytes(word(8 + index / 2, half), index % 2 * 2, index % 2 * 2 + 1),
-                     bits_at(word(18 + index / 8, half), index % 8 * 4, 4));
+    return {indices, Signs::in_bytes(word(8 + index / 2, half), index % 2 * 2, index % 2 * 2 + 1),
+            bits_at(word(18 + index / 8, half), index % 8 * 4, 4)};
   }
 };
 
@@ -173,8 +201,7 @@ struct Reader<DType::iq3_xxs> : CodebookReader<98, CodeKind::wide_paired, 2> {
   TREADLE_INLINE Run run(int index, int half) const {
     const Ints indices = word(index, half);
     const Ints rest = word(16 + index / 2, half);
-    return of_quads(entries_of(quant::iq3_xxs_codebook, indices & 0x00FF00FF),
-                    entries_of(quant::iq3_xxs_codebook, shift(indices, -8) & 0x00FF00FF),
+    return of_quads(entries_of(quant::iq3_xxs_codebook, indices & 0x00FF00FF, shift(indices, -8) & 0x00FF00FF),
                     Signs::even(two_fields(rest, index % 2 * 14, 7)), shift(rest, -28));
   }
 };
@@ -184,8 +211,8 @@ struct Reader<DType::iq3_s> : CodebookReader<110, CodeKind::centred, 8> {
   TREADLE_INLINE Run run(int index, int half) const {
     const Ints low = word(index, half);
     const Ints ninths = two_fields(word(16 + index / 8, half), index % 8 * 4, 2);
-    return of_quads(entries_of(quant::iq3_s_codebook, (low & 0x00FF00FF) | (shift(ninths, 8) & 0x01000100)),
-                    entries_of(quant::iq3_s_codebook, (shift(low, -8) & 0x00FF00FF) | (shift(ninths, 7) & 0x01000100)),
+    return of_quads(entries_of(quant::iq3_s_codebook, (low & 0x00FF00FF) | (shift(ninths, 8) & 0x01000100),
+                               (shift(low, -8) & 0x00FF00FF) | (shift(ninths, 7) & 0x01000100)),
                     Signs::in_bytes(word(18 + index / 2, half), index % 2 * 2, index % 2 * 2 + 1),
                     bits_at(word(26, half), index / 2 * 4, 4));
   }
@@ -193,22 +220,26 @@ struct Reader<DType::iq3_s> : CodebookReader<110, CodeKind::centred, 8> {
 
 template <>
 struct Reader<DType::iq1_s> : CodebookReader<50, CodeKind::centred> {
-  TREADLE_INLINE Run run(int index, int half) const {
+  static constexpr const auto& book = quant::iq1_codebook;
+
+  TREADLE_INLINE Octets octets(int index, int half) const {
     const Ints rest = bits_at(word(8 + index / 4, half), index / 2 % 2 * 16, 16);
     const Ints indices =
         two_fields(word(index / 2, half), index % 2 * 16, 8) | shift(two_fields(rest, index % 2 * 6, 3), 8);
-    return of_octets(entries_of(quant::iq1_codebook, indices), Signs::shared(rest, 1, 7, 7), bits_at(rest, 12, 3));
+    return {indices, Signs::shared(rest, 1, 7, 7), bits_at(rest, 12, 3)};
   }
 };
 
 template <>
 struct Reader<DType::iq1_m> : CodebookReader<56, CodeKind::centred> {
-  TREADLE_INLINE Run run(int index, int half) const {
+  static constexpr const auto& book = quant::iq1_codebook;
+
+  TREADLE_INLINE Octets octets(int index, int half) const {
     const Ints high = bits_at(word(8 + index / 4, half), index % 4 * 8, 8);
     const Ints indices =
         two_fields(word(index / 2, half), index % 2 * 16, 8) | ((shift(high, 8) | shift(high, 20)) & 0x07000700);
-    return of_octets(entries_of(quant::iq1_codebook, indices), Signs::shared(high, 0, 3, 7),
-                     bits_at(word(12 + index / 8, half), index / 4 % 2 * 16 + index % 4 * 3, 3));
+    return {indices, Signs::shared(high, 0, 3, 7),
+            bits_at(word(12 + index / 8, half), index / 4 % 2 * 16 + index % 4 * 3, 3)};
   }
   TREADLE_INLINE Floats factor(int half) const {
     Ints bits{};

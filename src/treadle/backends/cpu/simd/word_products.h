@@ -2,8 +2,8 @@
 // chunk in place or expanded. Only the expansion is compiled for each format; the tiles, for each kind of code.
 #pragma once
 
+#include "treadle/backends/cpu/simd/codebook_readers.h"
 #include "treadle/backends/cpu/simd/codes.h"
-#include "treadle/backends/cpu/simd/word_readers.h"
 
 namespace treadle::cpu::TREADLE_SET {
 
@@ -38,6 +38,24 @@ TREADLE_INLINE void prefetch_words(const std::byte* chunk, int group) {
   turn.at<Format::chunk_bytes / 8>(group);
 }
 
+/// Two runs of one half, from run `first`.
+template <class Format>
+TREADLE_INLINE void expand_two(const Format& reader, int first, int half, ExpandedRuns& out) {
+  if constexpr (requires { Format::book; }) {
+    const auto low = reader.octets(first, half);
+    const auto high = reader.octets(first + 1, half);
+    const TwoInts entries = entries_of(Format::book, low.indices, high.indices);
+    out.runs[first][half] = reader.of_octets(entries.at[0], low);
+    out.runs[first + 1][half] = reader.of_octets(entries.at[1], high);
+  } else {
+    TREADLE_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      out.runs[first + i][half] = reader.run(first + i, half);
+      if constexpr (Format::kind == CodeKind::affine) out.minimums[first + i][half] = reader.minimum(first + i, half);
+    }
+  }
+}
+
 template <class Format>
 __attribute__((noinline)) void expand_runs(const std::byte* chunk, const quant::BlockFormat& format,
                                            ExpandedRuns& __restrict out) {
@@ -46,12 +64,7 @@ __attribute__((noinline)) void expand_runs(const std::byte* chunk, const quant::
   for (int group = 0; group < 8; ++group) {
     prefetch_words<Format>(chunk, group);
     TREADLE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int index = 2 * group + i % 2;
-      const int half = i / 2;
-      out.runs[index][half] = reader.run(index, half);
-      if constexpr (Format::kind == CodeKind::affine) out.minimums[index][half] = reader.minimum(index, half);
-    }
+    for (int half = 0; half < 2; ++half) expand_two(reader, 2 * group, half, out);
   }
   for (int half = 0; half < 2; ++half) {
     out.factors[half] = reader.factor(half);

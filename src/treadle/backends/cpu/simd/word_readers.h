@@ -39,7 +39,8 @@ TREADLE_INLINE Floats from_f16(Ints low_halves) {
   return load_f16(&halves);
 }
 
-/// A reader adds `run(index, half)`. It hides `factor` where no two bytes are left over for it.
+/// A reader adds `run(index, half)`, or `octets(index, half)` and the `book` that they point into. It hides `factor`
+/// where no two bytes are left over for it.
 template <int block_bytes, CodeKind code_kind>
 struct WordReader {
   static constexpr CodeKind kind = code_kind;
