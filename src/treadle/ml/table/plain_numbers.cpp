@@ -1,6 +1,7 @@
 #include "treadle/ml/table/plain_numbers.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -59,8 +60,14 @@ inline double parse_short(std::string_view text, PlainMarks& marks) {
 PlainMarks read_plain_numbers(const Table& table, int64_t column, int64_t first_row, std::span<double> values) {
   const std::string_view all = table.text();
   PlainMarks marks;
+  // Finding a cell takes four dependent loads. In a loop of their own, those of many cells overlap.
+  std::array<std::string_view, most_plain_numbers> texts;
   for (size_t i = 0; i < values.size(); ++i) {
-    const std::string_view text = table.cell(first_row + static_cast<int64_t>(i), column);
+    texts.at(i) = table.cell(first_row + static_cast<int64_t>(i), column);
+    __builtin_prefetch(texts[i].data());
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string_view text = texts[i];
     const auto at = static_cast<size_t>(text.data() - all.data());
     if (text.empty()) {
       values[i] = NAN;

@@ -6,6 +6,8 @@
 
 namespace treadle::ml {
 
+inline constexpr size_t most_plain_numbers = 128;  // in one call
+
 /// What some of the numbers may have. False means that none has.
 struct PlainMarks {
   bool point = false;

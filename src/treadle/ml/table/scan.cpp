@@ -23,7 +23,7 @@ class Scanner {
         options_(options),
         scan_{.column = column, .of_dates = options.of_dates} {}
 
-  static constexpr int64_t block = 128;  // rows that stay in the cache from one column to the next
+  static constexpr int64_t block = most_plain_numbers;  // rows that stay in the cache from one column to the next
 
   void read_block(int64_t first) {
     if (options_.may_give_up && scan_.others > 1000 && scan_.others > scan_.read) return;

@@ -172,6 +172,19 @@ bool holds_units(const Table& table) {
   return has_unit && table.columns() > 1;
 }
 
+/// The rows that look like totals.
+std::vector<int64_t> suspects_before(const Table& table, int64_t end) {
+  constexpr int64_t ahead = 32;  // without it, every row waits for memory
+  std::vector<int64_t> suspects;
+  for (int64_t row = 0; row < end; ++row) {
+    if (row + ahead < end && table.columns() > 0) __builtin_prefetch(table.cell(row + ahead, 0).data());
+    if (label_of(table, row) >= 0 || (row == table.rows() - 1 && may_be_unlabelled_total(table, row))) {
+      suspects.push_back(row);
+    }
+  }
+  return suspects;
+}
+
 }  // namespace
 
 void leave_out_totals(Table& table, const std::vector<Column>& known) {
@@ -179,12 +192,7 @@ void leave_out_totals(Table& table, const std::vector<Column>& known) {
   if (holds_units(table)) table.leave_out({0}, "the units under the header");
   if (begins_with_total(table)) table.leave_out({0}, "totals");
   const int64_t summary = start_of_summary(table, known);
-  std::vector<int64_t> suspects;
-  for (int64_t row = 0; row < summary; ++row) {
-    if (label_of(table, row) >= 0 || (row == table.rows() - 1 && may_be_unlabelled_total(table, row))) {
-      suspects.push_back(row);
-    }
-  }
+  const std::vector<int64_t> suspects = suspects_before(table, summary);
   std::vector<int64_t> totals;
   std::vector<int64_t> kept;
   Sums sums(table);
