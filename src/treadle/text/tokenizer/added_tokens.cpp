@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "treadle/base/utf8.h"
+#include "treadle/text/tokenizer/characters.h"
 
 namespace treadle::tokenization {
 namespace {
@@ -14,14 +15,6 @@ Utf8Character last_utf8(std::string_view text) {
   size_t begin = text.size() - 1;
   while (begin > 0 && (static_cast<unsigned char>(text[begin]) & 0xC0) == 0x80) --begin;
   return first_utf8(text.substr(begin));
-}
-
-utf8proc_category_t category_of(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
-
-bool is_space(char32_t code) {
-  const utf8proc_category_t category = category_of(code);
-  return (code >= '\t' && code <= '\r') || code == 0x85 ||
-         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
 /// Letters, marks, decimal and letter-like numbers, connectors, and the two joiners.
@@ -36,12 +29,12 @@ bool touches_word(std::string_view before, std::string_view after) {
 }
 
 std::string_view without_trailing_space(std::string_view text) {
-  while (!text.empty() && is_space(last_utf8(text).code)) text.remove_suffix(last_utf8(text).size);
+  while (!text.empty() && is_white_space(last_utf8(text).code)) text.remove_suffix(last_utf8(text).size);
   return text;
 }
 
 std::string_view without_leading_space(std::string_view text) {
-  while (!text.empty() && is_space(first_utf8(text).code)) text.remove_prefix(first_utf8(text).size);
+  while (!text.empty() && is_white_space(first_utf8(text).code)) text.remove_prefix(first_utf8(text).size);
   return text;
 }
 

@@ -6,17 +6,10 @@
 #include <array>
 
 #include "treadle/base/utf8.h"
+#include "treadle/text/tokenizer/characters.h"
 
 namespace treadle::tokenization {
 namespace {
-
-utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
-
-bool is_white_space(char32_t code) {
-  const utf8proc_category_t kind = category(code);
-  return (code >= '\t' && code <= '\r') || code == 0x85 ||
-         (kind >= UTF8PROC_CATEGORY_ZS && kind <= UTF8PROC_CATEGORY_ZP);
-}
 
 /// `change(code, text)` appends what a character becomes.
 template <class Change>
@@ -39,7 +32,7 @@ Normalizer::Step each_character(Change change) {
 
 Normalizer::Step clean_step() {
   return each_character([](char32_t code, std::string& text) {
-    const bool is_control = category(code) >= UTF8PROC_CATEGORY_CC && code != '\t' && code != '\n' && code != '\r';
+    const bool is_control = category_of(code) >= UTF8PROC_CATEGORY_CC && code != '\t' && code != '\n' && code != '\r';
     if (!is_control && code != 0xFFFD) append_utf8(text, is_white_space(code) ? ' ' : code);
   });
 }
@@ -71,7 +64,7 @@ Normalizer::Step lowercase_step() {
 Normalizer::Step drop_marks_step(bool spacing_too) {
   return each_character(
       [last = spacing_too ? UTF8PROC_CATEGORY_ME : UTF8PROC_CATEGORY_MN](char32_t code, std::string& text) {
-        if (category(code) < UTF8PROC_CATEGORY_MN || category(code) > last) append_utf8(text, code);
+        if (category_of(code) < UTF8PROC_CATEGORY_MN || category_of(code) > last) append_utf8(text, code);
       });
 }
 
