@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 from installed import BUILD, LAUNCHER, ROOT, SMOLLM2, InstalledTest, run
 
@@ -20,7 +21,9 @@ class Examples(InstalledTest):
         files = list(self.prefix.rglob("treadle-*.cmake"))
         self.assertEqual(len(files), 4)
         for path in files:
-            for absent in [str(ROOT), str(BUILD), "first place", "LINK_LIBRARIES", "LINK_DEPENDENT_LIBRARIES"]:
+            for folder in ROOT, BUILD:  # from its start, since a checkout may be /treadle
+                self.assertNotRegex(path.read_text(), r"(?<![\w}])" + re.escape(str(folder)))
+            for absent in ["first place", "LINK_LIBRARIES", "LINK_DEPENDENT_LIBRARIES"]:
                 self.assertNotIn(absent, path.read_text())
 
     def test_a_later_version_is_refused(self):
