@@ -171,6 +171,14 @@ class Refusals(PackedTest):
         (model / "config.json").write_text(json.dumps(config))
         self.assert_unloadable(model, "has no quantization_config", "quantize_config.json")
 
+    def test_a_packed_embedding_is_refused(self):
+        model = self.copy("gptq4")
+        tensors = read_tensors(model)
+        del tensors["model.embed_tokens.weight"]
+        packed = {key.replace(DOWN, "model.embed_tokens"): own for key, own in tensors.items() if key.startswith(DOWN)}
+        write_tensors(model, tensors | packed)
+        self.assert_unloadable(model, "the embedding model.embed_tokens.weight", "only for linear layers")
+
     def test_damage_names_its_tensor(self):
         for name, ending, start, named in [
             ("awq", ".qzeros", None, "has no tensor"),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from datetime import date
 
@@ -67,6 +68,27 @@ class TablesTest(TreadleTest):
         self.assertEqual(sum(map(sum, result["confusion"]["counts"])), 120)
         self.assertEqual(set(list(result["importance"])[:2]), {"revenue", "region"})
         self.assertEqual(self.predict(model, SALES), [["prediction"], *([row[-1]] for row in ROWS)])
+
+    def test_prints_the_columns_the_score_and_the_twenty_that_matter_most(self):
+        def printed(columns):
+            rows = [[row * column * 7 % 23 / 2 for column in range(1, columns + 1)] for row in range(60)]
+            text = as_csv([[*(f"x{i}" for i in range(columns)), "y"], *([*row, "ab"[row[0] > 5]] for row in rows)])
+            return self.treadle("fit", "logistic", self.write(text), "--target", "y").stdout.decode()
+
+        few, many = printed(20), printed(22)
+        for text in few, many:
+            self.assertRegex(text, r"(?s)x19 +number.*\nPrepared: \w.*accuracy.*predicted.*\nImportance: \w")
+            ranked = re.findall(r"(x\d+) +\d\.\d{4}", text.split("Importance")[1])
+            self.assertEqual((len(ranked), ranked[0]), (20, "x0"))
+        self.assertNotIn("the other", few)
+        self.assertIn("have the other 2.", many)
+
+    def test_a_delimiter_may_be_named(self):
+        for mark, word in [("\t", "tab"), ("\t", "\\t"), (":", ":")]:
+            data = self.write(as_csv([NAMES, *ROWS], delimiter=mark))
+            self.assertEqual(self.json("fit", "tree", data, *TARGET, "--delimiter", word)["features"], 6)
+        for word in '"', ",,":
+            self.assertIn(b"one character", self.treadle("fit", "tree", SALES, "--delimiter", word, status=2).stderr)
 
     def test_files_as_people_save_them_give_the_same_model(self):
         wide = io.BytesIO()  # a workbook whose members have the 64-bit form of zip

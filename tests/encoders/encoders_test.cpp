@@ -48,57 +48,6 @@ Rows outputs(Engine encoder) {
   return {rank_sentences(encoder).scores};
 }
 
-std::vector<int32_t> integers(const Json& list) {
-  std::vector<int32_t> values;
-  for (const Json& value : list.array()) values.push_back(static_cast<int32_t>(value.integer()));
-  return values;
-}
-
-void expect_tokens(const Tokenizer& tokenizer, const Json& expected) {
-  std::vector<std::string> texts = encoder_sentences();
-  for (const Json& text : encoder_fixture().at("odd_texts").array()) texts.push_back(text.string());
-  for (size_t i = 0; i < texts.size(); ++i)
-    EXPECT_EQ(tokenizer.encode_segments(texts[i]).ids, integers(expected.at("ids").array()[i])) << texts[i];
-  EXPECT_EQ(tokenizer.decode(tokenizer.encode(texts[2])), expected.at("decoded").string());
-  for (const Json& pair : expected.at("pairs").array()) {
-    const Segments segments = tokenizer.encode_segments(texts[pair.at("first").integer()],
-                                                        texts[pair.at("second").integer()], pair.at("most").integer());
-    EXPECT_EQ(segments.ids, integers(pair.at("ids")));
-    EXPECT_EQ(segments.types, integers(pair.at("types")));
-  }
-}
-
-TEST(EncoderTokenizers, GiveTheIdsOfTokenizersFromBothFormats) {
-  for (const auto& [name, cases] : encoder_fixture().at("tokens").object()) {
-    for (const Json& each : cases.array()) {
-      SCOPED_TRACE(name + " " + each.at("change").dump().substr(0, 200));
-      Json description = Json::read(path_of(name + "/tokenizer.json"));
-      for (const auto& [stage, value] : each.at("change").object()) description.set(stage, value);
-      expect_tokens(Tokenizer::from_json(description, {}), each);
-    }
-    SCOPED_TRACE(name + ".gguf");
-    expect_tokens(load_text_config(path_of(name + ".gguf")).tokenizer.value(), cases.array()[0]);
-  }
-}
-
-TEST(EncoderTokenizers, ALongWordTakesLinearTimeAndUserTextMakesNoControlToken) {
-  for (const char* name : {"bert", "xlm"}) {
-    const Tokenizer tokenizer = load_text_config(path_of(name)).tokenizer.value();
-    EXPECT_FALSE(tokenizer.encode(std::string(200'000, 'a')).empty());
-    const std::string end(tokenizer.piece(tokenizer.eos().value()));
-    const auto ids = tokenizer.encode(Prompt{.text = end, .literal = {{0, end.size()}}}, {.add_special = false});
-    EXPECT_EQ(std::ranges::count(ids, tokenizer.eos()), 0);
-  }
-}
-
-TEST(EncoderTokenizers, ADamagedTableIsAnError) {
-  for (const char* table : {"", "!!!!", "/////w==", "BAAAAAAAAAD/"}) {
-    Json description = Json::read(path_of("xlm/tokenizer.json"));
-    description.set("normalizer", Json::Object{{"type", "Precompiled"}, {"precompiled_charsmap", table}});
-    EXPECT_ERROR(Tokenizer::from_json(description, {}), "precompiled_charsmap");
-  }
-}
-
 class EachEncoder : public ::testing::TestWithParam<std::string> {
  protected:
   double error(Engine encoder) const { return worst_row_error(outputs(std::move(encoder)), GetParam()); }

@@ -31,6 +31,14 @@ Result recite(std::string_view text, const Tokens& ending, const GenerateOptions
   return stream.result();
 }
 
+TEST(Engine, ARequestsTimesLieWithinItsLife) {
+  Engine engine(chat_model());
+  const double start_ms = now_ms();
+  const Result result = engine.generate("a b", {.max_tokens = 4, .ignore_eos = true}).wait();
+  EXPECT_LE(result.queue_ms + result.prompt_ms + result.decode_ms, now_ms() - start_ms);
+  EXPECT_GT(std::min({result.queue_ms, result.prompt_ms, result.decode_ms}), 0);
+}
+
 TEST(Engine, ChatsAsTransformersDoes) {
   const Json expected = Json::read(fixture("models/chat/expected.json"));
   Engine engine(chat_model());

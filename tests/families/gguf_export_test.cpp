@@ -148,6 +148,14 @@ TEST_P(FamilyGguf, PassesThroughAprBitForBit) {
 INSTANTIATE_TEST_SUITE_P(, FamilyGguf, ::testing::ValuesIn(FamilyCase::names()),
                          [](const auto& row) { return row.param; });
 
+TEST(GgufExport, Mxfp4ExpertsReturnToTheBlocksOfTheirCheckpoint) {
+  FamilyCase family("gpt_oss");
+  const TemporaryFolder folder;
+  convert_model(family.folder / "mxfp4/model.gguf", folder.path() / "back");
+  expect_same_tensors(SafetensorsFile(folder.path() / "back"), SafetensorsFile(family.folder / "mxfp4"));
+  EXPECT_LT(family.error(family.load_file(folder.path() / "back")), 0.05) << "with activations of 8 bits";
+}
+
 TEST(GgufExport, KeepsEachScalingOfRope) {
   FamilyCase family("llama");
   const TemporaryFolder folder;

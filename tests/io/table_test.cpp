@@ -35,6 +35,22 @@ class TableTest : public ::testing::Test {
   testing::TemporaryFolder folder;
 };
 
+TEST_F(TableTest, Utf16WithoutAMarkIsToldByWhereItsZerosAre) {
+  for (const size_t place : {0, 1}) {
+    const auto spelled = [&](int wide_letters) {  // U+4E00 has its zero in the other place
+      std::string bytes;
+      for (const char letter : "name,size\n" + std::string(wide_letters, '*') + ",1\nsome longer name,2\n") {
+        std::string unit(2, '\0');
+        unit[letter == '*' ? 1 - place : place] = letter == '*' ? '\x4E' : letter;
+        bytes += unit;
+      }
+      return bytes;
+    };
+    EXPECT_EQ(read(spelled(4)).cell(0, 0), "一一一一");
+    EXPECT_ERROR(read(spelled(5)), "this is no text");
+  }
+}
+
 TEST_F(TableTest, EveryWayOfSavingGivesTheSameCells) {
   const Rows expected = {{"city", "size", "é"}, {"a b", "1", "x"}, {"c", "2", ""}, {"d", "3", "z"}};
   const std::string body = "a b,1,x\nc,2,\nd,3,z\n";

@@ -172,6 +172,13 @@ TEST(Benchmark, ComputesTheDepthOnceAndEveryRepeatWhole) {
   }
 }
 
+TEST(Benchmark, ASpeedIsTokensOverTheTimeThatTheyTook) {
+  const LoadedModel model = tiny_model("llama");
+  const double start_ms = now_ms();
+  const Speeds speeds = run_benchmark(model, {.prompt_tokens = 11, .decode_tokens = 5, .sequences = 3}).median;
+  EXPECT_LT(3 * 11 / *speeds.prompt + 3 * 5 / *speeds.decode, (now_ms() - start_ms) / 1000);
+}
+
 TEST(Benchmark, SkipsALengthOfZero) {
   const LoadedModel model = tiny_model("llama");
   const Speeds prompt = run_benchmark(model, {.prompt_tokens = 4, .decode_tokens = 0, .repeat = 1}).median;

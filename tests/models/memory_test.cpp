@@ -5,6 +5,7 @@
 #include "support/errors.h"
 #include "treadle/engine/execution/capacity.h"
 #include "treadle/models/memory_plan.h"
+#include "treadle/models/placement.h"
 
 namespace treadle::testing {
 namespace {
@@ -76,6 +77,22 @@ TEST(Context, IsTheLargestThatFits) {
   EXPECT_TRUE(small->uses.empty());
   EXPECT_ERROR(folder.load({.backend = std::make_shared<SmallDevice>(1 << 20)}), folder.path, "1.0 MiB free",
                "--quantize q4_0");
+}
+
+TEST(Placement, LeavesAChosenDeviceOnlyIfNotEvenTheCacheFits) {
+  constexpr uint64_t token = 2 * 2 * 32 * 4;
+  ModelFolder folder("llama");
+  folder.edit(R"({"max_position_embeddings": 4096})");
+  const Checkpoint checkpoint = hugging_face_checkpoint(folder.folder.path() / "config.json", folder.path);
+  const auto stays = [&](int64_t context, uint64_t spare_tokens) {
+    const auto small = std::make_shared<SmallDevice>(MemoryPlan::work_bytes + spare_tokens * token);
+    return place_model("m", checkpoint, {.backend = small, .reason = "it is there"}, {.context = context})
+               .backend->name() == "small";
+  };
+  EXPECT_TRUE(stays(0, 300));
+  EXPECT_FALSE(stays(0, 200));
+  EXPECT_TRUE(stays(64, 200));
+  EXPECT_FALSE(stays(512, 300));
 }
 
 TEST(Context, CostsAWindowOrAStateNothingMoreAsItGrows) {

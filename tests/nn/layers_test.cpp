@@ -163,6 +163,13 @@ TEST(Rope, FrequenciesFallGeometrically) {
   EXPECT_ERROR(rope_frequencies({.width = 8, .scaling = PairScaling{{1}}}), "needs 4 factors");
 }
 
+TEST(Rope, YarnsBlendEndsAtTheWidthsLastIndex) {
+  // With a theta of 2, the pairs of 32 turns and of one would be at -1 and 19.
+  const std::vector<float> after =
+      rope_frequencies({.width = 8, .theta = 2, .scaling = YarnScaling{.factor = 2, .original_length = 170}});
+  for (int pair = 0; pair < 4; ++pair) EXPECT_FLOAT_EQ(after[pair], std::pow(2, -pair / 4.0) * (1 - pair / 14.0));
+}
+
 TEST(Rope, ScalingKeepsFastPairsAndSlowsSlowOnes) {
   std::mt19937 random(1);
   for (int round = 0; round < 50; ++round) {

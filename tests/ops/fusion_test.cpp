@@ -8,10 +8,12 @@
 #include "treadle/ops/elementwise/binary.h"
 #include "treadle/ops/fusion/attention.h"
 #include "treadle/ops/fusion/deltas.h"
+#include "treadle/ops/fusion/early_take.h"
 #include "treadle/ops/fusion/gradient_sums.h"
 #include "treadle/ops/fusion/mixtures.h"
 #include "treadle/ops/fusion/projections.h"
 #include "treadle/ops/index/put.h"
+#include "treadle/ops/index/take.h"
 #include "treadle/ops/linalg/linear.h"
 #include "treadle/ops/linalg/linear_gradient.h"
 #include "treadle/ops/linalg/low_rank.h"
@@ -37,6 +39,23 @@ class Fusion : public StandInTest {
   Tensor x = zeros({3, 8});
   Tensor gain = zeros({8});
 };
+
+TEST_F(Fusion, ATakeMovesBeforeTheStepsThatFeedOnlyIt) {
+  stand_in().pass = take_rows_early;
+  const Tensor matrix = weight({8, 8});
+  const Tensor rows = integers({2, 0});
+  EXPECT_EQ(fused([&] { return Tensors{take(linear(x, matrix) + x, rows)}; }), "take linear add");
+  EXPECT_EQ(node(2).outputs[0].shape(), (Shape{2, 8}));
+  EXPECT_EQ(fused([&] { return Tensors{linear(take(linear(x, matrix), rows), matrix)}; }), "take linear linear");
+  const auto keeps_first = [&] {
+    const Tensor y = linear(x, matrix);
+    return Tensors{take(linear(y, matrix), rows), y};
+  };
+  EXPECT_EQ(fused(keeps_first), "linear take linear");
+  EXPECT_EQ(fused([&] { return Tensors{take(x + gain, rows)}; }), "add take");
+  const Tensor all = integers({2, 1, 0});
+  EXPECT_EQ(fused([&] { return Tensors{take(linear(x, matrix), all)}; }), "linear take");
+}
 
 #define EXPECT_FUSED(ops, ...) EXPECT_EQ(fused([&] { return Tensors{__VA_ARGS__}; }), ops)
 

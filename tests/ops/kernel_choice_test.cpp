@@ -98,17 +98,27 @@ void check_views(Backend& backend, const std::function<bool(const Row&)>& suits)
   EXPECT_GT(taken, 4 * refused);
 }
 
-void expect_kernels(Backend& backend, std::initializer_list<std::string_view> ops) {
-  const std::vector<const Row*> rows = typical_rows();
+/// For an op, a part of the labels of those rows that its kernel may decline.
+using Declined = std::multimap<std::string_view, std::string_view>;
+
+void expect_kernels(Backend& backend, const Declined& declined, std::initializer_list<std::string_view> ops) {
+  const std::vector<const Row*> rows = all_rows();
   for (const std::string_view op : ops) {
-    const auto takes_kernel = [&](const Row* row) {
-      if (row->op != op || (backend.name() == "webgpu" && !suits_webgpu(*row))) return false;
+    const auto [first, end] = declined.equal_range(op);
+    int taken = 0;
+    for (const Row* row : rows) {
+      if (row->op != op || (backend.name() == "webgpu" && !suits_webgpu(*row))) continue;
       const Tensors inputs = place(row->inputs, backend);
       const Recording recording(backend);
       row->call(inputs);
-      return std::ranges::any_of(recording.steps, [&](const Step& step) { return step.node.op->name == op; });
-    };
-    EXPECT_TRUE(std::ranges::any_of(rows, takes_kernel)) << op << " is left to its composite.";
+      const auto excuses = [&](const auto& entry) { return row->label.find(entry.second) != std::string::npos; };
+      if (std::ranges::any_of(recording.steps, [&](const Step& step) { return step.node.op->name == op; })) {
+        ++taken;
+      } else if (std::none_of(first, end, excuses)) {
+        ADD_FAILURE() << op << " (" << row->label << ") is left to its composite.";
+      }
+    }
+    EXPECT_GT(taken, 0) << op;
   }
 }
 
@@ -123,75 +133,91 @@ TEST(WebGpuViews, ChangeNoResult) {
 
 // A composite gives the same values, so no row would miss a kernel.
 TEST(FusedKernels, AreTakenOnTheCpu) {
-  expect_kernels(*cpu::make_backend({.threads = 1}), {"abs",
-                                                      "accumulate",
-                                                      "activation",
-                                                      "activation_gradient",
-                                                      "adamw_step",
-                                                      "adjust_logits",
-                                                      "causal_convolution",
-                                                      "cumulative",
-                                                      "embedding",
-                                                      "expert_mlp",
-                                                      "fold",
-                                                      "gated_delta",
-                                                      "grouped_input_gradient",
-                                                      "grouped_linear",
-                                                      "grouped_weight_gradient",
-                                                      "head_scan",
-                                                      "hessian_update",
-                                                      "linear",
-                                                      "linear_cross_entropy",
-                                                      "linear_input_gradient",
-                                                      "low_rank",
-                                                      "mask_logits",
-                                                      "norm",
-                                                      "norm_gradient",
-                                                      "packed_attention",
-                                                      "paged_attention",
-                                                      "pairwise_distances",
-                                                      "projection",
-                                                      "random",
-                                                      "read_cache",
-                                                      "rope",
-                                                      "rope_write_cache",
-                                                      "route",
-                                                      "sample",
-                                                      "selective_scan",
-                                                      "sum_by_index",
-                                                      "sum_of_squares",
-                                                      "token_probabilities",
-                                                      "unfold",
-                                                      "write_cache"});
+  const Declined declined = {{"causal_convolution", "11 taps"},
+                             {"linear_input_gradient", " [5, "},
+                             {"low_rank", "plain"},
+                             {"write_cache", "plain"}};
+  expect_kernels(*cpu::make_backend({.threads = 1}), declined,
+                 {"abs",
+                  "accumulate",
+                  "activation",
+                  "activation_gradient",
+                  "adamw_step",
+                  "adjust_logits",
+                  "causal_convolution",
+                  "cumulative",
+                  "embedding",
+                  "expert_mlp",
+                  "fold",
+                  "gated_delta",
+                  "grouped_input_gradient",
+                  "grouped_linear",
+                  "grouped_weight_gradient",
+                  "head_scan",
+                  "hessian_update",
+                  "linear",
+                  "linear_cross_entropy",
+                  "linear_input_gradient",
+                  "low_rank",
+                  "mask_logits",
+                  "norm",
+                  "norm_gradient",
+                  "packed_attention",
+                  "paged_attention",
+                  "pairwise_distances",
+                  "projection",
+                  "random",
+                  "read_cache",
+                  "rope",
+                  "rope_write_cache",
+                  "route",
+                  "sample",
+                  "selective_scan",
+                  "sum_by_index",
+                  "sum_of_squares",
+                  "token_probabilities",
+                  "unfold",
+                  "write_cache"});
 }
 
 TEST(WebGpuFusedKernels, AreTaken) {
   NEEDS_WEBGPU();
-  expect_kernels(*shared_webgpu(), {"acceptance_probabilities",
-                                    "activation",
-                                    "adjust_logits",
-                                    "causal_convolution",
-                                    "embedding",
-                                    "expected_tokens",
-                                    "expert_mlp",
-                                    "gated_delta",
-                                    "grouped_linear",
-                                    "head_scan",
-                                    "linear",
-                                    "linear_input_gradient",
-                                    "mask_logits",
-                                    "norm",
-                                    "paged_attention",
-                                    "projection",
-                                    "read_cache",
-                                    "rope",
-                                    "rope_write_cache",
-                                    "route",
-                                    "sample",
-                                    "selective_scan",
-                                    "token_probabilities",
-                                    "verify_draft",
-                                    "write_cache"});
+  const Declined declined = {{"embedding", "placement 1"},
+                             {"expert_mlp", "q5_k q8_0"},
+                             {"grouped_linear", "9 of f32"},
+                             {"linear", "plain"},
+                             {"linear_input_gradient", " [5, "},
+                             {"linear_input_gradient", "an earlier gradient"},
+                             {"linear_input_gradient", "before an add"},
+                             {"projection", ", activation "},
+                             {"read_cache", "plain true"},
+                             {"write_cache", "plain"}};
+  expect_kernels(*shared_webgpu(), declined,
+                 {"acceptance_probabilities",
+                  "activation",
+                  "adjust_logits",
+                  "causal_convolution",
+                  "embedding",
+                  "expected_tokens",
+                  "expert_mlp",
+                  "gated_delta",
+                  "grouped_linear",
+                  "head_scan",
+                  "linear",
+                  "linear_input_gradient",
+                  "mask_logits",
+                  "norm",
+                  "paged_attention",
+                  "projection",
+                  "read_cache",
+                  "rope",
+                  "rope_write_cache",
+                  "route",
+                  "sample",
+                  "selective_scan",
+                  "token_probabilities",
+                  "verify_draft",
+                  "write_cache"});
 }
 
 }  // namespace

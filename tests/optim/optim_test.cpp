@@ -120,6 +120,14 @@ TEST(Optimizers, LeaveAParameterWithoutAGradientAndSurviveZeros) {
   }
 }
 
+TEST(Optimizers, MuonKeepsAMovingAverageOfGradients) {
+  const auto backend = cpu::make_backend({.threads = 1});
+  Muon optimizer({{"a", Tensor::zeros({{2, 2}}, *backend)}}, {.momentum = 0.75});
+  for (int step = 0; step < 2; ++step)
+    optimizer.step(Tensors{Tensor::from(std::vector{16.F, 0.F, 0.F, -32.F}, {2, 2}, *backend)});
+  EXPECT_EQ(optimizer.state().back().tensor.read<float>(), (std::vector{7.F, 0.F, 0.F, -14.F}));
+}
+
 TEST(Optimizers, MuonHandsChosenMatricesToAdamW) {
   const Recorded recorded(fixture);
   const Training training(recorded,

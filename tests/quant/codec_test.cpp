@@ -10,6 +10,7 @@
 #include "quant/blocks.h"
 #include "support/errors.h"
 #include "treadle/quant/block_format.h"
+#include "treadle/quant/checkpoint_blocks.h"
 
 namespace treadle::quant {
 namespace {
@@ -52,6 +53,23 @@ TEST(Codec, DecodesAsTheGgufPackageDoes) {
     for (size_t i = 0; i < values.size(); ++i) {
       ASSERT_EQ(std::bit_cast<uint32_t>(values[i]), expected[i]) << name(dtype) << " value " << i;
     }
+  }
+}
+
+TEST(Codec, DecodesTheBlocksOfCheckpoints) {
+  std::vector<float> values(checkpoint_block_values);
+  Int4Block integers = {.scales = {0x4000, 0xB800}, .zeros = 0x93};  // 2 and -0.5
+  Nf4Block levels = {.scale = 4};
+  for (int i = 0; i < 32; ++i) integers.codes[i] = levels.codes[i] = i % 16 + 16 * (i / 2);
+  decode_checkpoint_blocks(DType::int4, reinterpret_cast<const std::byte*>(&integers), values);
+  for (int i = 0; i < 32; ++i) {
+    EXPECT_EQ(values[i], 2 * (i % 16 - 3));
+    EXPECT_EQ(-2 * values[32 + i], i / 2 - 9);
+  }
+  decode_checkpoint_blocks(DType::nf4, reinterpret_cast<const std::byte*>(&levels), values);
+  for (size_t i = 0; i < 32; ++i) {
+    EXPECT_EQ(values[2 * i], 4 * nf4_levels[i % 16]);
+    EXPECT_EQ(values[2 * i + 1], 4 * nf4_levels[i / 2]);
   }
 }
 

@@ -1,31 +1,17 @@
-// What tests/fixtures/encoders/make.py recorded.
+// Running an encoder on the recorded sentences.
 #pragma once
 
 #include <cmath>
 #include <string>
 #include <vector>
 
-#include "support/files.h"
+#include "support/encoder_fixture.h"
 #include "treadle/engine/engine.h"
 #include "treadle/models/load.h"
 
 namespace treadle::testing {
 
 using Rows = std::vector<std::vector<float>>;
-
-inline const Json& encoder_fixture() {
-  static const Json expected = Json::read(fixture("encoders/expected.json"));
-  return expected;
-}
-
-inline const std::vector<std::string>& encoder_sentences() {
-  static const std::vector<std::string> sentences = [] {
-    std::vector<std::string> texts;
-    for (const Json& text : encoder_fixture().at("sentences").array()) texts.push_back(text.string());
-    return texts;
-  }();
-  return sentences;
-}
 
 /// The first sentence asks, and the next three answer.
 inline Ranking rank_sentences(Engine& encoder) {

@@ -151,6 +151,38 @@ TEST(JsonSchema, PatternsKnowUnicodeCategories) {
   EXPECT_FALSE(allows(*words, ids_of("\"Éa世\"")));
 }
 
+TEST(JsonSchema, PatternsKnowEscapesAndBracesThatRepeatNothing) {
+  const auto llama = compile(R"({"pattern": "^\\ud83e\\udd99\\ud7ff\\ue000\\ud800\\udc00\\udbff\\udfff$"})");
+  EXPECT_TRUE(allows(*llama, byte_ids_of("\"\U0001F999\uD7FF\uE000\U00010000\U0010FFFF\"")));
+  EXPECT_FALSE(allows(*llama, byte_ids_of("\"\U0001F998\uD7FF\uE000\U00010000\U0010FFFF\"")));
+  for (const char* half : {R"(\ud83e)", R"(\udc00\udc00)", R"(\ud83e\udbff)", R"(\ud83e\ue000)"})
+    EXPECT_ERROR(format().json_constraint(Json::Object{{"pattern", half}}), "surrogate");
+  EXPECT_TRUE(allows(*compile(R"({"pattern": "^a{b{1c{,}$"})"), ids_of(R"("a{b{1c{,}")")));
+}
+
+TEST(JsonSchema, AReferenceMayPointIntoAList) {
+  const auto schema_to = [](const char* place) {
+    return std::string(R"({"$defs": {"a": {"anyOf": [{"const": 1}, {"const": 2}]}}, "$ref": "#/$defs/a/anyOf/)") +
+           place + "\"}";
+  };
+  EXPECT_TRUE(allows(*compile(schema_to("1")), ids_of("2")));
+  EXPECT_FALSE(allows(*compile(schema_to("1")), ids_of("1")));
+  for (const char* place : {"2", "1x", "x"}) EXPECT_ERROR(compile(schema_to(place)), "#/$ref");
+}
+
+TEST(JsonSchema, OfTwoBoundsTheTighterHolds) {
+  const auto constraint = compile(R"({"type": "integer", "allOf": [{"minimum": 2, "maximum": 7},
+      {"exclusiveMinimum": 2, "exclusiveMaximum": 9}, {"minimum": 2, "maximum": 8}, {"exclusiveMinimum": 1}]})");
+  for (int value = 0; value < 10; ++value)
+    EXPECT_EQ(allows(*constraint, ids_of(std::to_string(value))), value > 2 && value <= 7) << value;
+}
+
+TEST(JsonSchema, AnObjectOfManyPropertiesIsNotTooComplex) {
+  Json::Object properties;
+  for (int i = 0; i < 600; ++i) properties.emplace_back("p" + std::to_string(i), Json::Object{{"type", "null"}});
+  EXPECT_TRUE(allows(*format().json_constraint(Json::Object{{"properties", properties}}), ids_of(R"({"p599":null})")));
+}
+
 TEST(JsonSchema, AnInvalidSchemaIsAnErrorWithItsPath) {
   EXPECT_ERROR(compile(R"({"properties": {"a": {"type": "text"}}})"), "#/properties/a/type must be null, boolean");
   EXPECT_ERROR(compile(R"({"items": {"anyOf": [{}, {"maxLength": -1}]}})"), "#/items/anyOf/1/maxLength must be");

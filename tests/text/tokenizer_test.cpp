@@ -199,6 +199,19 @@ TEST(Tokenizer, LiteralSpansFollowNormalization) {
   EXPECT_EQ(ids.back(), bos);
 }
 
+TEST(Tokenizer, AnAddedTokenKnowsUnicodesWordsAndSpaces) {
+  const Tokenizer word = variant(R"({"added_tokens": [{"content": "<s>", "single_word": true}]})");
+  for (const std::string letter : {"A", "\u00e9", "\u0301", "7", "\u2160", "_", "\u200c", "\u200d"})
+    EXPECT_EQ(std::ranges::count(plain_ids(word, letter + "<s> <s>" + letter), bos), 0) << letter;
+  for (const std::string mark : {"-", "\u00b2", "\u200b", " "})
+    EXPECT_EQ(std::ranges::count(plain_ids(word, mark + "<s> <s>" + mark), bos), 2) << mark;
+  const Tokenizer strips = variant(R"({"added_tokens": [{"content": "<s>", "lstrip": true, "rstrip": true}]})");
+  for (const std::string space : {"\t", "\r", "\u0085", "\u00a0", "\u2029"})
+    EXPECT_EQ(plain_ids(strips, space + "<s>" + space), Ids{bos}) << space;
+  for (const std::string other : {"\b", "\x0e", "\u200b"})
+    EXPECT_GT(plain_ids(strips, other + "<s>" + other).size(), 2) << other;
+}
+
 TEST(Tokenizer, MergesNeverSpellAControlToken) {
   const Tokenizer tokenizer = variant(R"({"added_tokens": [{"content": "ab", "special": true}],
     "model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"], "ignore_merges": true}})");

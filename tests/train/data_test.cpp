@@ -131,6 +131,7 @@ TEST(Records, BadOnesAreListedByLine) {
   EXPECT_ERROR(corpus_of(file), "6 bad records", "line 3: the record is not valid JSON", "line 4", "\"question\"",
                "line 5: the chat has no answer", "line 6: message 1 has the role \"robot\"",
                "line 7: the text is not UTF-8", "line 8");
+  EXPECT_ERROR(corpus_of("1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n12\n"), "12 bad records", "line 10", "... and 2 more.");
   EXPECT_ERROR(corpus_of("[\n{\"text\": \"a\"},\n{\n\"text\": 5\n}\n]"), "line 3", "`text`");
   EXPECT_ERROR(corpus_of("[{\"text\": \"a\"},\n"), "cut short");
   EXPECT_ERROR(corpus_of("[{\"text\": \"a\"}\n{\"text\": \"a\"}]"), "line 2", "comma");

@@ -7,6 +7,7 @@
 #include "support/errors.h"
 #include "support/webgpu.h"
 #include "treadle/base/error.h"
+#include "treadle/base/trace.h"
 #include "treadle/core/program.h"
 #include "treadle/devices/devices.h"
 #include "treadle/devices/matrix_bytes.h"
@@ -93,8 +94,10 @@ TEST_F(WebGpuBackend, TimesEachStepWithOrWithoutTheDevicesClock) {
     Backend& backend = *shared_webgpu(baseline);
     const Tensor x = arange(100'000, backend);
     Program program = Program::capture(backend, [&] { return std::vector{max(x * 3)}; });
+    const double start_ms = now_ms();
     const std::vector<double> milliseconds = program.run_timed();
     ASSERT_EQ(milliseconds.size(), 2U);
+    EXPECT_LE(milliseconds[0] + milliseconds[1], now_ms() - start_ms);
     EXPECT_GT(std::ranges::min(milliseconds), 0);
     EXPECT_EQ(program.outputs()[0].read<int32_t>(), Integers{299'997});
   }
