@@ -156,6 +156,21 @@ TEST(GgufExport, Mxfp4ExpertsReturnToTheBlocksOfTheirCheckpoint) {
   EXPECT_LT(family.error(family.load_file(folder.path() / "back")), 0.05) << "with activations of 8 bits";
 }
 
+TEST(GgufExport, SaysWhereLlamaCppWillIgnoreAWindow) {
+  const auto warns = [](const char* name, int window) {
+    FamilyCase family(name);
+    const TemporaryFolder folder;
+    std::string notes;
+    convert_model(family.load(Json::Object{{"sliding_window", window}}).name, folder.path() / "out.gguf",
+                  {.reporter = {.on_note = [&](std::string_view note) { notes += note; }}});
+    return notes.find("ignores this family's window") != std::string::npos;
+  };
+  EXPECT_TRUE(warns("mistral", 127));
+  EXPECT_TRUE(warns("phi3", 8));
+  EXPECT_FALSE(warns("mistral", 128)) << "which is its whole context";
+  EXPECT_FALSE(warns("gemma2", 8));
+}
+
 TEST(GgufExport, KeepsEachScalingOfRope) {
   FamilyCase family("llama");
   const TemporaryFolder folder;

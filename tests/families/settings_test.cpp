@@ -15,6 +15,15 @@ TEST(LongRope, TakesItsFactorsFromTheContext) {
   EXPECT_GT(family.error(family.load(Json::Object{}, {.context = 129})), 0.02);
 }
 
+TEST(LongRope, HasTwoOlderNames) {
+  FamilyCase family("phi4_mini_short");
+  for (const char* name : {"su", "yarn"}) {
+    Json scaling = family.config.at("rope_scaling");
+    scaling.set("type", name);
+    EXPECT_LT(family.error(family.load(Json::Object{{"rope_scaling", scaling}}, {.context = 128})), 0.005) << name;
+  }
+}
+
 TEST(Phi, KeepsNoWindowThatTheContextCannotReach) {
   FamilyCase family("phi4_mini");
   EXPECT_EQ(family.load().model->cache_specs()[0].window, 0);
