@@ -70,11 +70,14 @@ class RowTile {
     if (begin_ >= end_) return;
     for (int key = begin_ / panel_rows * panel_rows; key < end_; key += panel_rows) score(key);
     for (int row = 0; row < rows && (span_.soft_cap > 0 || span_.slopes != nullptr); ++row) adjust(row);
-    for (int row = 0; row < rows; ++row) soften(row);
+    find_maxima();
+    soften();
     for (int column = 0; column < span_.values.width; column += panel_rows) weigh(column);
   }
 
  private:
+  static constexpr float unseen = -__builtin_inff();
+
   TREADLE_INLINE const std::byte* tile_at(const PagedHead& head, int page, int value) const {
     return head.tiles + head.pages[page] * head.page_stride + value / tile_side * Tiles::bytes;
   }
@@ -133,32 +136,45 @@ class RowTile {
     }
   }
 
-  /// Turns a row's scores into exp(score - maximum).
-  TREADLE_INLINE void soften(int row) {
-    const int begin = span_.begins[first_ + row];
-    const int end = span_.ends[first_ + row];
-    const int from = begin_ / lanes * lanes;
-    float* weights = weights_[row];
-    const Floats nothing = repeat(-__builtin_inff());
-    Floats largest = nothing;
-    for (int key = from; key < end_; key += lanes) {
-      auto scores = load<Floats>(weights + key);
-      if (key < begin || key + lanes > end) {
-        scores = lane_numbers() >= begin - key ? scores : nothing;
-        scores = lane_numbers() < end - key ? scores : nothing;
-        store(weights + key, scores);
+  /// In one vector of keys, gives those that a row does not see a score of minus infinity.
+  TREADLE_INLINE void hide_unseen(int key) {
+    const Ints keys = lane_numbers() + key;
+    for (int row = 0; row < rows; ++row) {
+      auto scores = load<Floats>(weights_[row] + key);
+      scores = keys >= span_.begins[first_ + row] ? scores : repeat(unseen);
+      store(weights_[row] + key, keys < span_.ends[first_ + row] ? scores : repeat(unseen));
+    }
+  }
+
+  /// Here and in `soften` the rows go side by side, since each alone is one chain of latencies.
+  TREADLE_INLINE void find_maxima() {
+    Floats largest[rows];
+    TREADLE_UNROLL
+    for (Floats& one : largest) one = repeat(unseen);
+    for (int key = begin_ / lanes * lanes; key < end_; key += lanes) {
+      if (key < shared_begin_ || key + lanes > shared_end_) hide_unseen(key);
+      TREADLE_UNROLL
+      for (int row = 0; row < rows; ++row) largest[row] = larger(largest[row], load<Floats>(weights_[row] + key));
+    }
+    TREADLE_UNROLL
+    for (int row = 0; row < rows; ++row)
+      span_.maxima[first_ + row] = span_.begins[first_ + row] < span_.ends[first_ + row] ? largest_of(largest[row]) : 0;
+  }
+
+  /// Turns the scores into exp(score - maximum).
+  TREADLE_INLINE void soften() {
+    const float* maxima = span_.maxima + first_;
+    Floats totals[rows] = {};
+    for (int key = begin_ / lanes * lanes; key < end_; key += lanes) {
+      TREADLE_UNROLL
+      for (int row = 0; row < rows; ++row) {
+        const Floats weight = exponential(load<Floats>(weights_[row] + key) - maxima[row]);
+        store(weights_[row] + key, weight);
+        totals[row] += weight;
       }
-      largest = larger(largest, scores);
     }
-    const float maximum = begin < end ? largest_of(largest) : 0;
-    Floats total{};
-    for (int key = from; key < end_; key += lanes) {
-      const Floats weight = exponential(load<Floats>(weights + key) - maximum);
-      store(weights + key, weight);
-      total += weight;
-    }
-    span_.maxima[first_ + row] = maximum;
-    span_.totals[first_ + row] = sum_of(total);
+    TREADLE_UNROLL
+    for (int row = 0; row < rows; ++row) span_.totals[first_ + row] = sum_of(totals[row]);
   }
 
   /// `add_lines` for keys that only some rows see. A weight of 0 would not do, since a value may be infinite.
