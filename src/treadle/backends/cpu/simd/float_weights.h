@@ -26,6 +26,8 @@ struct FloatWeights {
   using Total = Floats;
 
   static constexpr int tile_tokens = registers == 32 ? 12 : 6;
+  /// Expanding a chunk pays only for more tiles than this. f32 has nothing to expand, and bf16 widens faster than f16.
+  static constexpr int most_packed_tiles = dtype == DType::f32 ? INT32_MAX : (dtype == DType::bf16 ? 7 : 2);
   static constexpr int column_bytes = (dtype == DType::f32 ? 2 : 1) * vector_bytes;
   static constexpr int chunk_bytes = chunk_values * column_bytes;
   static constexpr int step_bytes = 512;

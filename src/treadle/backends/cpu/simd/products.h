@@ -41,14 +41,23 @@ TREADLE_INLINE void multiply_packed(const Family& family, const typename Family:
   run_tile<4>(family, family.packed, x, out, prefetch);
 }
 
-/// Whole tiles of tokens, from weights that are expanded once. They are the first of `passes` over the chunk.
+/// Whole tiles of tokens. They are the first of `passes` over the chunk.
+template <class Family, class Weights>
+TREADLE_INLINE void run_tiles(const Family& family, const Weights& weights, const std::byte* chunk,
+                              const typename Family::Chunk* x, int tiles, int passes, PanelSums* out) {
+  for (int tile = 0; tile < tiles; ++tile, x += Family::tile_tokens, out += Family::tile_tokens) {
+    run_tile<Family::tile_tokens>(family, weights, x, out, PrefetchTurn::of(chunk, Family::chunk_bytes, tile, passes));
+  }
+}
+
+/// The same, from weights that are expanded once for all the tiles if that pays.
 template <class Family>
 void multiply_expanded(const Family& family, const std::byte* chunk, const typename Family::Chunk* x, int tiles,
                        int passes, PanelSums* out) {
-  const typename Family::Expanded expanded = family.expand();
-  for (int tile = 0; tile < tiles; ++tile, x += Family::tile_tokens, out += Family::tile_tokens) {
-    run_tile<Family::tile_tokens>(family, expanded, x, out, PrefetchTurn::of(chunk, Family::chunk_bytes, tile, passes));
+  if constexpr (requires { Family::most_packed_tiles; }) {
+    if (tiles <= Family::most_packed_tiles) return run_tiles(family, family.packed, chunk, x, tiles, passes, out);
   }
+  run_tiles(family, family.expand(), chunk, x, tiles, passes, out);
 }
 
 /// One token, and both panels in turns of a few cache lines.
