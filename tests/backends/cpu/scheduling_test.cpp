@@ -9,10 +9,13 @@
 #include "support/files.h"
 #include "treadle/backends/cpu/cpu_backend.h"
 #include "treadle/backends/cpu/instruction_sets.h"
+#include "treadle/backends/cpu/kernel_table.h"
+#include "treadle/backends/cpu/read_ahead.h"
 #include "treadle/backends/cpu/stages.h"
 #include "treadle/backends/cpu/strided.h"
 #include "treadle/backends/cpu/training_routines.h"
 #include "treadle/core/host_buffer.h"
+#include "treadle/ops/linalg/projection.h"
 
 namespace treadle::cpu {
 namespace {
@@ -71,6 +74,73 @@ TEST(Stages, SeparateAWriteFromAnyUseOfItsBytes) {
   EXPECT_EQ(after_first(part(23, 8), part(40, 8)), apart);
   EXPECT_EQ(after_first(part(9, 8), part(40, 8)), apart);
   EXPECT_EQ(after_first({}, part(7, 1)), apart);
+}
+
+TEST(Stages, ShareOutEveryTaskOfTheirPhases) {
+  const Phase first = {.tasks = 2};
+  const Phase second = {.tasks = 3};
+  const Stage stage = {.phases = {&first, &second}, .tasks = 5};
+  Counts edges;
+  for (int worker = 0; worker < 3; ++worker)
+    edges.insert(edges.end(), {stage.share(worker, 3).begin, stage.share(worker, 3).end});
+  EXPECT_EQ(edges, (Counts{0, 2, 2, 4, 4, 5}));
+  EXPECT_EQ(stage.find(1).first, &first);
+  const auto [phase, task] = stage.find(2);
+  EXPECT_EQ(phase, &second);
+  EXPECT_EQ((Counts{task.index, task.count}), (Counts{0, 3}));
+}
+
+TEST(ReadAhead, GivesAWorkersNextWeightsOnceAndStaysWithinItsWindow) {
+  const std::vector<std::byte> memory(20'000);
+  const auto reading = [&](size_t first, size_t each) {
+    return Phase{.tasks = 4, .reads = [=, &memory](Task task, Reads& reads) {
+                   reads.emplace_back(memory.data() + first + task.index * each, each);
+                 }};
+  };
+  const std::array phases{Phase{}, reading(0, 1500), reading(6000, 0), reading(10'000, 2048), reading(19'000, 10)};
+  std::vector<Stage> stages;
+  for (const Phase& phase : phases) stages.push_back({.phases = {&phase}, .tasks = phase.tasks});
+  ReadAhead ahead(stages, 1, 2, 4024);  // for the last two tasks of each
+  const auto starts_and_sizes = [&](size_t stage) {
+    Counts counts;
+    for (auto piece = ahead.next(stage); !piece.empty(); piece = ahead.next(stage))
+      counts.insert(counts.end(), {piece.data() - memory.data(), std::ssize(piece)});
+    return counts;
+  };
+  const Counts first{3000, 1024, 4024, 476, 4500, 1024, 5524, 476, 14'096, 1024};
+  EXPECT_EQ(starts_and_sizes(0), first);
+  EXPECT_EQ(starts_and_sizes(1), (Counts{15'120, 1024, 16'144, 1024, 17'168, 1024}));
+  EXPECT_EQ(starts_and_sizes(2), Counts{});
+  EXPECT_EQ(starts_and_sizes(3), (Counts{19'020, 10, 19'030, 10}));
+  ahead.rewind();
+  EXPECT_EQ(starts_and_sizes(4), Counts{});
+  ahead.rewind();
+  EXPECT_EQ(starts_and_sizes(0), first);
+}
+
+TEST(ReadAhead, LearnsEachByteOfAProjectionsWeightsFromOneTask) {
+  const auto backend = make_backend({.threads = 3});
+  const Routines& routines = choose_routines("");
+  const auto weight = [&](int64_t rows) {
+    return Projection::Matrix{backend->load_weight(Tensor::on_host({{rows, 256}}), {.use = WeightUse::matrix})};
+  };
+  const auto announced = [&](int64_t tokens, Projection projection) {
+    projection.x = Tensor::zeros({{tokens, 256}}, *backend);
+    const auto kernel = find_kernel(projection.node(), routines, 3);
+    Reads reads;
+    for (const Phase& phase : kernel->phases()) {
+      for (int task = 0; phase.reads && task < phase.tasks; ++task) phase.reads({task, phase.tasks}, reads);
+    }
+    std::ranges::sort(reads, {}, [](auto run) { return run.data(); });
+    const std::byte* first = projection.matrices[0].weight.host_data();  // the others follow it
+    const std::byte* end = first;
+    for (const auto run : reads) EXPECT_EQ(std::exchange(end, run.data() + run.size()), run.data());
+    return (end - first) / 1024;  // rows
+  };
+  EXPECT_EQ(announced(1, {.matrices = {weight(992), weight(32), weight(320)}}), 992 + 32 + 320);
+  EXPECT_EQ(announced(5, {.matrices = {weight(736), weight(736)}, .activation = Activation::silu}), 2 * 736);
+  EXPECT_EQ(announced(500, {.matrices = {weight(64)}}), 0);
+  EXPECT_EQ(announced(1, {.matrices = {{Tensor::zeros({{64, 256}}, *backend)}}}), 0) << "It is packed in each run.";
 }
 
 TEST(InstructionSets, AreThoseThatTheSystemReports) {

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <exception>
 #include <optional>
 #include <utility>
 
+#include "treadle/backends/cpu/read_ahead.h"
 #include "treadle/backends/cpu/stages.h"
+#include "treadle/base/processor.h"
 #include "treadle/base/trace.h"
 
 namespace treadle::cpu {
@@ -32,35 +35,48 @@ class alignas(128) Cursor {
   std::atomic<uint64_t> next_ = 0;  // the stage, above the task within the share
 };
 
+/// One way through the steps.
+struct Plan {
+  Plan(std::span<const Step> steps, bool overlap, const ThreadPool& pool) : stages(plan_stages(steps, overlap)) {
+    // An eager op would not earn the planning back, and a worker that may not spin should give its processor up.
+    if (steps.size() == 1 || pool.spin_microseconds() == 0) return;
+    for (int worker = 0; worker < pool.workers(); ++worker)
+      read_aheads.emplace_back(stages, worker, pool.workers(), second_cache_bytes() / 4);
+  }
+
+  std::vector<Stage> stages;
+  std::vector<ReadAhead> read_aheads;  // for each worker, or none
+};
+
 // A stage ends when its tasks are done, not when every worker has arrived: a worker that loses its processor between
 // two tasks delays nobody.
 class Executor final : public Executable {
  public:
   Executor(std::span<const Step> steps, ThreadPool& pool)
-      : steps_(steps), pool_(pool), stages_(plan_stages(steps, true)), cursors_(pool.workers()) {}
+      : steps_(steps), pool_(pool), plan_(steps, true, pool), cursors_(pool.workers()) {}
 
-  void run() override { execute(stages_, nullptr); }
+  void run() override { execute(plan_, nullptr); }
 
   std::vector<double> run_timed() override {
-    if (timed_stages_.empty()) timed_stages_ = plan_stages(steps_, false);
-    std::vector<double> ends(timed_stages_.size());
+    if (!timed_plan_) timed_plan_.emplace(steps_, false, pool_);
+    std::vector<double> ends(timed_plan_->stages.size());
     double previous = now_ms();
-    execute(timed_stages_, ends.data());
+    execute(*timed_plan_, ends.data());
     std::vector<double> durations(steps_.size());
     for (size_t i = 0; i < ends.size(); ++i) {
       const double end = std::max(previous, ends[i]);  // whoever ends a stage reads the clock after the next has begun
-      durations[timed_stages_[i].step] += end - std::exchange(previous, end);
+      durations[timed_plan_->stages[i].step] += end - std::exchange(previous, end);
     }
     return durations;
   }
 
  private:
-  void execute(const std::vector<Stage>& stages, double* ends) {
+  void execute(Plan& plan, double* ends) {
     for (Cursor& cursor : cursors_) cursor.reset();
-    walking_ = &stages;
+    walking_ = &plan;
     ends_ = ends;
     done_before_ = done_.value();
-    if (std::ranges::all_of(stages, [](const Stage& stage) { return stage.tasks == 1; })) {
+    if (std::ranges::all_of(plan.stages, [](const Stage& stage) { return stage.tasks == 1; })) {
       walk(0);
     } else {
       pool_.run([this](int worker) { walk(worker); });
@@ -69,41 +85,53 @@ class Executor final : public Executable {
   }
 
   void walk(int worker) {
+    // Looking for others' tasks takes their cursors from their caches, and a stage of one task runs fastest where it
+    // ran last time. So a worker reads a little ahead before it helps.
+    constexpr int patience = 16;
     const int workers = pool_.workers();
+    ReadAhead* ahead = walking_->read_aheads.empty() ? nullptr : &walking_->read_aheads[worker];
+    if (ahead != nullptr) ahead->rewind();
     uint32_t target = done_before_;
-    for (size_t index = 0; index < walking_->size(); ++index) {
-      target += (*walking_)[index].tasks;
+    for (size_t index = 0; index < walking_->stages.size(); ++index) {
+      target += walking_->stages[index].tasks;
       for (int step = 0; step < workers && !done_.reached(target); ++step) {
-        const int count = run_share(index, (worker + step) % workers);
-        if (count == 0 || done_.add(count) != target) continue;
-        if (ends_ != nullptr) ends_[index] = now_ms();
-        done_.wake();
+        run_share(index, (worker + step) % workers, target);
+        if (step == 0) read_ahead(ahead, index, target, patience);
       }
+      read_ahead(ahead, index, target, INT_MAX);
       done_.wait(target, pool_.spin_microseconds());
     }
   }
 
-  /// Runs what is left of `owner`'s share of a stage, and returns how many tasks that was.
-  int run_share(size_t index, int owner) {
-    const Stage& stage = (*walking_)[index];
-    const int workers = pool_.workers();
-    const int begin = (stage.tasks * owner + workers - 1) / workers;  // rounded up, so that worker 0 has the first
-    const int end = (stage.tasks * (owner + 1) + workers - 1) / workers;
-    int count = 0;
-    for (; begin < end; ++count) {
-      const std::optional<int> task = cursors_[owner].claim(index, end - begin);
-      if (!task) break;
-      run_task(stage, begin + *task);
+  /// Asks the second cache for up to so many pieces, until the stage ends.
+  void read_ahead(ReadAhead* ahead, size_t index, uint32_t target, int pieces) const {
+    for (; ahead != nullptr && pieces > 0 && !done_.reached(target); --pieces) {
+      const std::span<const std::byte> piece = ahead->next(index);
+      if (piece.empty()) return;
+      for (size_t at = 0; at < piece.size(); at += 64) __builtin_prefetch(&piece[at], 0, 2);
     }
-    return count;
   }
 
-  void run_task(const Stage& stage, int task) {
+  /// Runs what is left of `owner`'s share of a stage, which ends when `target` tasks are done.
+  void run_share(size_t index, int owner, uint32_t target) {
+    const Stage& stage = walking_->stages[index];
+    const auto [begin, end] = stage.share(owner, pool_.workers());
+    int count = 0;
+    for (; begin < end; ++count) {
+      const std::optional<int> task = cursors_[owner].claim(index, static_cast<int>(end - begin));
+      if (!task) break;
+      run_task(stage, static_cast<int>(begin) + *task);
+    }
+    if (count == 0 || done_.add(count) != target) return;
+    if (ends_ != nullptr) ends_[index] = now_ms();
+    done_.wake();
+  }
+
+  void run_task(const Stage& stage, int index) {
     if (failed_.load(std::memory_order_relaxed)) return;
-    auto phase = stage.phases.begin();
-    for (; task >= (*phase)->tasks; ++phase) task -= (*phase)->tasks;
+    const auto [phase, task] = stage.find(index);
     try {
-      (*phase)->work({task, (*phase)->tasks});
+      phase->work(task);
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
@@ -111,11 +139,11 @@ class Executor final : public Executable {
 
   std::span<const Step> steps_;
   ThreadPool& pool_;
-  std::vector<Stage> stages_;
-  std::vector<Stage> timed_stages_;  // no two steps share one
+  Plan plan_;
+  std::optional<Plan> timed_plan_;  // in which no two steps share a stage
   std::vector<Cursor> cursors_;
 
-  const std::vector<Stage>* walking_ = nullptr;
+  Plan* walking_ = nullptr;
   double* ends_ = nullptr;
   uint32_t done_before_ = 0;
   std::atomic<bool> failed_ = false;

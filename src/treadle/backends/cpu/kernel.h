@@ -1,8 +1,10 @@
 // How a CPU kernel is written: a factory that splits a node into phases, and each phase into independent tasks.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -26,9 +28,13 @@ struct Task {
   Range share(int64_t items) const { return {items * index / count, items * (index + 1) / count}; }
 };
 
+/// Runs of memory, in the order of their use.
+using Reads = std::vector<std::span<const std::byte>>;
+
 struct Phase {
   int tasks = 1;
-  std::function<void(Task)> work;  // may throw; never forks or waits
+  std::function<void(Task)> work;           // may throw; never forks or waits
+  std::function<void(Task, Reads&)> reads;  // optional
 };
 
 class Kernel final : public treadle::Kernel {
@@ -45,6 +51,10 @@ class Kernel final : public treadle::Kernel {
 
   /// Adds a phase over `items`, each of which takes about `cost` simple operations.
   void add_loop(int64_t items, int64_t cost, std::function<void(Range)> work);
+
+  /// Says which weights the last phase streams from memory, so that a waiting worker can fetch them early. `reads`
+  /// appends those of one task. It is called before any phase runs.
+  void announce_reads(std::function<void(Task, Reads&)> reads) { phases_.back().reads = std::move(reads); }
 
   /// How many tasks `items` of that cost are worth.
   int tasks_for(int64_t items, int64_t cost) const;

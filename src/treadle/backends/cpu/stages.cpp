@@ -38,6 +38,17 @@ bool any_conflict(const std::vector<Access>& earlier, const std::vector<Access>&
 
 }  // namespace
 
+Range Stage::share(int worker, int workers) const {
+  // Rounded up, so that worker 0 has the first.
+  return {(tasks * worker + workers - 1) / workers, (tasks * (worker + 1) + workers - 1) / workers};
+}
+
+std::pair<const Phase*, Task> Stage::find(int task) const {
+  auto phase = phases.begin();
+  for (; task >= (*phase)->tasks; ++phase) task -= (*phase)->tasks;
+  return {*phase, {task, (*phase)->tasks}};
+}
+
 std::vector<Stage> plan_stages(std::span<const Step> steps, bool overlap) {
   std::vector<Stage> stages;
   std::vector<Access> open;  // of the last stage

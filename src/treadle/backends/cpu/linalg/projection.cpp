@@ -70,6 +70,8 @@ class ProjectionKernel {
     const int64_t items = self->blocks_ * self->panels_;
     const int64_t cost = self->block_tokens_ * self->width_ * kernel.routines().panel_rows / 16;
     kernel.add_loop(items, cost, [self](Range range) { self->multiply(range); });
+    if (self->blocks_ == 1 && items > 0)
+      kernel.announce_reads([self, items](Task task, Reads& reads) { self->list_weights(task.share(items), reads); });
     return true;
   }
 
@@ -178,16 +180,33 @@ class ProjectionKernel {
     }
   }
 
-  /// An item is a block of tokens and a panel, which counts through all the outputs.
+  /// The group that `items` start with. An item is a block of tokens and a panel, which counts through all the outputs.
+  Group first_group(Range items) const {
+    Group group = {.token = items.begin / panels_ * block_tokens_, .first = items.begin % panels_};
+    const auto panels_in = [&] { return matrices_[group.matrix].panels.count(matrices_[group.matrix].rows); };
+    for (; group.first >= panels_in(); ++group.matrix) group.first -= panels_in();
+    group.tokens = static_cast<int>(std::min(block_tokens_, tokens_ - group.token));
+    const int64_t left = std::min(items.end - items.begin, panels_in() - group.first);
+    const int64_t most = is_gated() ? group_panels_ / 2 : group_panels_;
+    group.count = left / ((left + most - 1) / most);
+    return group;
+  }
+
+  void list_weights(Range items, Reads& reads) const {
+    for (int64_t item = items.begin; item < items.end;) {
+      const Group group = first_group({item, items.end});
+      for (const Matrix& matrix : std::span(matrices_).subspan(group.matrix, is_gated() ? 2 : 1)) {
+        const int64_t bytes = matrix.panels.bytes();
+        if (matrix.packed.layout() == Layout::matrix)
+          reads.emplace_back(matrix.packed.host_data() + group.first * bytes, group.count * bytes);
+      }
+      item += group.count;
+    }
+  }
+
   void multiply(Range items) const {
     for (int64_t item = items.begin; item < items.end;) {
-      Group group = {.token = item / panels_ * block_tokens_, .first = item % panels_};
-      const auto panels_in = [&] { return matrices_[group.matrix].panels.count(matrices_[group.matrix].rows); };
-      for (; group.first >= panels_in(); ++group.matrix) group.first -= panels_in();
-      group.tokens = static_cast<int>(std::min(block_tokens_, tokens_ - group.token));
-      const int64_t left = std::min(items.end - item, panels_in() - group.first);
-      const int64_t most = is_gated() ? group_panels_ / 2 : group_panels_;
-      group.count = left / ((left + most - 1) / most);
+      const Group group = first_group({item, items.end});
       float* sums = scratch<Group>(2 * group.count * panel_sums());
       for (int64_t column = 0; column == 0 || column < width_; column += slice_values_) sum_slice(group, column, sums);
       for (int64_t i = 0; i < group.count; ++i) finish(group, i, sums);
