@@ -38,8 +38,9 @@ class alignas(128) Cursor {
 /// One way through the steps.
 struct Plan {
   Plan(std::span<const Step> steps, bool overlap, const ThreadPool& pool) : stages(plan_stages(steps, overlap)) {
-    // An eager op would not earn the planning back, and a worker that may not spin should give its processor up.
-    if (steps.size() == 1 || pool.spin_microseconds() == 0) return;
+    // An eager op would not earn the planning back, a lone worker never waits, and one that may not spin should give
+    // its processor up.
+    if (steps.size() == 1 || pool.workers() == 1 || pool.spin_microseconds() == 0) return;
     for (int worker = 0; worker < pool.workers(); ++worker)
       read_aheads.emplace_back(stages, worker, pool.workers(), second_cache_bytes() / 4);
   }

@@ -28,7 +28,7 @@ struct Task {
   Range share(int64_t items) const { return {items * index / count, items * (index + 1) / count}; }
 };
 
-/// Runs of memory, in the order of their use.
+/// Runs of memory, roughly in the order of their use.
 using Reads = std::vector<std::span<const std::byte>>;
 
 struct Phase {
