@@ -41,15 +41,19 @@ class FileBuffer final : public HostBuffer {
   std::unique_ptr<MappedFile> file_;
 };
 
-}  // namespace
-
-std::shared_ptr<HostBuffer> allocate_host_buffer(size_t size) {
+std::shared_ptr<HostBuffer> allocate(size_t size, size_t huge_from) {
   if (size < 256 << 10) return std::make_shared<HeapBuffer>(size);
   auto pages = std::make_unique<Pages>(size);
-  // The start stays on small pages, so that a large buffer of which little is used costs little.
-  pages->prefer_huge(Pages::huge_size);
+  pages->prefer_huge(huge_from);
   return std::make_shared<PagesBuffer>(std::move(pages), size);
 }
+
+}  // namespace
+
+// The start stays on small pages, so that a large buffer of which little is used costs little.
+std::shared_ptr<HostBuffer> allocate_host_buffer(size_t size) { return allocate(size, Pages::huge_size); }
+
+std::shared_ptr<HostBuffer> allocate_on_small_pages(size_t size) { return allocate(size, size); }
 
 std::shared_ptr<HostBuffer> map_host_buffer(const std::filesystem::path& path) {
   return std::make_shared<FileBuffer>(std::make_unique<MappedFile>(path));

@@ -1,5 +1,7 @@
 // How work is cut into tasks and stages, and where weights lie. No result shows these, only time and memory.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -160,6 +162,17 @@ TEST(InstructionSets, AreThoseThatTheSystemReports) {
         &training_routines(choose_routines(set)) == &training_routines(choose_routines("portable"));
     EXPECT_EQ(is_portable, set == "portable");
   }
+}
+
+TEST(Pools, TakeMemoryASmallPageAtATime) {
+  const auto backend = make_backend({.threads = 1});
+  const Tensor pool = backend->allocate_cache({{2048, 1, 32, 64}, DType::f16}, Layout::keys);
+  constexpr size_t size = 8 << 20;
+  ASSERT_EQ(pool.storage()->size, size);
+  pool.host_data()[size / 2] = std::byte{1};
+  std::vector<unsigned char> pages(size / ::getpagesize());
+  ASSERT_EQ(::mincore(pool.host_data(), size, pages.data()), 0);
+  EXPECT_EQ(std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) != 0; }), 1);
 }
 
 TEST(Weights, LieEndToEndOnCacheLinesUnlessATableCanStayInItsFile) {

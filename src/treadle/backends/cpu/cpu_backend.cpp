@@ -54,8 +54,10 @@ class CpuBackend final : public Backend {
   Tensor allocate_cache(const TensorSpec& spec, Layout layout) override {
     if (primitives_only_ || layout == Layout::plain) return Tensor::zeros(spec, *this);
     const size_t size = pool_bytes(spec);
+    // All layers' pools would reach their next huge page in the same step, and stall it.
+    const std::shared_ptr<Buffer> buffer = allocate_on_small_pages(size);
     return {std::make_shared<Storage>(
-                Storage{.backend = shared_from_this(), .size = size, .layout = layout, .buffer = allocate(size)}),
+                Storage{.backend = shared_from_this(), .size = size, .layout = layout, .buffer = buffer}),
             spec};
   }
 
